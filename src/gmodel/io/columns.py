@@ -1,0 +1,203 @@
+"""Finding the columns that a job needs, from the names that people and programs give them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gmodel.errors import InputError
+
+if TYPE_CHECKING:
+    from gmodel.io.batch import Batch
+
+
+@lru_cache(maxsize=2**14)
+def _key(name: str) -> str:
+    """A name without its letter case and punctuation: `SD.EAP` and `sd eap` are `sd_eap`."""
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold()))
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
+
+
+def match_column(name: str, columns: Sequence[str]) -> str:
+    """The column called `name`, whatever its letter case, spaces and punctuation."""
+    if name in columns:
+        return name
+    matches = [column for column in columns if _key(column) == _key(name)]
+    if len(matches) > 1:
+        raise InputError(f"{name!r} could mean {_listed(matches)}. Spell the name exactly.")
+    if not matches:
+        raise InputError(f"There is no column {name!r}. Choose from {_listed(columns)}.")
+    return matches[0]
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a column's name says that it identifies rows, so that its digits are not numbers."""
+    words = _key(re.sub(r"(?<=[a-z])(?=I[Dd]\b)", "_", name)).split("_")
+    return not name or words[0] == "id" or words[-1] in {"id", "pid", "uid", "zip", "fips"}
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a column can be for: how to speak of it, its option, and its usual names."""
+
+    description: str
+    option: str
+    names: str  # separated by spaces
+    vague_names: str = ""  # these count only if no column has one of `names`
+
+    def candidates(self, columns: Sequence[str]) -> list[str]:
+        for names in self.names.split(), self.vague_names.split():
+            if found := [column for column in columns if _key(column) in names]:
+                return found
+        return []
+
+    def find(self, columns: Sequence[str], given: str | None = None) -> str | None:
+        """The column given, else the only one with a usual name, else None."""
+        if given is not None:
+            return match_column(given, columns)
+        found = self.candidates(columns)
+        if len(found) > 1:
+            raise InputError(
+                f"Several columns could be the {self.description}: {_listed(found)}. "
+                f"Choose one with {self.option}."
+            )
+        return found[0] if found else None
+
+    def require(self, columns: Sequence[str], given: str | None = None) -> str:
+        """As `find`, for a column that the job cannot do without."""
+        found = self.find(columns, given)
+        if found is None:
+            raise self.not_found(columns)
+        return found
+
+    def not_found(self, columns: Sequence[str]) -> InputError:
+        return InputError(
+            f"Cannot tell which column is the {self.description}. Name it with {self.option}; "
+            f"the columns are {_listed(columns)}."
+        )
+
+
+ESTIMATE = Role(
+    "estimate",
+    "--estimate",
+    "estimate estimates est theta theta_hat thetahat yi effect_size betahat beta_hat coef "
+    "coefficient ability measure eap wle mle ml map",
+    "score scale_score effect beta b mean value y te es",
+)
+SE = Role(
+    "standard error",
+    "--se (or --variance)",
+    "se s_e sei stderr std_err std_error standard_error standarderror sebetahat sete sem csem "
+    "model_se modlse",
+    "error",
+)
+VARIANCE = Role("sampling variance", "--variance", "vi sampling_variance", "variance var")
+SUCCESSES = Role(
+    "number of successes", "--successes", "successes hits correct n_correct xi", "score sum_score x"
+)
+TRIALS = Role("number of trials", "--trials", "trials n_trials attempts at_bats ni", "n n_items")
+COUNTS = Role("count", "--counts", "count counts events deaths claims cases occurrences", "xi x y")
+EXPOSURE = Role("exposure", "--exposure", "exposure exposures person_years person_time ti")
+ALPHA = Role(
+    "coefficient alpha",
+    "--alpha",
+    "alpha cronbach_alpha cronbachs_alpha cronbach_s_alpha coefficient_alpha ai",
+)
+SAMPLE_SIZE = Role("sample size", "--n", "n ni sample_size n_persons n_respondents")
+N_ITEMS = Role("number of items", "--n-items", "n_items nitems number_of_items mi", "items k")
+
+
+@dataclass(frozen=True)
+class EstimateColumns:
+    """The columns of estimates and of their standard errors or variances."""
+
+    estimate: str
+    spread: str
+    is_variance: bool = False
+
+    def __str__(self) -> str:
+        kind = "variances" if self.is_variance else "standard errors"
+        return f"estimates from {self.estimate!r}, {kind} from {self.spread!r}"
+
+    def read(self, batch: "Batch") -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The estimates and standard errors of a batch."""
+        estimate, spread = batch.numbers(self.estimate), batch.numbers(self.spread)
+        if (negative := spread < 0).any():
+            role = VARIANCE if self.is_variance else SE
+            raise InputError(
+                f"A {role.description} cannot be negative, but column {self.spread!r} is in "
+                f"{batch.locate(negative, self.spread)}. Correct the cells, or leave them empty "
+                "if they stand for missing values."
+            )
+        return estimate, np.sqrt(spread) if self.is_variance else spread
+
+
+def find_estimates(
+    columns: Sequence[str],
+    *,
+    estimate: str | None = None,
+    se: str | None = None,
+    variance: str | None = None,
+) -> EstimateColumns:
+    """Find whichever of the estimate and SE columns was not given. Doubt is an `InputError`."""
+    if se is not None and variance is not None:
+        raise InputError("Give --se or --variance, not both.")
+    given = se if variance is None else variance
+    spread = None if given is None else match_column(given, columns)
+    estimate = (
+        _find_estimate(columns, spread) if estimate is None else match_column(estimate, columns)
+    )
+    if spread == estimate:
+        raise InputError(f"Column {estimate!r} cannot be both the estimate and its uncertainty.")
+    if spread is not None:
+        return EstimateColumns(estimate, spread, is_variance=variance is not None)
+
+    own = _own_errors(estimate, columns)
+    if len(own) > 1:
+        raise InputError(f"{_listed(own)} could each be the standard error. Choose one with --se.")
+    if own:
+        return EstimateColumns(estimate, own[0])
+    # A plain `se` beside a plain `estimate` says nothing about some third column.
+    rivals = [c for c in columns if _key(c) in ESTIMATE.names.split()]
+    if estimate in rivals or not rivals:
+        for role in SE, VARIANCE:
+            if found := role.find(columns):
+                return EstimateColumns(estimate, found, is_variance=role is VARIANCE)
+    raise SE.not_found(columns)
+
+
+def _find_estimate(columns: Sequence[str], spread: str | None) -> str:
+    paired = {column: own for column in columns if (own := _own_errors(column, columns))}
+    if spread is not None:
+        found = [column for column, own in paired.items() if spread in own]
+        found = found or ESTIMATE.candidates([c for c in columns if c != spread]) or list(paired)
+    else:
+        has_plain_spread = SE.candidates(columns) or VARIANCE.candidates(columns)
+        plain = ESTIMATE.candidates(columns) if has_plain_spread or not paired else []
+        found = [column for column in columns if column in paired or column in plain]
+    if len(found) > 1:
+        raise InputError(
+            f"Several columns could be the estimate: {_listed(found)}. Choose one with --estimate."
+        )
+    if not found:
+        raise ESTIMATE.not_found(columns)
+    return found[0]
+
+
+def _own_errors(estimate: str, columns: Sequence[str]) -> list[str]:
+    """The columns named as this one's standard error: `SE_F1`, `SD.EAP`, `race_se`."""
+    key = _key(estimate)
+    stem = re.sub(r"_(estimate|est|theta|score|effect)$|^(estimate|est)_", "", key)
+    words = ["se", "stderr", "std_error", "standard_error"]
+    if "eap" in key.split("_"):  # elsewhere an SD is the spread of the data, not an error
+        words += ["sd", "psd"]
+    names = {f"{a}_{b}" for s in (key, stem) for w in words for a, b in ((s, w), (w, s))}
+    return [column for column in columns if key and _key(column) in names]

@@ -1,0 +1,173 @@
+"""Writing a table's rows with new columns beside them, whole or not at all."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from gmodel.errors import InputError
+from gmodel.io.atomic import atomic_path
+from gmodel.io.batch import Batch
+from gmodel.io.cells import NUMBER
+from gmodel.io.opening import PARQUET
+from gmodel.io.spreadsheet import check_fits_sheet, write_excel
+from gmodel.io.tables import Table
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+# A formula can call or link to something only with = or with punctuation after its + - or @.
+_FORMULA = r"(?s)^\s*(?:=|[+\-@].*[^\w.\-\s])"
+
+PathLike = str | os.PathLike[str]
+
+
+def refuse_overwriting(output: PathLike, *inputs: PathLike | Table) -> None:
+    """Raise if `output` is one of the inputs, by any path or link, or lies in an input folder."""
+    target = Path(output).resolve()
+    places = [place for place in (target, *target.parents) if place.exists()]
+    for source in inputs:
+        for path in [source.path, *source.files] if isinstance(source, Table) else [Path(source)]:
+            if path.resolve() == target or (path.exists() and any(map(path.samefile, places))):
+                relation = "is inside the input folder" if path.is_dir() else "would overwrite"
+                raise InputError(f"The output {output} {relation} {path}. Choose another place.")
+
+
+def check_output(path: PathLike, table: Table) -> None:
+    """Raise now whatever would stop `write_table` after a long fit."""
+    refuse_overwriting(path, table)
+    suffix = Path(path).suffix.lower()
+    if suffix not in (*_SEPARATORS, *PARQUET, ".xlsx"):
+        raise InputError(f"Cannot write {path}. End its name in .csv, .tsv, .parquet or .xlsx.")
+    if not Path(path).resolve().parent.is_dir():
+        raise InputError(f"Cannot write {path}: its folder does not exist. Create it first.")
+    if suffix == ".xlsx":
+        n_rows = 0
+        for batch in table:
+            n_rows += len(batch)
+            check_fits_sheet(n_rows, len(table.columns))
+
+
+def write_table(
+    path: PathLike,
+    table: Table,
+    new_columns: Callable[[Batch], Mapping[str, ArrayLike]],
+    *,
+    escape_formulas: bool = True,
+) -> list[str]:
+    """Write the table's rows, each followed by new values, in the format that `path` ends in.
+
+    Parameters
+    ----------
+    path : path
+        Ends in .csv, .tsv, .parquet or .xlsx.
+    table : Table
+    new_columns : callable
+        Called once for each batch, in order. Returns one array for each new column.
+    escape_formulas : bool
+        In CSV and TSV, put an apostrophe before text that a spreadsheet would run.
+
+    Returns
+    -------
+    list of str
+        Sentences for the user on anything that was changed.
+    """
+    check_output(path, table)
+    suffix = Path(path).suffix.lower()
+    notes: dict[str, None] = {}  # an ordered set
+
+    def frames() -> Iterator[pl.DataFrame]:
+        for batch in table:
+            old = _with_decimal_points(batch) if suffix in _SEPARATORS else table.typed(batch)
+            new = [
+                pl.Series(k, np.asarray(v), nan_to_null=True) for k, v in new_columns(batch).items()
+            ]
+            for name, renamed in _make_way(old.columns, [column.name for column in new]).items():
+                old = old.rename({name: renamed})
+                notes[f"The input already had a column {name!r}; it is kept as {renamed!r}."] = None
+            yield old.hstack(new)
+
+    try:
+        with atomic_path(path) as scratch:
+            if suffix in PARQUET:
+                _write_parquet(frames(), scratch)
+            elif suffix in _SEPARATORS:
+                changes = _write_text(frames(), scratch, _SEPARATORS[suffix], escape_formulas)
+                return [*notes, *changes]
+            else:
+                write_excel(map(_flat, frames()), scratch)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+    return list(notes)
+
+
+def _make_way(old: Sequence[str], new: Sequence[str]) -> dict[str, str]:
+    """New names for the input's columns that clash with the new ones."""
+    taken = {name.casefold() for name in chain(old, new)}
+    renamed = {}
+    for name in old:
+        if name.casefold() in map(str.casefold, new):
+            renamed[name] = name
+            while renamed[name].casefold() in taken:
+                renamed[name] += "_input"
+            taken.add(renamed[name].casefold())
+    return renamed
+
+
+def _with_decimal_points(batch: Batch) -> pl.DataFrame:
+    return batch.frame.with_columns(
+        notation.with_points(batch.frame[name])
+        for name, notation in batch.notations.items()
+        if notation.numeric and name in batch.frame
+    )
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with only the types that a cell can hold."""
+    for name, dtype in frame.schema.items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise InputError(
+                f"Column {name!r} holds {dtype.base_type()} values, which only Parquet can store. "
+                "End the output's name in .parquet."
+            )
+    return frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String})
+
+
+def _write_text(
+    frames: Iterable[pl.DataFrame], path: Path, separator: str, escape_formulas: bool
+) -> list[str]:
+    n_escaped = 0
+    with path.open("wb") as file:
+        for i, frame in enumerate(map(_flat, frames)):
+            header = [] if i else [pl.DataFrame([frame.columns], orient="row")]
+            for part in (*header, frame):
+                for cells in part.select(pl.col(pl.String)) if escape_formulas else ():
+                    if len(rows := _formulas(cells)):
+                        part = part.with_columns(cells.clone().scatter(rows, "'" + cells[rows]))
+                        n_escaped += len(rows)
+                part.write_csv(file, separator=separator, include_header=False)
+    if not n_escaped:
+        return []
+    return [
+        f"Put an apostrophe before {n_escaped:,} cell{'s' * (n_escaped > 1)} that a spreadsheet "
+        "would run as a formula. Excel and Parquet output keep such text as it is."
+    ]
+
+
+def _formulas(cells: pl.Series) -> pl.Series:
+    """The positions of text that a spreadsheet would run."""
+    rows = cells.str.contains(_FORMULA).arg_true()
+    return rows.filter(~cells[rows].str.strip_chars().str.strip_suffix("%").str.contains(NUMBER))
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    # Polars cannot append to a Parquet file, so batches are set aside and then streamed into one.
+    with TemporaryDirectory(dir=path.parent) as folder:
+        parts = []
+        for i, frame in enumerate(frames):
+            parts.append(Path(folder) / f"{i}.parquet")
+            frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
