@@ -1,0 +1,48 @@
+"""Array types, and the few array helpers that every layer shares."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Seed: TypeAlias = int | np.random.Generator | None
+
+TINY = 1e-300  # stands in for zero under a logarithm or a division
+
+
+def frozen(values: ArrayLike) -> Array:
+    """A read-only view, so that a result cannot be changed by accident."""
+    view = np.asarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
+def chunks(length: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def normalised_exp(logs: Array) -> Array:
+    """exp(logs), scaled to sum to one along the last axis."""
+    values = np.exp(logs - logs.max(axis=-1, keepdims=True))
+    values /= values.sum(axis=-1, keepdims=True)
+    return values
+
+
+def trapezoid_widths(nodes: Array) -> Array:
+    """The trapezoid rule's weights, for nodes sorted along the last axis."""
+    half_gaps = np.diff(nodes) / 2
+    widths = np.zeros(nodes.shape)
+    widths[..., 1:] = half_gaps
+    widths[..., :-1] += half_gaps
+    return widths
+
+
+def weighted_quantile(values: Array, weights: Array, levels: ArrayLike) -> Array:
+    """Quantiles of a weighted sample, the same as if each value were repeated."""
+    order = np.argsort(values)
+    cumulative = np.cumsum(weights[order])
+    # The margin keeps rounding from deciding a level that falls exactly between two values.
+    found = np.searchsorted(cumulative, np.asarray(levels) * cumulative[-1] * (1 - 1e-12))
+    return values[order[found]]

@@ -1,0 +1,1 @@
+"""Checks of the model, and summaries built on a fit."""

@@ -1,0 +1,1 @@
+"""Kinds of data: each gives a likelihood for every row, and knows nothing of priors."""

@@ -1,0 +1,63 @@
+"""Sorting rows into cells so small that the rows in one have nearly the same likelihood."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmodel.arrays import Array
+from gmodel.data.base import LOG_SCALE_STEP, Coordinates
+
+POSITION_STEP = 0.6  # the width of a cell, in widths of its rows' likelihoods
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Cells anchored at a row of the data, so that they follow any change of units.
+
+    `floor` gives the least useful cell width at each position: rows far more precise than that
+    would otherwise each have a cell of their own.
+    """
+
+    origin: float
+    log_scale: float
+    floor: Callable[[Array], Array | float]
+    fineness: float = 1.0
+
+    def locate(self, coordinates: Coordinates) -> list[Array]:
+        """Whole numbers that together name each row's cell."""
+        (position, log_scale, *others), key = coordinates
+        layer = np.rint((log_scale - self.log_scale) * (self.fineness / LOG_SCALE_STEP))
+        level = layer
+        if np.any(floor := self.floor(position)):
+            with np.errstate(divide="ignore"):
+                least = (np.log(floor / POSITION_STEP) - self.log_scale) / LOG_SCALE_STEP
+            level = np.maximum(layer, 2 * np.floor(least / 2) * self.fineness)
+        width = np.exp(level * (LOG_SCALE_STEP / self.fineness) + self.log_scale)
+        with np.errstate(over="ignore"):
+            place = np.rint((position - self.origin) / width * (self.fineness / POSITION_STEP))
+        names = [np.clip(place, -1e300, 1e300), layer]
+        names += [np.rint(axis * self.fineness) for axis in others]
+        names += [level - layer] if np.ndim(floor) else []
+        return names if key is None else [*names, key]
+
+
+def number_cells(names: Sequence[Array]) -> tuple[Array, Array]:
+    """Each row's cell as 0, 1, 2, ... in the order of the names, and one row of each cell."""
+    length = len(names[0])
+    code, size = np.zeros(length, dtype=np.int64), 1
+    for name in names:
+        low, high = name.min(), name.max()
+        if high - low < 2**20:
+            digit, base = (name - low).astype(np.int64), int(high - low) + 1
+        else:
+            distinct, digit = np.unique(name, return_inverse=True)
+            base = len(distinct)
+        code, size = code * base + digit, size * base
+        if size > 16 * length:
+            distinct, code = np.unique(code, return_inverse=True)
+            size = len(distinct)
+    member = np.full(size, -1)
+    member[code] = np.arange(length)
+    occupied = member >= 0
+    return (np.cumsum(occupied) - 1)[code], member[occupied]

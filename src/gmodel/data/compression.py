@@ -1,0 +1,193 @@
+"""Replacing many rows by a few weighted ones that give the same fit.
+
+Two passes, each of which merges by addition over any split of the rows. `Outline` fixes the
+cells. `Moments` keeps the weight, mean and covariance of the rows in each cell, and stands in for
+them by a few rows with the same three, so the error is of third order in the size of a cell.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, product
+
+import numpy as np
+
+from gmodel.arrays import TINY, Array, chunks
+from gmodel.data.base import Coordinates, Data, Sample
+from gmodel.data.cells import Lattice, number_cells
+
+CHUNK_ROWS = 2**15
+OUTLINE_ROWS = 1024
+SHARPEST = 1e-7  # the least width of a likelihood in a fit, relative to the spread of the rows
+HEAVY_SHARE = 0.002  # a row that stands for more than this may mark a point mass
+
+
+def informative(data: Data, weights: Array) -> Sample:
+    """The rows that bear on G. The others still get a posterior, or a missing one."""
+    sample = Sample(data, weights)
+    complete = ~data.missing() & ~np.isnan(weights)
+    sample = sample if complete.all() else sample.take(complete)
+    useful = np.isfinite(sample.data.approximation()[1])
+    return sample if useful.all() else sample.take(useful)
+
+
+def compress(sample: Sample) -> Sample:
+    data, weights = sample
+    if data.take(slice(1)).coordinates() is None:
+        return data.pooled(weights)
+    parts = [sample.take(rows) for rows in chunks(len(data), CHUNK_ROWS)]
+    parts = [part for part in parts if part.weights.any()]
+    lattice = Outline.merge([Outline.of(part) for part in parts]).lattice()
+    return Moments.merge([Moments.of(part, lattice) for part in parts]).sample(data)
+
+
+def coarsen(sample: Sample, spacing: Callable[[Array], Array]) -> Sample:
+    """Pool rows that are closer together than a grid of the given spacing can tell apart."""
+    if sample.data.take(slice(1)).coordinates() is None:
+        return sample
+    anchor = Outline.of(sample).lattice()
+    coordinates = _coordinates(sample.data)
+    heavy = sample.weights > HEAVY_SHARE * sample.weights.sum()
+    floor = np.where(heavy, 0, spacing(coordinates.axes[0]))
+    lattice = Lattice(anchor.origin, anchor.log_scale, lambda position: floor)
+    return Moments.of(sample, lattice).sample(sample.data)
+
+
+def without_exact_rows(sample: Sample) -> Sample:
+    """Give exact values a negligible width, so that they have a likelihood like any other."""
+    centre, scale = sample.data.approximation()
+    low, middle, high = np.quantile(centre, [0.25, 0.5, 0.75])
+    spread = (high - low) or np.median(scale) or np.ptp(centre) or abs(middle) or 1.0
+    least = np.maximum(SHARPEST * spread, 1e-12 * np.abs(centre))
+    if (scale >= least).all() or sample.data.take(slice(1)).coordinates() is None:
+        return sample
+    (position, log_scale, *others), key = _coordinates(sample.data)
+    widened = Coordinates([position, np.maximum(log_scale, np.log(least)), *others], key)
+    return Sample(sample.data.at(widened), sample.weights)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The first pass: the most precise row, and a scatter of positions chosen by their bits."""
+
+    anchor: tuple[float, float]
+    positions: Array
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Outline":
+        position, log_scale = _coordinates(_counted(sample).data).axes[:2]
+        log_scale = np.where(log_scale > np.log(TINY) + 1, log_scale, np.inf)  # skip exact rows
+        least = log_scale.min()
+        return cls((least, position[log_scale == least].min()), _scatter(position))
+
+    @classmethod
+    def merge(cls, parts: Sequence["Outline"]) -> "Outline":
+        positions = np.concatenate([part.positions for part in parts])
+        return cls(min(part.anchor for part in parts), _scatter(positions))
+
+    def lattice(self) -> Lattice:
+        log_scale, origin = self.anchor
+        log_scale = log_scale if np.isfinite(log_scale) else 0.0
+        gaps = np.diff(np.unique(self.positions))
+        # The median gap reflects the spread within clusters, whatever lies between them.
+        floor = float(np.median(gaps)) / 2 if len(gaps) > OUTLINE_ROWS / 16 else 0.0
+        middle = float(np.median(self.positions))
+        if abs(origin - middle) > 1e9 * max(floor, np.exp(log_scale)):
+            origin = middle  # so far an anchor would cost the other rows their digits
+        return Lattice(origin, log_scale, lambda position: floor)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The second pass: weight (cells,), mean (axes, cells) and covariance (axes, axes, cells)."""
+
+    names: list[Array]
+    keyed: bool
+    weight: Array
+    mean: Array
+    covariance: Array
+
+    @classmethod
+    def of(cls, sample: Sample, lattice: Lattice) -> "Moments":
+        data, weights = _counted(sample)
+        coordinates = _coordinates(data)
+        keyed = coordinates.key is not None
+        return cls._pool(lattice.locate(coordinates), keyed, weights, coordinates.axes)
+
+    @classmethod
+    def merge(cls, parts: Sequence["Moments"]) -> "Moments":
+        if len(parts) == 1:
+            return parts[0]
+        names = [np.concatenate(name) for name in zip(*(p.names for p in parts), strict=True)]
+        weight, mean, covariance = (
+            np.concatenate([getattr(part, field) for part in parts], axis=-1)
+            for field in ("weight", "mean", "covariance")
+        )
+        return cls._pool(names, parts[0].keyed, weight, list(mean), covariance)
+
+    @classmethod
+    def _pool(
+        cls,
+        names: list[Array],
+        keyed: bool,
+        weights: Array,
+        axes: list[Array],
+        within: Array | None = None,
+    ) -> "Moments":
+        cell, member = number_cells(names)
+        weight = np.bincount(cell, weights)
+        # Offsets from a member of the cell keep their digits under any shift of the data.
+        offsets = [axis - axis[member][cell] for axis in axes]
+        weighted = [weights * offset for offset in offsets]
+        shift = np.array([np.bincount(cell, values) for values in weighted]) / weight
+        covariance = np.empty((len(axes), len(axes), len(weight)))
+        for i, j in combinations_with_replacement(range(len(axes)), 2):
+            products = weighted[i] * offsets[j]
+            if within is not None:
+                products += weights * within[i, j]
+            second = np.bincount(cell, products) / weight
+            covariance[i, j] = covariance[j, i] = second - shift[i] * shift[j]
+        mean = np.array([axis[member] for axis in axes]) + shift
+        return cls([name[member] for name in names], keyed, weight, mean, covariance)
+
+    def sample(self, kind: Data) -> Sample:
+        """Rows at mean ± each column of the Cholesky factor, in every combination of signs."""
+        factor = _cholesky(self.covariance)
+        varies = np.einsum("iic->ic", factor) > 0
+        cells, points = [], []
+        for signs in np.array(list(product((1, -1), repeat=len(factor)))):
+            needed = np.flatnonzero(varies[signs < 0].all(axis=0))
+            cells.append(needed)
+            points.append(self.mean[:, needed] + np.einsum("ijc,j->ic", factor[..., needed], signs))
+        cell, axes = np.concatenate(cells), list(np.concatenate(points, axis=1))
+        # A row that stands for many distinct ones must not look like a point mass.
+        axes[1] = np.maximum(axes[1], np.log(np.maximum(factor[0, 0, cell], TINY)))
+        data = kind.at(Coordinates(axes, self.names[-1][cell] if self.keyed else None))
+        return Sample(data, (self.weight / 2.0 ** varies.sum(axis=0))[cell])
+
+
+def _cholesky(covariance: Array) -> Array:
+    """Factors of many small matrices that may be singular, which LAPACK refuses."""
+    left, factor = covariance.copy(), np.zeros_like(covariance)
+    for j in range(len(covariance)):
+        varies = left[j, j] > 1e-8 * np.abs(covariance[j, j])
+        factor[j:, j] = left[j:, j] / np.sqrt(np.where(varies, left[j, j], np.inf))
+        left -= factor[:, None, j] * factor[None, :, j]
+    return factor
+
+
+def _coordinates(data: Data) -> Coordinates:
+    coordinates = data.coordinates()
+    assert coordinates is not None
+    return coordinates
+
+
+def _counted(sample: Sample) -> Sample:
+    return sample if sample.weights.all() else sample.take(sample.weights > 0)
+
+
+def _scatter(positions: Array) -> Array:
+    """A subsample that does not depend on the order or the partition of the rows."""
+    if len(positions) <= OUTLINE_ROWS:
+        return positions
+    scrambled = np.ascontiguousarray(positions).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return positions[np.argpartition(scrambled, OUTLINE_ROWS)[:OUTLINE_ROWS]]

@@ -1,0 +1,75 @@
+"""The uncertainty in G, as weighted draws of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from gmodel.arrays import TINY, Array, frozen
+from gmodel.distribution.prior import Distribution
+from gmodel.distribution.support import Support
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Distributions on one support: `mass` (draws, points), with `weights` that sum to one."""
+
+    domain: Support
+    mass: Array
+    weights: Array
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mass", frozen(self.mass))
+        object.__setattr__(self, "weights", frozen(self.weights))
+
+    @classmethod
+    def of(cls, prior: Distribution) -> "Draws":
+        """A G that is taken as known."""
+        return cls(prior.domain, prior.mass[None], np.ones(1))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __getitem__(self, draw: int) -> Distribution:
+        return Distribution(self.domain, self.mass[draw])
+
+    def __iter__(self) -> Iterator[Distribution]:
+        return (self[draw] for draw in range(len(self)))
+
+    @cached_property
+    def average(self) -> Array:
+        return np.maximum(self.weights @ self.mass, TINY)
+
+    @cached_property
+    def relative(self) -> Array:
+        """Each draw over the average, with ratios so small that they only slow BLAS set to 0."""
+        ratio = self.mass / self.average
+        return np.where(ratio > 1e-100, ratio, 0.0)
+
+
+def normal_scores(count: int, dimension: int) -> Array:
+    """A fixed, even stand-in for `count` standard normal vectors, in mirrored pairs.
+
+    No seed is involved, so a fit is reproducible. The points follow a Kronecker sequence, and are
+    then given exactly unit covariance.
+    """
+    numbers = np.arange(2, 20 * dimension + 10)
+    primes = numbers[(numbers[:, None] % numbers[:50] == 0).sum(axis=1) == (numbers <= 51)]
+    steps = np.arange(1, count // 2 + 1)[:, None]
+    scores = ndtri((steps * np.sqrt(primes[:dimension])) % 1)
+    if len(scores) > 1.5 * dimension:
+        scores = np.linalg.solve(np.linalg.cholesky(scores.T @ scores / len(scores)), scores.T).T
+    return np.concatenate([scores, -scores])
+
+
+def perturbed(mass: Array, change: Array) -> Array:
+    """mass · (1 + change), bent where it would near 0, and scaled to sum to one.
+
+    The data pin down linear functionals of G, so the delta method holds on this scale. Normal
+    draws of log g would instead put heaps of mass where there are no data.
+    """
+    factor = np.where(change > -0.5, 1 + change, np.exp(2 * np.clip(change, -50, -0.5) + 1) / 2)
+    draws = mass * factor
+    return draws / draws.sum(axis=-1, keepdims=True)

@@ -1,0 +1,147 @@
+"""Results for many rows, interpolated from exact results at a few.
+
+Rows are sorted into small cells. A well-filled cell is computed exactly at three points along each
+axis, and the quadratic through them is checked at two more. Rows in cells that fail the check are
+tried again in finer cells. What is then left is computed exactly.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+from gmodel.arrays import TINY, Array, chunks
+from gmodel.data.base import Coordinates, Data
+from gmodel.data.cells import Lattice, number_cells
+from gmodel.distribution.support import Support
+
+TOLERANCE = 2e-3  # of a row's yardstick, which is usually its posterior SD
+FINENESS = (1, 4, 16)
+FEWEST_ROWS = 3000
+BLOCK_ROWS = 2**20
+CHUNK_ROWS = 2**14
+
+_STENCIL = (-1.0, 0.0, 1.0)
+_COEFFICIENTS = np.linalg.inv(np.vander(_STENCIL, increasing=True))
+_WORST_PLACE = 0.58  # where a quadratic through the stencil strays most
+
+Evaluate = Callable[[Data], Array]
+
+
+def interpolate(data: Data, evaluate: Evaluate, domain: Support) -> Array:
+    """`evaluate(data)`, shape (results, rows). The first result is the yardstick for errors."""
+    if len(data) < FEWEST_ROWS or data.take(slice(1)).coordinates() is None:
+        return evaluate(data)
+    if len(data) > BLOCK_ROWS:
+        blocks = chunks(len(data), BLOCK_ROWS)
+        return np.hstack([interpolate(data.take(rows), evaluate, domain) for rows in blocks])
+    coordinates = data.coordinates()
+    assert coordinates is not None
+    informative = np.isfinite(coordinates.axes[1])
+    if not informative.any():
+        return evaluate(data)
+    origin, log_scale = float(np.median(domain.points)), coordinates.axes[1][informative.argmax()]
+    results = np.empty((len(evaluate(data.take(slice(1)))), len(data)))
+    left = np.flatnonzero(informative)
+    for fineness in FINENESS:
+        part = coordinates if len(left) == len(data) else _take(coordinates, left)
+        lattice = Lattice(origin, log_scale, _floor(domain, part), fineness)
+        target = results if len(left) == len(data) else np.empty((len(results), len(left)))
+        left_over = ~_fill(target, part, lattice, lambda where: evaluate(data.at(where)))
+        if target is not results:
+            results[:, left] = target
+        left = left[left_over]
+        if len(left) < FEWEST_ROWS:
+            break
+    left = np.append(left, np.flatnonzero(~informative))
+    if len(left):
+        results[:, left] = evaluate(data.take(left))
+    return results
+
+
+def _floor(domain: Support, coordinates: Coordinates) -> Callable[[Array], Array | float]:
+    """Cells may be as wide as G is smooth, which it is not beside an atom or an end."""
+    if not domain.nodes.size or np.exp(coordinates.axes[1].min()) > 2 * domain.widths.max():
+        return lambda position: 0.0
+    breaks = np.concatenate([[-np.inf], np.union1d(domain.atoms, domain.nodes[[0, -1]]), [np.inf]])
+    precise = np.exp(coordinates.axes[1]) < 2 * domain.widths.max()
+
+    def floor(position: Array) -> Array:
+        widths, position = np.zeros(len(position)), position[precise]
+        after = np.searchsorted(breaks, position)
+        clearance = np.minimum(position - breaks[after - 1], breaks[after] - position)
+        widths[precise] = np.minimum(2 * domain.spacing(position), clearance / 4)
+        return widths
+
+    return floor
+
+
+def _fill(
+    results: Array,
+    coordinates: Coordinates,
+    lattice: Lattice,
+    evaluate: Callable[[Coordinates], Array],
+) -> Array:
+    """Write the rows' interpolated results, and return which of them can be trusted."""
+    cell, member = number_cells(lattice.locate(coordinates))
+    middle, half = np.array([_box(axis, cell, member) for axis in coordinates.axes]).swapaxes(0, 1)
+    varying = np.flatnonzero(half.any(axis=1))
+    checks = _WORST_PLACE * np.array(
+        [np.ones(len(varying)), (-1.0) ** np.arange(1, len(varying) + 1)]
+    )
+    places = np.vstack([np.array(list(product(_STENCIL, repeat=len(varying)))), checks])
+    filled = np.flatnonzero(np.bincount(cell) > len(places))
+    trusted = np.zeros(len(member), dtype=bool)
+    if not len(filled):
+        return trusted[cell]
+
+    axes = np.repeat(middle[:, None, filled], len(places), axis=1)
+    axes[varying] += half[varying][:, None, filled] * places.T[:, :, None]
+    key = None if coordinates.key is None else np.tile(coordinates.key[member[filled]], len(places))
+    exact = evaluate(Coordinates(list(axes.reshape(len(axes), -1)), key))
+    exact = exact.reshape(len(results), len(places), len(filled))
+    finite = np.isfinite(exact).all(axis=(0, 1))
+    exact[:, :, ~finite] = 0
+    to_coefficients = reduce(np.kron, [_COEFFICIENTS] * len(varying), np.ones((1, 1)))
+    coefficients = np.zeros((len(results), len(places) - 2, len(member)))
+    coefficients[:, :, filled] = to_coefficients @ exact[:, :-2]
+    errors = [
+        np.abs(_polynomial(coefficients[:, :, filled], list(place)) - exact[:, column]).max(axis=0)
+        for column, place in zip((-2, -1), checks, strict=True)
+    ]
+    trusted[filled] = finite & (np.maximum(*errors) <= TOLERANCE * exact[0].min(axis=0))
+
+    inverse_half = 1 / np.maximum(half, TINY)
+    for rows in chunks(len(cell), max(256, 2 * CHUNK_ROWS // len(results))):
+        own = cell[rows]
+        place = [
+            (coordinates.axes[j][rows] - middle[j][own]) * inverse_half[j][own] for j in varying
+        ]
+        results[:, rows] = _polynomial(coefficients.take(own, axis=2), place)
+    return trusted[cell]
+
+
+def _box(axis: Array, cell: Array, member: Array) -> tuple[Array, Array]:
+    """The middle and the half-width of the rows in each cell."""
+    low, high = axis[member], axis[member]
+    np.minimum.at(low, cell, axis)
+    np.maximum.at(high, cell, axis)
+    return (low + high) / 2, (high - low) / 2
+
+
+def _polynomial(coefficients: Array, place: list[Array]) -> Array:
+    """Horner's rule along each axis in turn, for coefficients (results, 3 ** axes, rows)."""
+    for value in place:
+        third = coefficients.shape[1] // 3
+        total = coefficients[:, 2 * third :] * value
+        total += coefficients[:, third : 2 * third]
+        total *= value
+        total += coefficients[:, :third]
+        coefficients = total
+    return coefficients[:, 0]
+
+
+def _take(coordinates: Coordinates, rows: Array) -> Coordinates:
+    axes, key = coordinates
+    return Coordinates([axis[rows] for axis in axes], None if key is None else key[rows])

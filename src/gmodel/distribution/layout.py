@@ -1,0 +1,231 @@
+"""The automatic grid, which follows the informative rows wherever they lie.
+
+Rows fall into islands, with empty stretches between them. G is modelled on the islands. A row far
+from them all is a stray, and gets a small bump of its own, so that it costs the others nothing.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from gmodel.arrays import Array, normalised_exp, weighted_quantile
+from gmodel.data.base import Sample
+from gmodel.distribution.support import Support, working_grid
+from gmodel.errors import InputError
+
+NODES_PER_SD = 13
+STRETCH_FROM = 2.5  # SDs from the centre at which nodes start to spread out
+RANGE_IN_SDS = 4.5
+MAX_ISLANDS = 12
+UNSEEN_PERSONS = 0.01  # the mass kept for values unlike any seen, in persons
+
+
+@dataclass(frozen=True)
+class Island:
+    """A stretch of θ that holds many rows, with a pilot normal fit to them.
+
+    `spread` is an upper limit for the SD of the bulk, and `noise` a typical likelihood's width.
+    """
+
+    low: float
+    high: float
+    centre: float
+    spread: float
+    noise: float
+
+    def straighten(self, theta: Array) -> Array:
+        """An axis in SDs near the centre, on which even the heaviest tail is short."""
+        z = (theta - self.centre) / (STRETCH_FROM * self.spread)
+        return STRETCH_FROM * 1.5 * np.arcsinh(np.arcsinh(z) / 1.5)
+
+    def nodes(self, low: float, high: float, per_sd: float) -> Array:
+        """Nodes evenly spaced on that axis, from just above `low` to just below `high`."""
+        first, last = self.straighten(np.array([low, high])) * per_sd
+        axis = np.arange(np.ceil(first + 0.25), np.floor(last - 0.25) + 1) / per_sd
+        z = np.sinh(1.5 * np.sinh(axis / (1.5 * STRETCH_FROM)))
+        return self.centre + STRETCH_FROM * self.spread * z
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where G lives.
+
+    A family fits the masses of the points numbered in `modelled`. `fixed` is the mass of the
+    strays and of the unseen, which is not fitted.
+    """
+
+    domain: Support
+    islands: tuple[Island, ...]
+    fixed: Array
+    modelled: Array
+
+    @classmethod
+    def of(cls, domain: Support, islands: list[Island], fixed: Array) -> "Layout":
+        on_land = [(domain.points >= i.low) & (domain.points <= i.high) for i in islands]
+        return cls(domain, tuple(islands), fixed, np.flatnonzero(np.any(on_land, axis=0)))
+
+    @cached_property
+    def territories(self) -> list[Array]:
+        """For each island, the numbers of its points."""
+        points = self.domain.points
+        return [np.flatnonzero((points >= i.low) & (points <= i.high)) for i in self.islands]
+
+    @cached_property
+    def widths(self) -> Array:
+        """How much of the line each point stands for."""
+        return self.domain.widths if self.domain.nodes.size else np.gradient(self.domain.atoms)
+
+    def reduce(self, matrix: Array) -> Array:
+        """A likelihood matrix for the modelled points alone, with the fixed mass folded in."""
+        return (1 - self.fixed.sum()) * matrix[:, self.modelled] + (matrix @ self.fixed)[:, None]
+
+    def restore(self, mass: Array) -> Array:
+        """Masses on the whole support, from masses on the modelled points."""
+        whole = np.tile(self.fixed, (*mass.shape[:-1], 1))
+        whole[..., self.modelled] += (1 - self.fixed.sum()) * mass
+        return whole
+
+
+def lay_out(sample: Sample, grid: Array | None = None) -> Layout:
+    """The automatic grid, or the user's own, which then also bounds G."""
+    sample = sample.take(sample.weights > 0)
+    link, total = sample.data.link, sample.weights.sum()
+    if grid is not None:
+        points = _density_nodes(sample, grid)
+        pilot = _island(sample)
+        centre = float(np.clip(pilot.centre, points[0], points[-1]))
+        spread = float(np.clip(pilot.spread, np.ptp(points) / len(points), np.ptp(points)))
+        island = Island(points[0], points[-1], centre, spread, pilot.noise)
+        discrete = sample.data.grid is not None
+        domain = Support(atoms=points, link=link) if discrete else Support(points, link=link)
+        return Layout.of(domain, [island], np.zeros(len(points)))
+
+    groups, stray = _split(sample)
+    islands = _separated([_island(sample.take(rows)) for rows in groups])
+    centre, scale = (values[stray] for values in sample.data.approximation())
+    nodes = _nodes(islands, centre, scale)
+    domain = Support(nodes, link=link, open_ends=(True, True))
+    place = np.interp(centre, nodes, np.arange(len(nodes)))[:, None]
+    width = np.maximum(1, scale / domain.spacing(centre))[:, None]
+    bumps = normalised_exp(-(((np.arange(len(nodes)) - place) / width) ** 2) / 2)
+    fixed = (sample.weights[stray] @ bumps + UNSEEN_PERSONS / len(nodes)) / (total + UNSEEN_PERSONS)
+    return Layout.of(domain, islands, fixed)
+
+
+def _density_nodes(sample: Sample, grid: Array) -> Array:
+    """A user's grid on the working scale, where a limit such as 0 or 1 is infinitely far."""
+    link = sample.data.link
+    inner = working_grid(grid[(grid > link.low) & (grid < link.high)], link)
+    if len(inner) < 3:
+        raise InputError("grid has too few points for a smooth prior. Give 20 or more.")
+    beyond = np.arange(1, 25) / 4
+    below = inner[0] - beyond[::-1] if grid[0] <= link.low else []
+    return np.concatenate([below, inner, inner[-1] + beyond if grid[-1] >= link.high else []])
+
+
+def _split(sample: Sample) -> tuple[list[Array], Array]:
+    """The rows of each island, in increasing order, and which rows are strays."""
+    (centre, scale), weights = sample.data.approximation(), sample.weights
+    # Much noisier rows than most can neither bridge a gap nor make one.
+    witness = scale <= max(5 * weighted_quantile(scale, weights, 0.5), _spread(centre, weights))
+    order = np.flatnonzero(witness)[np.argsort(centre[witness])]
+    x, reach = centre[order], 5 * scale[order]
+    covered = (
+        np.maximum.accumulate(x + reach)[:-1] > np.minimum.accumulate((x - reach)[::-1])[-2::-1]
+    )
+    gaps = np.flatnonzero(~covered & (np.diff(x) > 3 * _spread(x, weights[order])))
+    starts, ends = x[np.append(0, gaps + 1)], x[np.append(gaps, -1)]
+    group = np.searchsorted((ends[:-1] + starts[1:]) / 2, centre)
+    size = np.bincount(group[witness], weights[witness])
+    large = (size >= max(5, 0.01 * size.sum())) | (size == size.max())
+    kept = np.sort(np.argsort(-size, kind="stable")[: min(large.sum(), MAX_ISLANDS)])
+    distance = np.maximum(starts[kept] - centre[:, None], centre[:, None] - ends[kept])
+    nearest = distance.argmin(axis=1)
+    stray = np.where(witness, ~np.isin(group, kept), distance.min(axis=1) > 5 * scale)
+    return [np.flatnonzero((nearest == k) & ~stray) for k in range(len(kept))], stray
+
+
+def _spread(values: Array, weights: Array) -> float:
+    """About one SD, measured within clusters, so that neither gaps nor outliers count."""
+    windows = int(np.clip(weights.sum() - 1, 1, 20))
+    edges = weighted_quantile(values, weights, (np.arange(windows + 1) + 0.5) / (windows + 1))
+    return 0.35 * windows * float(np.quantile(np.diff(edges), 0.5, method="lower"))
+
+
+def _island(sample: Sample) -> Island:
+    (x, scale), weights = sample.data.approximation(), sample.weights
+    noise = float(weighted_quantile(scale, weights, 0.5))
+    scale = np.minimum(scale, 1e30 * noise)
+    centre, centre_se, sd_limit = _pilot(x, scale, weights, noise)
+    low, middle, high = weighted_quantile(x, weights, [0.1, 0.5, 0.9])
+    bulk = max((high - low) / 2, noise)  # 1.3 SDs of a normal, but blind to heavy tails
+    if not sample.data.bell_shaped:
+        sd_limit = max(sd_limit, 0.7 * noise)
+    if sd_limit > 2 * bulk:
+        centre, centre_se, sd_limit = float(middle), min(centre_se, bulk), 2 * bulk
+    margin = RANGE_IN_SDS * np.hypot(sd_limit, centre_se)
+    # A row that noise cannot explain pulls the range out to take in its own likelihood.
+    chance = np.sqrt(2 * np.log1p(weights.sum()))
+    pull = np.clip(np.abs(x - centre) / scale - chance, 0, 1)
+    if not sample.data.bell_shaped:
+        pull[scale <= 3 * noise] = 1
+    sides = [centre + pull * (x - centre + side * 3 * scale) for side in (-1, 1)]
+    ends = np.concatenate(
+        [*sides, [centre - margin, centre + margin], sample.data.reach(weights) or []]
+    )
+    return Island(
+        ends.min(), ends.max(), centre, min(float(np.hypot(sd_limit, centre_se)), bulk), noise
+    )
+
+
+def _pilot(x: Array, scale: Array, weights: Array, noise: float) -> tuple[float, float, float]:
+    """A normal G's mean, that mean's SE, and an upper limit for its SD."""
+    origin = x[scale.argmin()]
+    x, variance = (x - origin) / noise, (scale / noise) ** 2
+    widest = 3 * max(np.ptp(x[variance <= 25]), (np.abs(x) - 5 * np.sqrt(variance)).max(), 1.0)
+    narrowest = 0.3 * np.sqrt(variance.min()) * weights.sum() ** -0.25
+    log_sds = np.linspace(np.log(max(narrowest, 1e-9 * widest)), np.log(widest), 32)
+    precision = 1 / (variance + np.exp(2 * log_sds)[:, None])
+    total = precision @ weights
+    means = precision @ (weights * x) / total
+    deviance = (precision * (x - means[:, None]) ** 2 - np.log(precision)) @ weights + np.log(total)
+    fine = np.linspace(log_sds[0], log_sds[-1], 512)
+    excess = CubicSpline(log_sds, deviance)(fine)
+    best = excess.argmin()
+    excess = np.maximum.accumulate(excess[best:] - excess[best])
+    log_limit = np.interp(2.0, excess, fine[best:])
+    mean, information = (np.interp(log_limit, log_sds, values) for values in (means, total))
+    return float(origin + noise * mean), noise / np.sqrt(information), noise * np.exp(log_limit)
+
+
+def _separated(islands: list[Island]) -> list[Island]:
+    """The same islands, each ending short of halfway to the next."""
+    borders = [
+        np.clip(
+            (left.high + right.low) / 2, *np.interp([0.1, 0.9], [0, 1], [left.centre, right.centre])
+        )
+        for left, right in pairwise(islands)
+    ]
+    return [
+        replace(island, low=max(island.low, below), high=min(island.high, above))
+        for island, (below, above) in zip(
+            islands, pairwise([-np.inf, *borders, np.inf]), strict=True
+        )
+    ]
+
+
+def _nodes(islands: list[Island], stray_centre: Array, stray_scale: Array) -> Array:
+    low, high = islands[0].low, islands[-1].high
+    # A stray's bump is about as wide as the nodes are apart out there.
+    lowest = np.min(stray_centre - 4 * stray_scale - np.maximum(low - stray_centre, 0), initial=low)
+    highest = np.max(
+        stray_centre + 4 * stray_scale + np.maximum(stray_centre - high, 0), initial=high
+    )
+    borders = [(left.high + right.low) / 2 for left, right in pairwise(islands)]
+    ends = [lowest - 0.3 * islands[0].spread, *borders, highest + 0.3 * islands[-1].spread]
+    per_sd = NODES_PER_SD / len(islands) ** 0.4
+    stretches = zip(islands, pairwise(ends), strict=True)
+    return np.concatenate([island.nodes(*stretch, per_sd) for island, stretch in stretches])

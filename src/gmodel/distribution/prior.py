@@ -1,0 +1,163 @@
+"""G: one distribution of θ, with SciPy's methods."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmodel.arrays import Array, Seed, frozen, trapezoid_widths
+from gmodel.data.columns import read_level
+from gmodel.distribution.pieces import Pieces
+from gmodel.distribution.support import Support, working_grid
+from gmodel.errors import InputError
+from gmodel.links import Link
+
+_TAIL_STEPS = np.geomspace(1e-6, 1e12, 120)  # where a tail is evaluated, in units of its scale
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Distribution:
+    """A distribution of true values: a density between the grid's points, and any atoms.
+
+    It has the methods of a frozen SciPy distribution, on the reporting scale.
+    """
+
+    domain: Support
+    mass: Array
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mass", frozen(self.mass))
+
+    @property
+    def grid(self) -> Array:
+        """The points at which G is held, in increasing order."""
+        return self._listed[0]
+
+    @property
+    def weights(self) -> Array:
+        """The mass that each point of `grid` stands for. They sum to one."""
+        return self._listed[1]
+
+    @property
+    def atoms(self) -> tuple[Array, Array]:
+        """The places and the sizes of the point masses."""
+        return frozen(self.domain.link.report(self.domain.atoms)), self._split[1]
+
+    def mean(self) -> float:
+        return self._moments[0]
+
+    def std(self) -> float:
+        return self._moments[1]
+
+    def var(self) -> float:
+        return self.std() ** 2
+
+    def median(self) -> float:
+        return self.ppf(0.5)
+
+    def expect(self, function: Callable[[Array], Array]) -> float:
+        """E function(θ), for a function that takes an array."""
+        return float(self._body.expect(function)[0])
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """The density beside any atoms. With atoms alone, each is spread over its neighbourhood."""
+        return _elementwise(self._whole.pdf, x)
+
+    def pmf(self, x: ArrayLike) -> Any:
+        """The point mass at exactly `x`."""
+        return _elementwise(self._whole.pmf, x)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return _elementwise(self._whole.cdf, x)
+
+    def sf(self, x: ArrayLike) -> Any:
+        """P(θ > x), summed directly so that a tiny tail keeps its digits."""
+        return _elementwise(self._whole.sf, x)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        return _elementwise(self._whole.ppf, q)
+
+    def isf(self, q: ArrayLike) -> Any:
+        return _elementwise(self._whole.isf, q)
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The central interval that holds `level` of the mass."""
+        tail = (1 - read_level(level)) / 2
+        return self.ppf(tail), self.ppf(1 - tail)
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> Any:
+        return self.ppf(np.random.default_rng(rng).random(size))
+
+    def on_link(self, link: Link) -> "Distribution":
+        """The same distribution, held on the working scale of another kind of data."""
+        domain = self.domain
+        if link is domain.link:
+            return self
+        points = domain.link.report(domain.points)
+        is_node = np.arange(len(points)) < len(domain.nodes)
+        possible = np.where(
+            is_node,
+            (points > link.low) & (points < link.high) & (np.diff(points, prepend=-np.inf) > 0),
+            (points >= link.low) & (points <= link.high),
+        )
+        refuse_impossible_mass(self.mass[(points < link.low) | (points > link.high)].sum(), link)
+        nodes, atoms = (working_grid(points[possible & part], link) for part in (is_node, ~is_node))
+        mass = self.mass[possible]
+        return Distribution(Support(nodes, atoms, link, domain.open_ends), mass / mass.sum())
+
+    def __repr__(self) -> str:
+        return f"Distribution(mean={self.mean():.4g}, sd={self.std():.4g})"
+
+    @cached_property
+    def _split(self) -> list[Array]:
+        return [self.mass[: len(self.domain.nodes)], self.mass[len(self.domain.nodes) :]]
+
+    @cached_property
+    def _listed(self) -> tuple[Array, Array]:
+        points, place = np.unique(self.domain.points, return_inverse=True)
+        return frozen(self.domain.link.report(points)), frozen(np.bincount(place, self.mass))
+
+    @cached_property
+    def _moments(self) -> tuple[float, float]:
+        mean, sd = self._body.moments()
+        return float(mean[0]), float(sd[0])
+
+    @cached_property
+    def _body(self) -> Pieces:
+        domain, (node_mass, atom_mass) = self.domain, self._split
+        return Pieces(
+            domain.nodes[None], node_mass[None], domain.atoms, atom_mass[None], domain.link
+        )
+
+    @cached_property
+    def _whole(self) -> Pieces:
+        """The body with its tails."""
+        domain = self.domain
+        if not any(domain.open_ends):
+            return self._body
+        below, above = (domain.tail_scale * _TAIL_STEPS * is_open for is_open in domain.open_ends)
+        nodes = np.concatenate(
+            [domain.nodes[0] - below[::-1], domain.nodes, domain.nodes[-1] + above]
+        )
+        nodes = np.unique(nodes)[None]
+        mass = np.exp(domain.log_density(self._body.node_mass, nodes)) * trapezoid_widths(nodes)
+        total = mass.sum() + self._body.atom_mass.sum()
+        return replace(
+            self._body, nodes=nodes, node_mass=mass / total, atom_mass=self._body.atom_mass / total
+        )
+
+
+def refuse_impossible_mass(mass: float, link: Link) -> None:
+    if mass > 1e-3:
+        raise InputError(
+            f"The prior puts {mass:.1%} of its mass outside {link.low:g} to {link.high:g}, where "
+            "these data's true values lie. Give a prior on that scale."
+        )
+
+
+def _elementwise(method: Callable[[Array], Array], values: ArrayLike) -> Any:
+    array = np.asarray(values, dtype=float)
+    return method(array.reshape(1, -1)).reshape(array.shape)[()]

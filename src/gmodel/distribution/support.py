@@ -1,0 +1,87 @@
+"""Where a distribution of θ can put its mass."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from gmodel.arrays import TINY, Array, trapezoid_widths
+from gmodel.distribution.pieces import locate
+from gmodel.links import IDENTITY, Link
+
+#: Past an open end, G has a heavy tail of this mass. It changes no fitted result, but a new
+#: person who lies far beyond the grid is then believed, not clamped to its end.
+TAIL_MASS = 1e-9
+TAIL_POWER = 4
+FARTHEST = 700.0  # stands in for ±inf on the working scale, as at a proportion of 0 or 1
+
+
+def _none() -> Array:
+    return np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Sorted `nodes` that carry a density, and sorted `atoms`, all on the working scale.
+
+    Masses are listed for the nodes, then the atoms. A node's mass is its density times its
+    trapezoid width. `open_ends` says whether the density goes on below and above the nodes.
+    """
+
+    nodes: Array = field(default_factory=_none)
+    atoms: Array = field(default_factory=_none)
+    link: Link = IDENTITY
+    open_ends: tuple[bool, bool] = (False, False)
+
+    @cached_property
+    def points(self) -> Array:
+        return np.concatenate([self.nodes, self.atoms])
+
+    @cached_property
+    def widths(self) -> Array:
+        return trapezoid_widths(self.nodes)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Where the density ends."""
+        below, above = self.open_ends
+        return -np.inf if below else self.nodes[0], np.inf if above else self.nodes[-1]
+
+    @property
+    def outside_mass(self) -> float:
+        """The mass beyond an open end."""
+        return TAIL_MASS
+
+    def spacing(self, theta: Array) -> Array:
+        """The distance between nodes near `theta`, taken to keep growing past the ends."""
+        gaps = np.diff(self.nodes)
+        within = np.interp(theta, self.nodes[:-1] + gaps / 2, gaps)
+        return within + 0.4 * self._distance_outside(theta)
+
+    def log_density(self, node_mass: Array, theta: Array) -> Array:
+        """At `theta` (rows, k), given `node_mass` (1 or rows, nodes)."""
+        heights = np.log(np.maximum(node_mass, TINY)) - np.log(self.widths)
+        cell, fraction = locate(self.nodes[None], theta)
+        left, right = (np.take_along_axis(heights, side, axis=1) for side in (cell, cell + 1))
+        log_density = left + fraction * (right - left)
+        outside = (theta < self.nodes[0]) | (theta > self.nodes[-1])
+        log_density[outside] = self.tail_log_density(theta[outside])
+        return log_density
+
+    def tail_log_density(self, theta: Array) -> Array:
+        distance = self._distance_outside(theta) / self.tail_scale
+        return np.log(TAIL_MASS * TAIL_POWER / self.tail_scale) - (TAIL_POWER + 1) * np.log1p(
+            distance
+        )
+
+    @property
+    def tail_scale(self) -> float:
+        return float(self.nodes[-1] - self.nodes[0]) / 4
+
+    def _distance_outside(self, theta: Array) -> Array:
+        return np.maximum(np.maximum(self.nodes[0] - theta, theta - self.nodes[-1]), 0)
+
+
+def working_grid(grid: Array, link: Link) -> Array:
+    """A grid on the reporting scale, moved to the working scale with its limits kept finite."""
+    return np.nan_to_num(link.work(grid), posinf=FARTHEST, neginf=-FARTHEST)

@@ -1,0 +1,1 @@
+"""Decisions about the whole group: spread, ranks and selection."""

@@ -1,0 +1,1 @@
+"""Prior families: each fits G to weighted rows, and knows nothing of their kind."""

@@ -1,0 +1,85 @@
+"""What every prior family provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gmodel.arrays import TINY, Array
+from gmodel.data.base import Sample
+from gmodel.data.compression import coarsen, compress, without_exact_rows
+from gmodel.distribution.bayes import likelihood_matrix
+from gmodel.distribution.draws import Draws
+from gmodel.distribution.prior import Distribution
+from gmodel.distribution.support import Support
+
+MOST_ROWS_UNCOARSENED = 2_000
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A point estimate of G and its uncertainty. All of it is saved, so it holds no row's data.
+
+    Attributes
+    ----------
+    draws
+        Weighted draws of G, for `infer` and for the default posterior.
+    plug_in
+        Whether the default posterior takes `prior` as known, as the classical methods do.
+    notes
+        Sentences for the summary.
+    details
+        Numbers particular to the family, as JSON values.
+    table
+        Columns of `Fit.table` that the family has its own formulas for.
+    """
+
+    prior: Distribution
+    draws: Draws
+    log_likelihood: float
+    plug_in: bool = False
+    notes: tuple[str, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    table: Mapping[str, Array] = field(default_factory=dict)
+
+
+class Family(ABC):
+    """A family of priors. Subclasses are frozen dataclasses of their settings."""
+
+    #: Up to this many rows are fitted exactly, without compression.
+    exact_rows: ClassVar[int] = 10_000
+
+    def prepare(self, sample: Sample) -> Sample:
+        """The rows that `solve` is given."""
+        return without_exact_rows(sample if self.fits_exactly(sample) else compress(sample))
+
+    def fits_exactly(self, sample: Sample) -> bool:
+        return len(sample.data) <= self.exact_rows
+
+    @abstractmethod
+    def solve(self, sample: Sample, grid: Array | None) -> Solution:
+        """Fit G to prepared rows, on the user's grid (reporting scale) or an automatic one."""
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Weighted rows on a support: the log-likelihood is weights @ (offset + log(matrix @ mass))."""
+
+    sample: Sample
+    matrix: Array
+    offset: Array
+
+    @classmethod
+    def of(cls, sample: Sample, domain: Support) -> "Likelihood":
+        if domain.nodes.size and len(sample.data) > MOST_ROWS_UNCOARSENED:
+            sample = coarsen(sample, domain.spacing)
+        return cls(sample, *likelihood_matrix(sample.data, domain))
+
+    @property
+    def weights(self) -> Array:
+        return self.sample.weights
+
+    def __call__(self, mass: Array) -> float:
+        return float(self.weights @ (self.offset + np.log(self.matrix @ mass + TINY)))

@@ -1,0 +1,1 @@
+"""Penalised maximum likelihood as a sequence of convex problems."""

@@ -1,0 +1,94 @@
+"""What the solver minimises: a smooth objective, a penalty, and any constraints."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gmodel.arrays import TINY, Array, normalised_exp
+
+
+class Objective(Protocol):
+    """A smooth function of the coefficients, usually minus a log-likelihood."""
+
+    def value(self, point: Array) -> float: ...
+
+    def expand(self, point: Array) -> tuple[float, Array, Array]:
+        """The value, the gradient and the curvature, which need not be positive definite."""
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """Σ ridge · (a - centre)² / 2 + norm · ‖a‖."""
+
+    ridge: Array | float = 0.0
+    centre: Array | float = 0.0
+    norm: float = 0.0
+
+    def smooth_part(self, point: Array) -> float:
+        offset = point - self.centre
+        return float((self.ridge * offset) @ offset) / 2
+
+    def __call__(self, point: Array) -> float:
+        return self.smooth_part(point) + self.norm * float(np.sqrt(point @ point))
+
+
+class Linear(NamedTuple):
+    """Constraints on a step s: at_most @ s ≤ limit, and exactly @ s = target."""
+
+    at_most: Array
+    limit: Array
+    exactly: Array
+    target: Array
+
+    def violation(self) -> float:
+        """How far they are broken without a step."""
+        return float(np.maximum(-self.limit, 0).sum() + np.abs(self.target).sum())
+
+
+class Constraints(Protocol):
+    def __call__(self, point: Array) -> Linear:
+        """The constraints, linearised at `point` if they are not linear."""
+
+
+@dataclass(frozen=True)
+class LogLinear:
+    """-Σ weights · log(matrix @ g), for g = softmax(basis @ a + offset)."""
+
+    matrix: Array
+    weights: Array
+    basis: Array
+    offset: Array | float = 0.0
+    total: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "total", float(self.weights.sum()))
+
+    def mass(self, point: Array) -> Array:
+        """g, for one point or for a stack of them."""
+        logs = point @ self.basis.T + self.offset
+        return normalised_exp(np.maximum(logs, logs.max(axis=-1, keepdims=True) - 200))
+
+    def value(self, point: Array) -> float:
+        return -float(self.weights @ np.log(self.matrix @ self.mass(point) + TINY))
+
+    def scores(self, point: Array) -> tuple[Array, Array]:
+        """Each row's marginal likelihood, and the gradient of its log."""
+        mass = self.mass(point)
+        marginal = self.matrix @ mass + TINY
+        return marginal, self.matrix @ (mass[:, None] * self.centred(mass)) / marginal[:, None]
+
+    def centred(self, mass: Array) -> Array:
+        """The derivative of log g."""
+        return self.basis - mass @ self.basis
+
+    def expand(self, point: Array) -> tuple[float, Array, Array]:
+        mass = self.mass(point)
+        centred = self.centred(mass)
+        marginal = self.matrix @ mass + TINY
+        scores = self.matrix @ (mass[:, None] * centred)
+        ratio = self.weights / marginal
+        # The persons that G puts at each point, less those that the posteriors put there.
+        excess = mass * (self.total - ratio @ self.matrix)
+        curvature = (scores.T * (ratio / marginal)) @ scores + (centred.T * excess) @ centred
+        return -float(self.weights @ np.log(marginal)), excess @ centred, curvature

@@ -1,0 +1,105 @@
+"""A fit in a few lines that a person can read."""
+
+import textwrap
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gmodel.distribution.prior import Distribution
+
+if TYPE_CHECKING:
+    from gmodel.fitting import Fit
+
+PERCENTILES = {"5th percentile": 0.05, "median": 0.5, "95th percentile": 0.95}
+WIDTH = 88
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Lines about what was fitted, tables whose first row is a header, and notes."""
+
+    facts: list[str]
+    tables: list[list[tuple[str, ...]]]
+    notes: list[str]
+
+    def text(self) -> str:
+        notes = [textwrap.fill(note, WIDTH) for note in self.notes]
+        return "\n\n".join(["\n".join(self.facts), *map(_aligned, self.tables), *notes])
+
+    def html(self) -> str:
+        def row(cells: tuple[str, ...], tag: str) -> str:
+            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        tables = (
+            row(head, "th") + "".join(row(r, "td") for r in body) for head, *body in self.tables
+        )
+        return (
+            f"<p>{'<br>'.join(map(escape, self.facts))}</p>"
+            + "".join(f"<table>{table}</table>" for table in tables)
+            + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        )
+
+
+def summarise(fit: "Fit") -> Summary:
+    census = fit.census
+    size = f"{census.rows:,} row{'s' if census.rows > 1 else ''}"
+    if census.persons != census.rows - census.missing:
+        size += f" for {census.persons:,.10g} persons"
+    if census.missing:
+        size += f", {census.missing:,} with a missing value"
+    facts = [
+        f"Data: {fit.kind.__name__}, {size}",
+        f"Prior: {fit.method}, log-likelihood {fit.log_likelihood:,.2f}",
+    ]
+    found = fit.infer(_landmarks)
+    digits = decimals(float(found.high[1]) or abs(float(found.estimate[0])))
+    table = [("True values", "estimate", "95% interval")] + [
+        (name, number(value, digits), f"{number(low, digits)} to {number(high, digits)}")
+        for name, value, low, high in zip(
+            ["mean", "SD", *PERCENTILES], found.estimate, found.low, found.high, strict=True
+        )
+    ]
+    return Summary(facts, [table], [*fit.data_notes, *fit.solution.notes, *_edge_note(fit.prior)])
+
+
+def decimals(spread: float) -> int:
+    """Decimal places that show a spread to three digits."""
+    return 2 - int(np.floor(np.log10(spread))) if 0 < spread < np.inf else 2
+
+
+def number(value: float, digits: int) -> str:
+    if not -4 <= digits <= 7:
+        return f"{value:.4g}"
+    return f"{round(value, max(digits, 0)) + 0.0:,.{max(digits, 0)}f}"
+
+
+def _landmarks(prior: Distribution) -> list[float]:
+    return [prior.mean(), prior.std(), *prior.ppf(list(PERCENTILES.values()))]
+
+
+def _edge_note(prior: Distribution) -> list[str]:
+    """Mass piled at an end that the user's grid, and not the scale itself, puts there."""
+    domain, grid = prior.domain, prior.grid
+    if any(domain.open_ends) or len(grid) < 5:
+        return []
+    outer = max(1, len(grid) // 50)
+    near_limit = 0.02 * np.ptp(grid)
+    ends = {
+        "lower": (prior.weights[:outer].sum(), grid[0] - domain.link.low),
+        "upper": (prior.weights[-outer:].sum(), domain.link.high - grid[-1]),
+    }
+    return [
+        f"{mass:.0%} of G lies at the {name} edge of the grid. If true values can lie beyond it, "
+        "widen the grid or leave it out."
+        for name, (mass, room) in ends.items()
+        if mass > 0.5 * outer / len(grid) and mass > 0.01 and room > near_limit
+    ]
+
+
+def _aligned(table: list[tuple[str, ...]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join(
+        "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
+    )
