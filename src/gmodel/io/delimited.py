@@ -18,8 +18,16 @@ from numpy.typing import NDArray
 
 from gmodel.errors import InputError
 from gmodel.io.cells import is_number
-from gmodel.io.header import HEAD_ROWS, Row, column_names, find_header, is_blank, no_header
-from gmodel.io.source import Chunk, Source, title_note
+from gmodel.io.header import (
+    HEAD_ROWS,
+    Row,
+    column_names,
+    find_header,
+    is_blank,
+    no_header,
+    skipped_around,
+)
+from gmodel.io.source import Chunk, Source
 
 BLOCK_CHARACTERS = 2**24
 _DELIMITERS = "\t;,| "  # in order of preference, when two explain a file equally well
@@ -55,8 +63,8 @@ def open_delimited(path: Path, *, encoding: str | None, delimiter: str | None) -
     if at is None:
         raise no_header(path.name)
     header, header_line = list(rows[at]), lines[ends[at] - 1]
-    notes = [] if all(map(is_blank, rows[:at])) else [title_note(path, ends[at], "line")]
-    body = [row for row in rows[at + 1 :] if not is_blank(row)]
+    last, notes = skipped_around(rows, at, f"line {ends[at]} of {path.name}")
+    body = [row for row in rows[last + 1 :] if not is_blank(row)]
     if body and all(len(row) == len(header) + 1 for row in body):
         if not any(row[-1].strip() for row in body):
             header.append("")
@@ -69,7 +77,7 @@ def open_delimited(path: Path, *, encoding: str | None, delimiter: str | None) -
         delimiter == " " or header_line.count(delimiter + " ") >= len(rows[at]) - 1
     )
     schema = pl.Schema(dict.fromkeys(names, pl.String()))
-    layout = _Layout(path, encoding, delimiter, padded, ends[at], schema)
+    layout = _Layout(path, encoding, delimiter, padded, ends[last], schema)
     return Source(
         path,
         schema,
@@ -132,12 +140,12 @@ def _merit(lines: Sequence[str], delimiter: str) -> tuple[bool, int]:
     rows, _ = _split(lines, delimiter)
     at = find_header(rows)
     widths = Counter(len(row) for row in rows if not is_blank(row))
-    splits = at is not None and len(rows[at]) > 1 and widths.most_common(1)[0][0] > 1
-    if delimiter == " " and not (
-        splits and at is not None and abs(len(rows[at]) - max(widths)) < 2
-    ):
+    n_names = 0 if at is None else len(rows[at])
+    splits = n_names > 1 and widths.most_common(1)[0][0] > 1
+    n_numbers = sum(is_number(cell) for row in rows[-20:] for cell in row)
+    if delimiter == " " and not (splits and n_numbers and max(widths) - n_names in (0, 1)):
         return False, -1  # spaces occur in any text, so they must explain the file fully
-    return splits, sum(is_number(cell) for row in rows[-20:] for cell in row)
+    return splits, n_numbers
 
 
 def _has_row_names(body: Sequence[Row], delimiter: str, header_line: str) -> bool:

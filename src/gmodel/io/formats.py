@@ -1,5 +1,6 @@
 """The formats whose cells have types: Excel, Parquet, SPSS and Stata."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,8 +11,16 @@ import numpy as np
 import polars as pl
 
 from gmodel.errors import InputError
-from gmodel.io.header import HEAD_ROWS, column_names, find_header, is_blank, no_header
-from gmodel.io.source import Chunk, Source, title_note
+from gmodel.io.cells import is_number
+from gmodel.io.header import (
+    HEAD_ROWS,
+    column_names,
+    find_header,
+    is_blank,
+    no_header,
+    skipped_around,
+)
+from gmodel.io.source import Chunk, Source
 
 if TYPE_CHECKING:
     import fastexcel
@@ -57,6 +66,7 @@ def open_spss_or_stata(path: Path, *, encoding: str | None) -> Source:
 def open_excel(path: Path, *, sheet: str | None) -> Source:
     import fastexcel
 
+    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it warns of empty columns
     with _reading(path, "Excel", fastexcel.FastExcelError):
         book = fastexcel.read_excel(path)
         name = _choose_sheet(book, sheet, path)
@@ -72,17 +82,20 @@ def open_excel(path: Path, *, sheet: str | None) -> Source:
         if at is None:
             raise no_header(path.name)
         names = column_names(head[at], path.name)
-        frame = text.slice(at + 1)
+        last, notes = skipped_around(head, at, f"row {at + 1} of {path.name}")
+        frame = text.slice(last + 1)
         if frame.height:
-            typed = load(skip_rows=at + 1, schema_sample_rows=None)
-            floats = load(skip_rows=at + 1, dtypes="float")
+            typed = load(skip_rows=last + 1, schema_sample_rows=None)
+            floats = load(skip_rows=last + 1, dtypes="float")
             frame = pl.DataFrame(list(map(_excel_column, typed, frame, floats)))
+    if sheet is None and len(book.sheet_names) > 1:
+        notes.insert(0, f"Read sheet {name!r}, the only one with a table of numbers.")
     frame.columns = names
     return replace(
-        _held(path, frame, first_place=at + 2),
+        _held(path, frame, first_place=last + 2),
         typed_by_hand=True,
         unnamed=tuple(n for n, typed in zip(names, head[at], strict=True) if not typed.strip()),
-        notes=[] if all(map(is_blank, head[:at])) else [title_note(path, at + 1, "row")],
+        notes=notes,
     )
 
 
@@ -97,11 +110,17 @@ def _choose_sheet(book: "fastexcel.ExcelReader", wanted: str | None, path: Path)
         raise InputError(f"{path.name} has no sheet {wanted!r}. Give --sheet one of {names}.")
     if len(names) == 1:
         return names[0]
-    sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)
-    used = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.height]
-    if len(used) > 1:
-        raise InputError(f"{path.name} has several sheets, {used}. Choose one with --sheet.")
-    return (used or names)[0]
+
+    def has_numbers(name: str) -> bool:
+        sheet = book.load_sheet(name, header_row=None, n_rows=HEAD_ROWS, dtypes="string")
+        if sheet.visible != "visible" or min(sheet.height, sheet.width) < 2:
+            return False
+        return any(is_number(cell) for column in sheet.to_polars() for cell in column.drop_nulls())
+
+    found = list(filter(has_numbers, names))
+    if len(found) != 1:
+        raise InputError(f"{path.name} has the sheets {found or names}. Choose one with --sheet.")
+    return found[0]
 
 
 def _excel_column(typed: pl.Series, text: pl.Series, floats: pl.Series) -> pl.Series:

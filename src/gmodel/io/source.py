@@ -31,9 +31,3 @@ class Source:
     usual_mark: str | None = "."  # the decimal mark to assume if no cell shows it
     unnamed: tuple[str, ...] = ()  # columns whose names were made up
     notes: list[str] = field(default_factory=list)
-
-
-def title_note(path: Path, header_place: int, place_name: str) -> str:
-    return (
-        f"Took {place_name} {header_place} of {path.name} as the header, skipping the text above."
-    )

@@ -167,7 +167,10 @@ def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
     # Polars cannot append to a Parquet file, so batches are set aside and then streamed into one.
     with TemporaryDirectory(dir=path.parent) as folder:
         parts = []
-        for i, frame in enumerate(frames):
-            parts.append(Path(folder) / f"{i}.parquet")
-            frame.write_parquet(parts[-1], compression="lz4", statistics=False)
-        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
+        try:
+            for i, frame in enumerate(frames):
+                parts.append(Path(folder) / f"{i}.parquet")
+                frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+            pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
+        except pl.exceptions.ComputeError as error:  # how Polars reports a full disk here
+            raise OSError(str(error).rpartition("IO error: ")[2]) from error
