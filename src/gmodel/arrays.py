@@ -23,9 +23,13 @@ def chunks(length: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
-def normalised_exp(logs: Array) -> Array:
-    """exp(logs), scaled to sum to one along the last axis."""
-    values = np.exp(logs - logs.max(axis=-1, keepdims=True))
+def normalised_exp(logs: Array, floor: float = -np.inf) -> Array:
+    """exp(logs), scaled to sum to one along the last axis.
+
+    A `floor` below the largest log keeps products of the results from underflowing, which is slow.
+    """
+    values = np.subtract(logs, logs.max(axis=-1, keepdims=True), dtype=float)
+    np.exp(np.maximum(values, floor, out=values), out=values)
     values /= values.sum(axis=-1, keepdims=True)
     return values
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import ndtri
@@ -49,19 +49,22 @@ class Draws:
         return np.where(ratio > 1e-100, ratio, 0.0)
 
 
+@lru_cache(maxsize=256)
 def normal_scores(count: int, dimension: int) -> Array:
     """A fixed, even stand-in for `count` standard normal vectors, in mirrored pairs.
 
-    No seed is involved, so a fit is reproducible. The points follow a Kronecker sequence, and are
-    then given exactly unit covariance.
+    No seed is involved, so a fit is reproducible. The points follow a Kronecker sequence, and the
+    leading coordinates are then given exactly unit covariance.
     """
     numbers = np.arange(2, 20 * dimension + 10)
     primes = numbers[(numbers[:, None] % numbers[:50] == 0).sum(axis=1) == (numbers <= 51)]
     steps = np.arange(1, count // 2 + 1)[:, None]
     scores = ndtri((steps * np.sqrt(primes[:dimension])) % 1)
-    if len(scores) > 1.5 * dimension:
-        scores = np.linalg.solve(np.linalg.cholesky(scores.T @ scores / len(scores)), scores.T).T
-    return np.concatenate([scores, -scores])
+    leading = scores[:, : max(1, 2 * len(scores) // 3)]
+    rotation, triangle = np.linalg.qr(leading)
+    leading[:] = rotation * np.sign(np.diag(triangle))
+    scores /= np.sqrt(np.mean(scores**2, axis=0))
+    return frozen(np.concatenate([scores, -scores]))
 
 
 def perturbed(mass: Array, change: Array) -> Array:

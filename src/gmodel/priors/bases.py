@@ -40,4 +40,4 @@ def wiggles(axis: Array, size: int) -> Array:
 @cache
 def _unit_roughness(size: int) -> Array:
     _, singular, directions = np.linalg.svd(np.diff(np.eye(size), n=3, axis=0), full_matrices=False)
-    return directions.T / singular
+    return (directions.T / singular)[:, ::-1]  # the smoothest first

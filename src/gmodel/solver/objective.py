@@ -66,8 +66,7 @@ class LogLinear:
 
     def mass(self, point: Array) -> Array:
         """g, for one point or for a stack of them."""
-        logs = point @ self.basis.T + self.offset
-        return normalised_exp(np.maximum(logs, logs.max(axis=-1, keepdims=True) - 200))
+        return normalised_exp(point @ self.basis.T + self.offset, floor=-200)
 
     def value(self, point: Array) -> float:
         return -float(self.weights @ np.log(self.matrix @ self.mass(point) + TINY))
