@@ -68,7 +68,10 @@ def fit(
         )
     points = _read_grid(grid, rows)
     counts = read_weights(weights, len(rows), rows.index)
-    complete = complete_rows(rows, counts)
+    return _fit(rows, counts, complete_rows(rows, counts), family, points)
+
+
+def _fit(rows: Data, counts: Array, complete: Array, family: Family, points: Array | None) -> "Fit":
     sample = informative(rows, counts)
     if not sample.weights.any():
         raise InputError(
@@ -174,6 +177,32 @@ class Fit:
             counts = read_weights(weights, len(rows), rows.index)
             complete = complete_rows(rows, counts)
         return posterior_under(rows, self._draws_for(rows, plug_in), counts, complete)
+
+    def refit(
+        self,
+        data: Data | None = None,
+        *,
+        counts: ArrayLike | None = None,
+        family: Family | None = None,
+    ) -> "Fit":
+        """The same model fitted again, with whatever is given in place of the original.
+
+        Parameters
+        ----------
+        data : Data, optional
+            Other observations of the same rows, which keep their covariates and groups.
+        counts : array_like, optional
+            Other frequency weights. A row of weight 0 is left out, and still gets a posterior.
+        family : Family, optional
+        """
+        origin = self.origin
+        rows = origin.data if data is None else data
+        if len(rows) != len(origin.data):
+            raise InputError(f"refit needs the same {len(origin.data):,} rows. Call fit instead.")
+        counts = origin.counts if counts is None else read_weights(counts, len(rows), rows.index)
+        complete = origin.complete & ~rows.missing() & ~np.isnan(counts)
+        counts = counts if complete.all() else np.where(complete, counts, np.nan)
+        return _fit(rows, counts, complete, family or origin.family, origin.grid)
 
     infer = functionals.infer
 
