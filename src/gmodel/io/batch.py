@@ -52,18 +52,20 @@ class Batch:
         """A text column as floats, and the positions of the cells that are not numbers."""
         return self.notations.get(cells.name, Notation(".")).parse(cells)
 
-    def locate(self, rows: ArrayLike, column: str | None = None) -> str:
+    def locate(self, rows: ArrayLike, column: str | None = None, total: int = 0) -> str:
         """Say where rows of this batch (positions or a mask) are in the file, for a message.
 
         For example "lines 4 ('abc'), 9 ('x') of scores.csv", with the cells of `column`.
+        `total` counts the rows in question, if later batches hold more of them.
         """
         positions = np.arange(len(self))[np.asarray(rows)]
         shown = [
             str(self.places[i]) + ("" if column is None else f" ({self._quote(column, int(i))})")
             for i in positions[:_SHOWN]
         ]
-        more = f" and {len(positions) - _SHOWN:,} more" if len(positions) > _SHOWN else ""
-        noun = self.source.place_name + "s" * (len(positions) > 1)
+        n_more = max(total, len(positions)) - len(shown)
+        more = f" and {n_more:,} more" if n_more else ""
+        noun = self.source.place_name + "s" * (len(shown) > 1)
         return f"{noun} {', '.join(shown)}{more} of {self.source.path.name}"
 
     def _quote(self, column: str, row: int) -> str:

@@ -106,6 +106,7 @@ SUCCESSES = Role(
 TRIALS = Role("number of trials", "--trials", "trials n_trials attempts at_bats ni", "n n_items")
 COUNTS = Role("count", "--counts", "count counts events deaths claims cases occurrences", "xi x y")
 EXPOSURE = Role("exposure", "--exposure", "exposure exposures person_years person_time ti")
+DF = Role("number of degrees of freedom", "--df", "df dof degrees_of_freedom")
 ALPHA = Role(
     "coefficient alpha",
     "--alpha",

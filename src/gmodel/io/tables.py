@@ -90,6 +90,12 @@ class Table:
         """A whole column as floats, with NaN where missing."""
         return np.concatenate([batch.numbers(column) for batch in self])
 
+    def locate(self, rows: NDArray[np.intp], column: str | None = None) -> str:
+        """Say where rows (ascending positions in the table) are in the file, for a message."""
+        batch = next(batch for batch in self if rows[0] < batch.start + len(batch))
+        here = rows[rows < batch.start + len(batch)] - batch.start
+        return batch.locate(here, column, total=len(rows))
+
     @cached_property
     def number_types(self) -> dict[str, type[pl.DataType]]:
         """The text columns that hold only numbers and are not ids. Finding them costs a pass."""

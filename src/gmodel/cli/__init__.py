@@ -1,0 +1,58 @@
+"""The `gmodel` command. Only click is imported until a job runs, so that --help is instant."""
+
+import click
+
+from gmodel.cli import options
+from gmodel.cli.command import Command
+
+main = click.Group(
+    "gmodel",
+    help="""Empirical Bayes: from noisy estimates to the distribution of true values, G, and every
+    row's posterior.
+
+    \b
+    To try it:
+      gmodel example eight_schools
+      gmodel fit eight_schools.csv --out scores.csv""",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+click.version_option(package_name="gmodel")(main)
+
+main.add_command(
+    Command(
+        "fit",
+        """Estimate G from a table, and score its rows.
+
+        FILE is CSV, TSV, Excel, Parquet, SPSS or Stata, or a folder of CSV or Parquet files.
+        Columns with the usual names are found unaided.
+
+        \b
+          gmodel fit schools.csv --estimate gain --se gain_se --out scores.csv
+          gmodel fit fscores.csv --kind wle --save prior.json""",
+        [click.Argument(["file"])],
+        options.FIT,
+    )
+)
+main.add_command(
+    Command(
+        "score",
+        """Score new rows under a saved fit.
+
+        SAVED is a file from `gmodel fit --save`. It says what kind of data FILE must hold.
+
+        \b
+          gmodel score prior.json cohort.csv --out scores.csv""",
+        [click.Argument(["saved"]), click.Argument(["file"])],
+        options.SCORE,
+    )
+)
+main.add_command(
+    Command(
+        "example",
+        """Write a small published table to try gmodel on.
+
+        Without NAME, list the tables.""",
+        [click.Argument(["name"], required=False)],
+        options.EXAMPLE,
+    )
+)

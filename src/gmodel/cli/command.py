@@ -1,0 +1,77 @@
+"""A command whose options come in sections, and are refused where they cannot apply."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+from gmodel.cli.messages import plain_messages
+from gmodel.errors import InputError
+
+
+class Option(click.Option):
+    """An option. `needs` says when it applies, for the refusal when it does not."""
+
+    def __init__(self, flag: str, takes: str, help: str, needs: str = "", **details: Any) -> None:
+        super().__init__([flag], metavar=takes or None, is_flag=not takes or None, **details)
+        self.help, self.needs = help, needs
+
+
+Sections = Mapping[str, Sequence[Option]]
+
+
+class Settings:
+    """The values of a command's options. It remembers which ones the job asked for."""
+
+    def __init__(self, context: click.Context) -> None:
+        self._values = context.params
+        self._asked: set[str] = set()
+        self._typed = {
+            str(option.name): option
+            for option in context.command.params
+            if isinstance(option, Option)
+            and context.get_parameter_source(str(option.name)) is click.ParameterSource.COMMANDLINE
+        }
+
+    def __getitem__(self, name: str) -> Any:
+        self._asked.add(name)
+        return self._values.get(name)
+
+    def __contains__(self, name: str) -> bool:
+        """Whether the user typed this option. Looking does not count as using it."""
+        return name in self._typed
+
+    def keywords(self, *names: str, **renamed: str) -> dict[str, Any]:
+        """The typed ones among these options, as keywords, so that the library's defaults hold."""
+        wanted = {name: name for name in names} | renamed
+        return {keyword: self[name] for keyword, name in wanted.items() if name in self}
+
+    def refuse_unused(self) -> None:
+        """Call once the job is planned: whatever it has not asked for would be ignored."""
+        for name, option in self._typed.items():
+            if name not in self._asked:
+                raise InputError(
+                    f"{option.opts[0]} does not apply here: it needs "
+                    f"{option.needs or 'other options'}. Leave it out, or change the others."
+                )
+
+
+class Command(click.Command):
+    """Runs `run(settings)` of the module in this package that has the command's name."""
+
+    def __init__(
+        self, name: str, help: str, arguments: Sequence[click.Argument], sections: Sections
+    ) -> None:
+        options = [option for section in sections.values() for option in section]
+        super().__init__(name, help=help, params=[*arguments, *options])
+        self.sections = sections
+
+    def invoke(self, ctx: click.Context) -> None:
+        with plain_messages():
+            importlib.import_module(f"{__package__}.{self.name}").run(Settings(ctx))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, options in self.sections.items():
+            with formatter.section(title):
+                formatter.write_dl([r for option in options if (r := option.get_help_record(ctx))])

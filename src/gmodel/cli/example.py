@@ -1,0 +1,40 @@
+"""`gmodel example`."""
+
+import inspect
+from pathlib import Path
+
+import click
+
+from gmodel import datasets
+from gmodel.cli.command import Settings
+from gmodel.errors import InputError
+from gmodel.io.atomic import atomic_path
+
+# Each bundled table, and the options that fit it.
+EXAMPLES = {
+    "eight_schools": "",
+    "baseball": " --kind binomial",
+    "number_right_scores": " --kind binomial --trials items --weights examinees",
+    "insurance_claims": " --kind poisson --weights policies",
+}
+
+
+def run(settings: Settings) -> None:
+    name = settings["name"]
+    if name is None:
+        settings.refuse_unused()
+        for name in EXAMPLES:
+            description = str(inspect.getdoc(getattr(datasets, name))).partition("\n")[0]
+            click.echo(f"{name:<21}{description}")
+        return
+    if name not in EXAMPLES:
+        raise InputError(f"There is no example {name!r}. Choose from {', '.join(EXAMPLES)}.")
+    path = Path(settings["out"] or f"{name}.csv").expanduser()
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"Cannot write {path}. End its name in .csv.")
+    content = getattr(datasets, name)().to_csv(index=False).encode()
+    if "out" not in settings and path.exists() and path.read_bytes() != content:
+        raise InputError(f"{path} exists already. Name the file to write with --out.")
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(content)
+    click.echo(f"Wrote {path}. Now try:\n  gmodel fit {path}{EXAMPLES[name]} --out scores.csv")
