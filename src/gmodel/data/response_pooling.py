@@ -1,0 +1,74 @@
+"""Cells of persons whose likelihoods are nearly the same, each replaced by its average answers.
+
+A log-likelihood is linear in the counts of answers, so the average of a cell's counts has exactly
+the cell's average log-likelihood. The error is of second order in the size of a cell.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gmodel.arrays import Array, chunks
+from gmodel.data.base import Data, Sample
+from gmodel.data.cells import number_cells
+from gmodel.data.item_sums import Counts
+from gmodel.data.response_tables import in_best_format
+from gmodel.distribution.bayes import chunk_rows, posteriors
+from gmodel.distribution.draws import Draws
+from gmodel.distribution.known import Normal
+
+# The sides of a cell, in terms of the posterior under a rough normal G.
+MEAN_STEP = 0.15  # in SDs
+LOG_SD_STEP = 0.06
+SKEWNESS_STEP = 0.2
+CHUNK_CELLS = 2**20
+
+
+class Likeness(NamedTuple):
+    """What tells rows apart: their posteriors' moments, and their log marginal likelihoods."""
+
+    mean: Array
+    sd: Array
+    skewness: Array
+    log_marginal: Array
+
+    @classmethod
+    def of(cls, data: Data, pilot: Normal) -> "Likeness":
+        results, draws = np.empty((4, len(data))), Draws.of(pilot)
+        for chunk in chunks(len(data), chunk_rows(pilot.domain)):
+            for rows, pieces, log_marginal in posteriors(data.take(chunk), draws):
+                mean, sd = pieces.moments()
+                shift = mean - pilot.location
+                cube = pieces.expect(lambda theta: (theta - pilot.location) ** 3)
+                skewness = (cube - 3 * shift * sd**2 - shift**3) / sd**3
+                results[:, chunk.start + rows] = mean, sd, skewness, log_marginal
+        return cls(*results)
+
+    def cells(self) -> Array:
+        layer = np.rint(np.log(self.sd) / LOG_SD_STEP)
+        place = np.rint(self.mean / (MEAN_STEP * np.exp(layer * LOG_SD_STEP)))
+        return number_cells([place, layer, np.rint(self.skewness / SKEWNESS_STEP)])[0]
+
+
+def pilot_prior(sample: Sample) -> Normal:
+    """A normal G that is rather too wide than too narrow."""
+    centre, width = sample.data.approximation()
+    mean = np.average(centre, weights=sample.weights)
+    variance = np.average((centre - mean) ** 2 + width**2 / 4, weights=sample.weights)
+    return Normal(mean, np.sqrt(variance))
+
+
+def average_counts(counts: Counts, rows: Array, cell: Array, share: Array) -> Counts:
+    """Σ share · counts[rows] within each cell."""
+    cells = cell.max() + 1
+    if isinstance(counts, csr_array):
+        places = cell.astype(np.int32), rows.astype(np.int32)
+        return in_best_format(csr_array((share, places), shape=(cells, counts.shape[0])) @ counts)
+    total, order = np.zeros((cells, counts.shape[1])), np.argsort(cell, kind="stable")
+    for chunk in chunks(len(order), 1 + CHUNK_CELLS // counts.shape[1]):
+        members = order[chunk]
+        starts = np.flatnonzero(np.diff(cell[members], prepend=-1))
+        mixing = share[members], np.arange(len(members)), np.append(starts, len(members))
+        total[cell[members[starts]]] += csr_array(mixing) @ counts[rows[members]]
+    return total
