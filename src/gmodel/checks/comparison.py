@@ -1,0 +1,162 @@
+"""Prior families side by side, judged on persons whom they were not fitted to."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmodel.arrays import Array, Seed
+from gmodel.data.base import Data, Sample
+from gmodel.data.columns import as_numbers
+from gmodel.data.compression import informative
+from gmodel.errors import GmodelError, InputError
+from gmodel.fitting import fit
+from gmodel.priors.base import Family
+from gmodel.priors.efron import Efron
+from gmodel.priors.gaussian import Gaussian
+from gmodel.priors.npmle import NPMLE
+from gmodel.priors.spline import Spline
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_PERSONS = 10**9 - 1  # the most that NumPy can deal into folds
+
+
+def compare(
+    data: Data | ArrayLike,
+    se: ArrayLike | None = None,
+    *,
+    priors: Sequence[Family] | Mapping[str, Family] | None = None,
+    cuts: ArrayLike | None = None,
+    folds: int = 5,
+    grid: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    rng: Seed = 0,
+) -> "pd.DataFrame":
+    """Fit several prior families, and tabulate how well each predicts and what it says of G.
+
+    Parameters
+    ----------
+    data, se, grid, weights
+        As for `fit`. The persons of a weighted row are dealt into the folds one by one.
+    priors : list or dict of Family, optional
+        By default Spline, Efron, NPMLE and Gaussian. A dict's keys name the rows.
+    cuts : (low, high), optional
+        Where the tails begin. By default, near the 5th and 95th percentiles of the first G.
+    folds : int
+        For cross-validation. With fewer persons than this, each is left out in turn.
+    rng : int or Generator
+        Deals the folds. The default gives the same ones every time, in any order of the rows.
+
+    Returns
+    -------
+    DataFrame
+        A row per family, in the given order. `cv_log_likelihood` sums the held-out persons' log
+        marginal likelihoods, and higher is better. `difference` is its distance from the best, with
+        the standard error `difference_se`. Then, from the fit to all rows: `log_likelihood`, G's
+        `mean` and `sd`, its `share_below` the `low_cut` and its `share_above` the `high_cut`.
+    """
+    import pandas as pd
+
+    families = _named(priors)
+    if not isinstance(folds, Integral) or folds < 2:
+        raise InputError(f"folds is {folds!r}. Give a whole number of 2 or more.")
+    given_cuts = None if cuts is None else _read_cuts(cuts)
+    first = fit(data, se, prior=next(iter(families.values())), grid=grid, weights=weights)
+    sample = _distinct(informative(first.origin.data, first.origin.counts))
+    held_out = _deal(sample.weights, folds, np.random.default_rng(rng))
+    fits = [first] + [
+        fit(sample.data, prior=family, grid=grid, weights=sample.weights)
+        for family in list(families.values())[1:]
+    ]
+
+    scores = np.array([_held_out(sample, held_out, *named, grid) for named in families.items()])
+    persons = held_out[held_out > 0]
+    totals = scores @ persons
+    behind = scores - scores[totals.argmax()]
+    scatter = (behind - (behind @ persons)[:, None] / persons.sum()) ** 2 @ persons
+    low, high = _default_cuts(first.prior.interval(0.9)) if given_cuts is None else given_cuts
+    return pd.DataFrame(
+        {
+            "cv_log_likelihood": totals,
+            "difference": totals - totals.max(),
+            "difference_se": np.sqrt(scatter),
+            "log_likelihood": [each.log_likelihood for each in fits],
+            "mean": [each.prior.mean() for each in fits],
+            "sd": [each.prior.std() for each in fits],
+            "low_cut": low,
+            "share_below": [each.prior.cdf(low) for each in fits],
+            "high_cut": high,
+            "share_above": [each.prior.sf(high) for each in fits],
+        },
+        index=pd.Index(list(families), name="prior"),
+    )
+
+
+def _named(priors: Sequence[Family] | Mapping[str, Family] | None) -> dict[str, Family]:
+    if priors is None:
+        return {type(f).__name__: f for f in (Spline(), Efron(), NPMLE(), Gaussian())}
+    listed = list(priors.values()) if isinstance(priors, Mapping) else priors
+    if not (isinstance(listed, Sequence) and listed and all(isinstance(f, Family) for f in listed)):
+        raise InputError("priors must list families to fit, as in [Spline(), Efron(df=5)].")
+    return dict(priors) if isinstance(priors, Mapping) else {repr(f): f for f in listed}
+
+
+def _read_cuts(cuts: ArrayLike) -> Array:
+    values = as_numbers(cuts, "cuts")
+    if values.shape != (2,) or not values[0] <= values[1]:
+        raise InputError(f"cuts is {cuts!r}. Give a low value and a high one, as in (-2, 2).")
+    return values
+
+
+def _default_cuts(interval: tuple[float, float]) -> Array:
+    """The interval's ends, rounded to about a hundredth of its length."""
+    length = interval[1] - interval[0]
+    return np.round(interval, 2 - int(np.floor(np.log10(length)))) if length else np.array(interval)
+
+
+def _distinct(sample: Sample) -> Sample:
+    """Equal rows pooled and sorted, so that neither their order nor their weighting moves a fold."""
+    sample = sample.take(sample.weights > 0)
+    table = np.column_stack([v.reshape(len(v), -1) for v in sample.data.columns.values()])
+    rows = np.ascontiguousarray(table).view(np.dtype((np.void, table.itemsize * table.shape[1])))
+    _, first, place = np.unique(rows[:, 0], return_index=True, return_inverse=True)
+    pooled = Sample(sample.data.take(first), np.bincount(place, sample.weights))
+    return pooled.take(np.lexsort(pooled.data.approximation()))
+
+
+def _deal(weights: Array, folds: int, generator: np.random.Generator) -> Array:
+    """Each row's weight in each fold, shape (folds, rows). A weight of 2.5 is dealt in thirds."""
+    persons = np.ceil(weights * (1 - 1e-12))
+    if not 2 <= persons.sum() <= MAX_PERSONS:
+        raise InputError(
+            f"Cross-validation needs from 2 to {MAX_PERSONS:,} persons with usable data, and has "
+            f"{persons.sum():,.0f}. Check the rows and their weights."
+        )
+    left, dealt = persons.astype(np.int64), []
+    for remaining in range(min(folds, left.sum()), 0, -1):
+        dealt.append(generator.multivariate_hypergeometric(left, left.sum() // remaining))
+        left -= dealt[-1]
+    return np.array(dealt) * (weights / persons)
+
+
+def _held_out(
+    sample: Sample, held_out: Array, name: str, family: Family, grid: ArrayLike | None
+) -> Array:
+    """Fold by fold, the log-likelihood of each row in it under the fit to the other folds."""
+    scores = []
+    for fold, weights in enumerate(held_out):
+        rest = np.delete(held_out, fold, axis=0).sum(axis=0)
+        try:
+            trained = fit(
+                sample.data.take(rest > 0), prior=family, grid=grid, weights=rest[rest > 0]
+            )
+        except GmodelError as error:
+            message = f"{name} cannot be fitted once a fold is left out. {error}"
+            raise type(error)(message) from error
+        (block,) = trained.posterior(sample.data.take(weights > 0)).blocks
+        scores.append(block.log_marginal())
+    return np.concatenate(scores)

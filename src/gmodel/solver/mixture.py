@@ -1,0 +1,172 @@
+"""Maximum likelihood over mixing weights, as a sequence of convex problems on a working set.
+
+Maximise Σ w log(P x) over x ≥ 0 with Σ x = 1. Let D(θ) = Σ w L(θ) / (P x) / Σ w. By Jensen's
+inequality no mixture gains more than Σ w · log max D, which is the optimality gap. Each step adds
+the peaks of D to the points that have mass, and solves a quadratic model there (Wang 2007, Journal
+of the Royal Statistical Society B 69, 185-198).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from gmodel.arrays import TINY, Array
+from gmodel.errors import ConvergenceError
+
+MAX_STEPS = 300
+COVERED = 0.1  # at the start, each row has a point with this share of its greatest likelihood
+RIDGE = 1e-12  # keeps the model convex when two points are all but the same
+
+
+class Mixture(NamedTuple):
+    """Points with mass, and the likelihood of each, shape (points, rows)."""
+
+    points: Array
+    likelihood: Array
+    mass: Array
+
+    def marginal(self) -> Array:
+        return self.mass @ self.likelihood + TINY
+
+    def em_step(self, weights: Array) -> "Mixture":
+        mass = self.mass * (self.likelihood @ (weights / self.marginal()))
+        return self._replace(mass=mass / mass.sum())
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Where mass may go: increasing `points`, and the likelihood of each, shape (points, rows)."""
+
+    points: Array
+    likelihood: Array
+
+    def start(self) -> Mixture:
+        """Equal masses on a few points that leave no row unexplained."""
+        best, chosen = self.likelihood.argmax(axis=0), []
+        enough = COVERED * self.likelihood[best, np.arange(len(best))]
+        left = np.argsort(best)
+        while len(left):
+            chosen.append(best[left[0]])
+            left = left[self.likelihood[chosen[-1], left] < enough[left]]
+        mass = np.full(len(chosen), 1 / len(chosen))
+        return Mixture(self.points[chosen], self.likelihood[chosen], mass)
+
+    def peaks(self, pull: Array, mixture: Mixture) -> tuple[Array, Array]:
+        """The local maxima of D = likelihood @ pull, with their likelihoods."""
+        found = local_maxima(self.likelihood @ pull)
+        return self.points[found], self.likelihood[found]
+
+    def tidied(self, mixture: Mixture, shares: Array) -> Mixture:
+        """A mixture that fits as well with fewer points, if one is known."""
+        return mixture
+
+
+def local_maxima(values: Array) -> Array:
+    padded = np.pad(values, 1, constant_values=-np.inf)
+    return np.flatnonzero((values > padded[:-2]) & (values >= padded[2:]))
+
+
+def maximise(
+    candidates: Candidates,
+    weights: Array,
+    tolerance: float,
+    start: Mixture | None = None,
+    *,
+    shortcut: bool = True,
+    confirm: bool = True,
+) -> tuple[Mixture, float]:
+    """The best mixture and its optimality gap, at most `tolerance`; or a ConvergenceError.
+
+    Steps take the `shortcut` of non-negative least squares. To `confirm` is to end on a cvxpy
+    solve, and to go on if that still finds a gain.
+    """
+    total = weights.sum()
+    shares = weights / total
+    mixture = (start or candidates.start()).em_step(shares).em_step(shares)
+    for _ in range(MAX_STEPS):
+        pull = shares / mixture.marginal()
+        points, likelihood = candidates.peaks(pull, mixture)
+        height = likelihood @ pull
+        gap = float(total * np.log(max(height.max(), 1.0)))
+        if gap <= tolerance and not confirm:
+            return mixture, gap
+        new = (height > 1) & ~np.isin(points, mixture.points)
+        model = _Model(
+            Mixture(
+                np.append(mixture.points, points[new]),
+                np.vstack([mixture.likelihood, likelihood[new]]),
+                np.append(mixture.mass, np.zeros(new.sum())),
+            ),
+            shares,
+        )
+        target = model.shortcut() if shortcut and gap > tolerance else model.solve()
+        if gap <= tolerance and total * model.gain(target) <= tolerance:
+            return mixture, gap
+        # The EM step restores at once a far row's mass, which Newton's steps can only double.
+        mixture = candidates.tidied(model.search(target), shares).em_step(shares)
+    raise ConvergenceError(
+        f"The NPMLE stopped up to {gap:.2g} short of its optimum, so there is no result. "
+        "A coarser grid may help."
+    )
+
+
+class _Model:
+    """The quadratic model of Σ shares · log(P x) - Σ x, whose maximum needs no constraint on Σ x.
+
+    It is held in units that give the curvature a diagonal of ones.
+    """
+
+    def __init__(self, mixture: Mixture, shares: Array) -> None:
+        self.mixture, self.shares = mixture, shares
+        self.ratios = mixture.likelihood / mixture.marginal()
+        scores = self.ratios * np.sqrt(shares)
+        curvature = scores @ scores.T
+        self.unit = 1 / np.sqrt(np.diag(curvature) + TINY)
+        self.curvature = curvature * self.unit * self.unit[:, None]
+        self.curvature[self.curvature < 1e-18] = 0
+        self.curvature.flat[:: len(curvature) + 1] += RIDGE
+        self.slope = (self.ratios @ shares - 1) * self.unit
+        self.point = mixture.mass / self.unit
+
+    def gain(self, target: Array) -> float:
+        step = target - self.point
+        return float(step @ (self.slope - self.curvature @ step / 2))
+
+    def shortcut(self) -> Array:
+        from scipy.optimize import nnls
+
+        root = cholesky(self.curvature, check_finite=False)
+        aim = root @ self.point + solve_triangular(root, self.slope, trans="T", check_finite=False)
+        return nnls(root, aim, maxiter=30 * len(aim))[0]
+
+    def solve(self) -> Array:
+        import cvxpy as cp
+        from scipy.sparse import csc_array
+
+        step = cp.Variable(len(self.point))
+        bend = cp.quad_form(step, csc_array(self.curvature), assume_PSD=True)
+        problem = cp.Problem(cp.Minimize(bend / 2 - self.slope @ step), [step >= -self.point])
+        try:
+            problem.solve(solver=cp.CLARABEL, tol_gap_abs=1e-12, tol_feas=1e-10)
+        except cp.SolverError as error:
+            raise ConvergenceError(f"The convex solver failed: {error}") from error
+        if step.value is None:
+            raise ConvergenceError(f"The convex solver ended with the status {problem.status}.")
+        return np.maximum(self.point + step.value, 0)
+
+    def search(self, target: Array) -> Mixture:
+        """The mixture a safe way towards `target`, without the points that have lost their mass."""
+        points, likelihood, mass = self.mixture
+        step = target * self.unit - mass
+        change, promise = step @ self.ratios, self.slope @ (target - self.point)
+        length = min(1.0, 0.95 / max(-change.min(), TINY))  # no row may lose all its likelihood
+        for _ in range(30):
+            gain = self.shares @ np.log1p(length * change) - length * step.sum()
+            if gain >= 0.1 * length * promise - 1e-15:
+                break
+            length /= 2
+        mass = mass + length * step
+        kept = mass > 0
+        return Mixture(points[kept], likelihood[kept], mass[kept] / mass[kept].sum())
