@@ -1,0 +1,181 @@
+"""The k-th largest true value, who holds it, and who is among the top k (Rubin 1981).
+
+Each follows from the number of persons above a value t, a sum of independent Bernoulli variables
+given G. Its distribution comes from its characteristic function, with no simulation.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+
+import numpy as np
+
+from gmodel.arrays import Array, frozen
+from gmodel.distribution.posterior import Marginals
+from gmodel.distribution.prior import Distribution
+from gmodel.ensemble.group import MOST_ROWS_EXACT, Group
+from gmodel.ensemble.ogive import Ogives, Places, Tally
+from gmodel.ensemble.scenarios import scenarios
+from gmodel.errors import InputError
+
+CELLS = 192
+LEEWAY = 2.0  # lets an interpolated chance p be off by 0.4% of √(p(1 - p))
+
+#: Persons are pooled by their chance of lying above t, on this grid.
+_CHANCES = np.sin(np.linspace(0, np.pi / 2, 1024)) ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class Extreme:
+    """The k-th largest true value in a group.
+
+    Attributes
+    ----------
+    value : Distribution
+        Its posterior.
+    holder : ndarray
+        The chance that it belongs to each row. These add up to one.
+    """
+
+    value: Distribution
+    holder: Array
+
+
+def extreme(posterior: Marginals, k: int, smallest: bool) -> Extreme:
+    group = Group(posterior)
+    k = _read_k(k, group, "k")
+    k = round(group.persons) + 1 - k if smallest else k
+    values, holder = [], np.zeros(len(posterior))
+    for share, border in _borders(posterior, k):
+        values.append((border.value(), np.array([share])))
+        holder += share * border.chance(exactly=True) * group.counts
+    value = Tally.of(values).distribution(group.link)
+    return Extreme(value, frozen(holder / np.nansum(holder)))
+
+
+def chance_of_top(posterior: Marginals, k: int | None, share: float | None, lowest: bool) -> Array:
+    group = Group(posterior)
+    if (k is None) == (share is None):
+        raise InputError("Give either a number of persons or a share, such as k=10 or share=0.1.")
+    if share is not None:
+        if not 0 < share < 1:
+            raise InputError(f"share is {share}. Give a share between 0 and 1, such as 0.1.")
+        k = max(1, int(share * group.persons + 0.5))
+    k = _read_k(k, group, "the number of persons")
+    k = round(group.persons) - k if lowest else k
+    chance = np.sum([weight * b.chance(exactly=False) for weight, b in _borders(posterior, k)], 0)
+    return np.clip(1 - chance if lowest else chance, 0, 1)
+
+
+@dataclass(frozen=True)
+class Border:
+    """The stretch of θ in which the k-th largest value lies."""
+
+    group: Group
+    k: int
+
+    def value(self) -> Ogives:
+        """The CDF of the k-th largest value: the chance that fewer than k persons lie above."""
+        tally, cuts = self.group.tally, self._cuts
+        first, last = np.searchsorted(tally.knots, self._ends.theta[[0, -1]])
+        near = slice(max(first - 1, 0), last + 1 if cuts[-1] < tally.total else None)
+        fewer = np.maximum.accumulate(self._table(exactly=False)[:, 0])
+        below = np.interp(tally.mean[near].ravel(), cuts, fewer)
+        below[0], below[-1] = 0, 1
+        return Ogives(np.repeat(tally.knots[near], 2)[None], below[None])
+
+    def chance(self, exactly: bool) -> Array:
+        """For a person of each row, that exactly k - 1 others lie above, or at most that many."""
+        table, cuts = self._table(exactly), np.arange(len(self._cuts))
+
+        def statistic(ogives: Ogives, own: int) -> Array:
+            below = self._below(ogives)
+            left, fraction = _pool(own * (1 - below))
+            given = (1 - fraction) * table[cuts, left] + fraction * table[cuts, left + 1]
+            # Simpson's rule, since a person's CDF is all but straight across two cells.
+            mean = (given[:, :-1:2] + 4 * given[:, 1::2] + given[:, 2::2]) / 6
+            chance = np.vecdot(np.diff(below[:, ::2]), mean) + (not exactly) * (1 - below[:, -1])
+            least = 1 / self.group.persons
+            return np.array([LEEWAY * np.sqrt(np.abs(chance * (1 - chance)) + least**2), chance])
+
+        return np.clip(self.group.summarise(statistic)[1], 0, 1)
+
+    @cached_property
+    def _reach(self) -> float:
+        """How far the count can stray from its mean."""
+        tally = self.group.tally
+        widest = 6 * np.sqrt(min(self.k, tally.total - self.k) + 1) + 12
+        near = np.searchsorted(
+            tally.mean.ravel(), tally.total - self.k + np.array([-1, 1]) * widest
+        )
+        around = slice(max(near[0] - 1, 0), near[1] + 1)
+        variance = tally.variance.ravel()[around].max() + np.repeat(tally.tied, 2)[around].max() / 4
+        return float(np.ceil(min(widest, 6 * np.sqrt(variance) + 6)))
+
+    @cached_property
+    def _cuts(self) -> Array:
+        """Even steps in the expected number of persons below."""
+        total = self.group.tally.total
+        ends = np.clip(total - self.k + np.array([-1, 1]) * self._reach, 0, total)
+        return np.linspace(ends[0], ends[1], 2 * CELLS + 1)
+
+    @cached_property
+    def _ends(self) -> Places:
+        return self.group.tally.places(self._cuts)
+
+    def _below(self, ogives: Ogives) -> Array:
+        below = ogives.at(self._ends)
+        below[:, self._cuts <= 0], below[:, self._cuts >= self.group.tally.total] = 0, 1
+        return below
+
+    @cached_property
+    def _persons_by_chance(self) -> Array:
+        """Shape (cuts, chances)."""
+        size = len(self._cuts) * len(_CHANCES)
+        persons, offset = np.zeros(size), np.arange(0, size, len(_CHANCES))
+        for ogives, counts in self.group.weighted():
+            left, fraction = _pool(1 - self._below(ogives))
+            for place, share in (left, 1 - fraction), (left + 1, fraction):
+                np.add.at(persons, (offset + place).ravel(), (share * counts[:, None]).ravel())
+        return persons.reshape(len(self._cuts), -1)
+
+    def _table(self, exactly: bool) -> Array:
+        """P(k - 1 others lie above, or at most that), by cut and by one's own chance to do so."""
+        persons, half = self._persons_by_chance, 2 * int(self._reach) + 2
+        size = 2 * half + 1
+        angles = 2 * np.pi * np.arange(half + 1) / size
+        least_variance = (persons @ (_CHANCES * (1 - _CHANCES))).min()
+        angles = angles[least_variance * (1 - np.cos(angles)) < 30]  # the rest have died out
+        one = 1 + _CHANCES[:, None] * np.expm1(1j * angles)
+        logs = np.log(one)
+        everyone = np.exp(persons @ logs.real + 1j * (persons @ logs.imag))
+        wanted = self.k - 1 - np.arange(1 if exactly else half)
+        kernel = np.exp(-1j * np.outer(angles, wanted)).sum(axis=1) * np.where(angles, 2, 1) / size
+        return np.clip((everyone * kernel @ (1 / one.T)).real, 0, 1)
+
+
+def _borders(posterior: Marginals, k: int) -> Iterator[tuple[float, Border]]:
+    persons = Group(posterior).persons
+    level = np.clip(1 - (k - 0.5) / persons, 0.5 / persons, 1 - 0.5 / persons)
+    levels = np.array([0.5, level**3, level, 1 - (1 - level) / 3])
+    # Who is in a large top group hardly depends on G, though the very largest values do.
+    crowded = min(k, persons - k) > 100
+    most = 1 if crowded else 24 if persons <= 100 else 8 if persons <= MOST_ROWS_EXACT else 4
+    for share, given in scenarios(posterior, most, levels):
+        yield share, Border(Group(given, tails=not crowded), k)
+
+
+def _pool(chance: Array) -> tuple[Array, Array]:
+    """The point of `_CHANCES` at or below each chance, and the way on to the next."""
+    chance, last = np.clip(chance, 0, 1), len(_CHANCES) - 1
+    left = np.minimum((np.arcsin(np.sqrt(chance)) * (2 * last / np.pi)).astype(np.intp), last - 1)
+    return left, (chance - _CHANCES[left]) / np.diff(_CHANCES)[left]
+
+
+def _read_k(k: object, group: Group, name: str) -> int:
+    group.require_persons()
+    most = round(group.persons)
+    if not isinstance(k, Real) or not 1 <= float(k) <= most or k % 1:
+        raise InputError(f"{name} is {k}. Give a whole number from 1 to {most:,}.")
+    return int(float(k))

@@ -1,0 +1,234 @@
+"""The persons of a posterior as one group: sums over them, and statistics of each among them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from gmodel.arrays import TINY, Array, chunks
+from gmodel.data.base import LOG_SCALE_STEP, Sample
+from gmodel.data.compression import compress
+from gmodel.distribution.blocks import Block
+from gmodel.distribution.posterior import Marginals
+from gmodel.ensemble.ogive import Ogives, Tally
+from gmodel.errors import InputError
+from gmodel.links import IDENTITY, Link
+
+#: Takes ogives and returns (results, rows). The first result is the yardstick for interpolation.
+Statistic = Callable[[Ogives], Array]
+
+MOST_ROWS_EXACT = 3000
+MOST_PLACES = 64  # distinct locations and scales that are each worth pooling on their own
+FEWEST_TO_POOL = 30_000  # rows of like precision, times their width over the grid's spacing
+SKETCH_EDGES = 2**20  # in all, unless that leaves a row fewer than the least
+CHUNK_EDGES = 2**16
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """Rows that share one location and scale, so that similar ones can stand in for each other."""
+
+    block: Block
+    location: float = 0.0
+    scale: float = 1.0
+
+    @property
+    def rows(self) -> Array:
+        return self.block.rows
+
+    def summarise(self, statistic: Statistic) -> Array:
+        return self.block.summarise(lambda pieces: statistic(self._placed(Ogives.of(pieces))))
+
+    def weighted(self, counts: Array) -> Iterator[tuple[Ogives, Array]]:
+        block = self.block
+        if len(counts) > MOST_ROWS_EXACT and block.location is None:
+            data, counts = compressed(Sample(block.data, counts))
+            block = replace(block, rows=np.arange(len(data)), data=data)
+        for rows, pieces in block.pieces():
+            yield self._placed(Ogives.of(pieces)), counts[rows]
+
+    def _placed(self, ogives: Ogives) -> Ogives:
+        moved = (self.location, self.scale) != (0, 1)
+        return ogives.placed(self.location, self.scale) if moved else ogives
+
+
+@dataclass(frozen=True)
+class Sketched:
+    """Many rows of which no two are alike, each known by a few quantiles."""
+
+    rows: Array
+    edges: Array
+    below: Array
+
+    @classmethod
+    def of(cls, block: Block, fewest_edges: int) -> "Sketched":
+        size = int(np.clip(SKETCH_EDGES // len(block.rows), fewest_edges, 96))
+        scores = np.linspace(-1, 1, size) * min(np.sqrt(size), 6.0)
+        below = np.concatenate([[0], ndtr(scores[1:-1]), [1]])
+        # Straight lines between quantiles add variance, which drawing them in takes out again.
+        variance = np.diff(below) @ (
+            (scores[1:] + scores[:-1]) ** 2 / 4 + np.diff(scores) ** 2 / 12
+        )
+        edges = on_working_scale(block).quantiles(ndtr(scores / np.sqrt(variance))[None], False)
+        order = np.argsort(
+            edges[size // 2]
+        )  # neighbours in turn make look-ups several times faster
+        return cls(block.rows[order], np.sort(edges.T[order]), below[None])
+
+    def summarise(self, statistic: Statistic) -> Array:
+        return np.hstack([statistic(ogives) for _, ogives in self._chunks()])
+
+    def weighted(self, counts: Array) -> Iterator[tuple[Ogives, Array]]:
+        return ((ogives, counts[rows]) for rows, ogives in self._chunks())
+
+    def _chunks(self) -> Iterator[tuple[slice, Ogives]]:
+        for rows in chunks(len(self.rows), CHUNK_EDGES // self.below.size):
+            yield rows, Ogives(self.edges[rows], self.below).placed(0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Persons whose true values are taken as independent, each with its own posterior."""
+
+    posterior: Marginals
+    #: Whether far tails matter, as they do to the largest of many values.
+    tails: bool = False
+
+    @property
+    def link(self) -> Link:
+        return self.posterior.blocks[0].draws.domain.link
+
+    @cached_property
+    def counts(self) -> Array:
+        return counted(self.posterior)
+
+    @cached_property
+    def persons(self) -> float:
+        return float(self.counts.sum())
+
+    def weighted(self) -> Iterator[tuple[Ogives, Array]]:
+        """Ogives that stand for the whole group, and how many persons each stands for."""
+        for part in self._parts:
+            if (counts := self.counts[part.rows]).any():
+                yield from part.weighted(counts)
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally.of(self.weighted())
+
+    def summarise(self, statistic: Callable[[Ogives, int], Array]) -> Array:
+        """statistic(ogives, own) for every row. `own` is 1 for a member and 0 for a newcomer."""
+        results = self._summarise(lambda ogives: statistic(ogives, 1))
+        newcomers = ~np.isnan(results[0]) & (self.counts < 1)
+        if newcomers.any():
+            outside = Group(subset(self.posterior, newcomers), self.tails)
+            results[:, newcomers] = outside._summarise(lambda o: statistic(o, 0))[:, newcomers]
+        return results
+
+    def require_persons(self) -> None:
+        if self.persons < np.count_nonzero(self.counts) / 2:
+            raise InputError(
+                f"Ranks count persons, but the weights add up to only {self.persons:g}. "
+                "Rescale them, so that they add up to the size of the group."
+            )
+
+    def _summarise(self, statistic: Statistic) -> Array:
+        parts = [part.summarise(statistic) for part in self._parts]
+        if isinstance(self._parts[0], Pooled) and parts[0].shape[1] == len(self.posterior):
+            return parts[0]
+        results = np.full((len(parts[0]), len(self.posterior)), np.nan)
+        for part, values in zip(self._parts, parts, strict=True):
+            results[:, part.rows] = values
+        return results
+
+    @cached_property
+    def _parts(self) -> list[Pooled | Sketched]:
+        return [part for block in self.posterior.blocks for part in self._split(block)]
+
+    def _split(self, block: Block) -> Iterator[Pooled | Sketched]:
+        if len(block.rows) <= MOST_ROWS_EXACT:
+            yield Pooled(block)
+            return
+        places = by_place(block)
+        if places is None:
+            yield Sketched.of(block, 28 if self.tails else 8)
+        for part, location, scale in places or []:
+            alone = _stand_alone(part)
+            if alone.any():
+                placed = (np.full(alone.sum(), value) for value in (location, scale))
+                chosen = part.take(alone)
+                yield Sketched.of(Block(chosen.rows, chosen.data, chosen.draws, *placed), 8)
+            if not alone.all():
+                yield Pooled(part.take(~alone) if alone.any() else part, location, scale)
+
+
+def counted(posterior: Marginals) -> Array:
+    """How many persons each row stands for, with 0 for a missing row."""
+    counts = np.zeros(len(posterior))
+    for block in posterior.blocks:
+        counts[block.rows] = posterior.counts[block.rows]
+    if not counts.any():
+        raise InputError("Every weight is 0, so there is no group. Give some row a weight.")
+    return counts
+
+
+def subset(posterior: Marginals, chosen: Array) -> Marginals:
+    """The same posterior, with only the chosen rows present."""
+    blocks = (block.take(here) for block in posterior.blocks if (here := chosen[block.rows]).any())
+    return replace(posterior, blocks=tuple(blocks))
+
+
+def on_working_scale(block: Block) -> Block:
+    """The same block, with results left on the scale where G is smooth."""
+    domain = replace(block.draws.domain, link=IDENTITY)
+    return replace(block, draws=replace(block.draws, domain=domain))
+
+
+def by_place(block: Block) -> list[tuple[Block, float, float]] | None:
+    """Unplaced blocks with their one location and scale, unless there would be too many."""
+    if block.location is None or block.scale is None:
+        return [(block, 0.0, 1.0)]
+    place = block.location + 1j * block.scale
+    if len(np.unique(place[:: 1 + len(place) // 4096])) > MOST_PLACES:
+        return None
+    distinct, which = np.unique(place, return_inverse=True)
+    if len(distinct) > MOST_PLACES:
+        return None
+    bare = replace(block, location=None, scale=None)
+    return [(bare.take(which == k), at.real, at.imag) for k, at in enumerate(distinct)]
+
+
+def compressed(sample: Sample) -> Sample:
+    """Few weighted rows for many, keeping those that say nothing, which still count as persons."""
+    silent = np.isinf(sample.data.approximation()[1])
+    if not silent.any() or sample.data.take(slice(1)).coordinates() is None:
+        return compress(sample)
+    blank = Sample(sample.data.take(np.flatnonzero(silent)[:1]), sample.weights[silent].sum()[None])
+    if not sample.weights[~silent].any():
+        return blank
+    data, weights = compress(sample.take(~silent))
+    columns = {k: np.concatenate([v, blank.data.columns[k]]) for k, v in data.columns.items()}
+    return Sample(data.with_columns(**columns), np.append(weights, blank.weights))
+
+
+def _stand_alone(block: Block) -> Array:
+    """Rows too precise to be pooled with the few others like them without blurring their ranks."""
+    domain = block.draws.domain
+    centre, width = block.data.approximation()
+    alone = width == 0
+    if not domain.nodes.size:
+        return alone
+    narrow = np.flatnonzero(width < 1.25 * np.diff(domain.nodes).max())
+    if len(narrow):
+        ratio = width[narrow] / domain.spacing(centre[narrow])
+        narrow, ratio = narrow[ratio < 1.25], np.maximum(ratio[ratio < 1.25], TINY)
+        layer = (np.log(2 / ratio) / LOG_SCALE_STEP).astype(np.intp)
+        alone[narrow] = np.bincount(layer)[layer] * ratio < FEWEST_TO_POOL
+    # A few quantiles cannot say how much of a posterior lies on an atom.
+    if domain.atoms.size:
+        rows = np.flatnonzero(alone & (width > 0))
+        near = [np.searchsorted(domain.atoms, centre[rows] + z * width[rows]) for z in (-6, 6)]
+        alone[rows[near[0] < near[1]]] = False
+    return alone
