@@ -1,0 +1,290 @@
+"""Blocked Gibbs sampling for a Dirichlet process mixture of normals on a grid.
+
+The process is held as K components with Dirichlet(α/K, ..., α/K) weights, which tends to it as K
+grows (Ishwaran and Zarepour, 2002) and leaves no order of labels to be sampled. The true values
+are integrated out on the grid, so a person is allocated straight to a component.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from gmodel.arrays import TINY, Array, normalised_exp
+from gmodel.distribution.layout import Layout
+from gmodel.inference.mcmc import accepted
+from gmodel.priors.base import Likelihood
+
+CONCENTRATION_LEVELS = (np.arange(200) + 0.5) / 200  # α takes these quantiles of its prior
+TRADES_PER_SWEEP = 6
+
+
+@dataclass(frozen=True)
+class BaseMeasure:
+    """Where components come from, and how they are put on the grid.
+
+    A location follows a t distribution with 2 degrees of freedom around the pilot fit, cut off at
+    the grid's ends. A scale is half-normal; its `yardstick` is the pilot SD, and more in the tails.
+    """
+
+    points: Array
+    log_widths: Array
+    edges: Array
+    probability: Array
+    yardstick: Array
+
+    @classmethod
+    def of(cls, layout: Layout) -> "BaseMeasure":
+        points, widths = layout.domain.points[layout.modelled], layout.widths[layout.modelled]
+        edges = np.concatenate([points[:1], (points[:-1] + points[1:]) / 2, points[-1:]])
+        sizes = [len(territory) for territory in layout.territories]
+        centre, spread = np.repeat([(i.centre, i.spread) for i in layout.islands], sizes, axis=0).T
+        score = (points - centre) / spread
+        probability = widths / spread * (1 + score**2 / 2) ** -1.5
+        yardstick = spread * np.hypot(1, score / 4)
+        return cls(points, np.log(widths), edges, probability / probability.sum(), yardstick)
+
+    def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> tuple[Array, Array]:
+        location = np.interp(rng.random(size), np.append(0, self.probability.cumsum()), self.edges)
+        return location, self.yardstick[self._cell(location)] * np.abs(rng.standard_normal(size))
+
+    def log_density(self, location: Array, scale: Array) -> Array:
+        """Of the location and log(scale), up to a constant."""
+        cell = self._cell(location)
+        height = self.probability[cell] / (self.edges[cell + 1] - self.edges[cell])
+        relative = scale / self.yardstick[cell]
+        inside = (location >= self.edges[0]) & (location <= self.edges[-1])
+        return np.where(inside, np.log(height * relative) - relative**2 / 2, -np.inf)
+
+    def kernels(self, location: Array, scale: Array) -> Array:
+        """Each normal's masses at the points, widened just enough for the grid to resolve it."""
+        least = np.exp(np.interp(location, self.points, self.log_widths)) / 2
+        logs = (self.points - location[..., None]) ** 2
+        logs *= (-0.5 / (scale**2 + least**2))[..., None]
+        return normalised_exp(np.maximum(logs, -200, out=logs) + self.log_widths)
+
+    def _cell(self, location: Array) -> Array:
+        return np.searchsorted(self.edges[1:-1], location)
+
+
+class Mixtures(NamedTuple):
+    """One mixture per chain. Each array starts with the axes (chains, components).
+
+    Most weights are too small to be held other than by their logarithms.
+    """
+
+    log_weight: Array
+    location: Array
+    scale: Array
+    kernels: Array
+
+    @property
+    def weight(self) -> Array:
+        return np.exp(np.maximum(self.log_weight, -200))
+
+    def mass(self) -> Array:
+        return (self.weight[:, None] @ self.kernels)[:, 0]
+
+
+class MixtureSampler:
+    """Chains for the weights, locations and scales of the components, and for α.
+
+    α is `concentrations[level]`, and each level is equally likely a priori.
+    """
+
+    warm_up = 150
+
+    def __init__(
+        self,
+        layout: Layout,
+        likelihood: Likelihood,
+        concentrations: Array,
+        shape: tuple[int, int],
+        rng: np.random.Generator,
+    ) -> None:
+        self.base, self.concentrations, self.rng = BaseMeasure.of(layout), concentrations, rng
+        self.chains, self.components = shape
+        centre, width = likelihood.sample.data.approximation()
+        order = np.argsort(centre)
+        self.matrix = np.ascontiguousarray(layout.reduce(likelihood.matrix[order]).T)
+        self.weights = likelihood.weights[order]
+        # Only whole persons can be allocated, so each row's fraction is carried to its neighbour.
+        self.persons = np.diff(np.rint(self.weights.cumsum()), prepend=0).astype(np.int64)
+        yardstick = np.interp(centre, self.base.points, self.base.yardstick)
+        self.precision = np.hypot(width, yardstick / 2)[order] ** -2
+
+        # Each chain starts with three broad components on each island.
+        centre, spread = np.resize([(i.centre, i.spread) for i in layout.islands], (shape[1], 2)).T
+        location = np.clip(rng.normal(centre, spread / 2, shape), *self.base.edges[[0, -1]])
+        scale = spread * rng.uniform(0.4, 1.2, shape)
+        in_use = np.arange(self.components) < 3 * len(layout.islands)
+        self.level = rng.integers(len(concentrations), size=self.chains)
+        log_weight = log_dirichlet(rng, in_use + self._each(self.level)[:, None])
+        self.state = Mixtures(log_weight, location, scale, self.base.kernels(location, scale))
+        self.log_marginals = self._log_marginals(self.mass())
+
+    def mass(self) -> Array:
+        return self.state.mass()
+
+    def hyperparameters(self) -> dict[str, Array]:
+        return {"concentration": self.concentrations[self.level]}
+
+    def sweep(self) -> None:
+        self._gibbs()
+        with np.errstate(all="ignore"):  # an impossible proposal is simply rejected
+            for _ in range(TRADES_PER_SWEEP):
+                self._trade()
+                self._stretch_light_weights()
+
+    def _gibbs(self) -> None:
+        """Allocate the persons to components; then draw α, the weights and the components."""
+        rng = self.rng
+        # With the heaviest first, a row's multinomial draw runs out of persons soonest.
+        order = np.arange(self.chains)[:, None], np.argsort(-self.state.log_weight, axis=1)
+        self.state = old = Mixtures(*(values[order] for values in self.state))
+        shares = self.matrix.T @ (old.kernels * old.weight[..., None]).mT
+        shares *= np.exp(-self.log_marginals)[..., None] * (1 - 1e-11)
+        counts = rng.multinomial(self.persons, shares)
+        sizes = np.einsum("crk->ck", counts)
+        used = sizes > 0
+
+        level = self._draw_level(sizes)
+        log_weight = log_dirichlet(rng, sizes + self._each(level)[:, None])
+        location, scale = self.base.draw(rng, sizes.shape)
+        location[used], scale[used] = self._move_components(
+            old.location[used], old.scale[used], counts.mT[used].astype(float)
+        )
+        new = Mixtures(log_weight, location, scale, self.base.kernels(location, scale))
+
+        # That update is reversible for the rounded weights, so this makes it exact for the true.
+        log_marginals = self._log_marginals(new.mass())
+        taken = accepted((log_marginals - self.log_marginals) @ (self.weights - self.persons), rng)
+        kept, drawn = (*old, self.level, self.log_marginals), (*new, level, log_marginals)
+        for values, proposed in zip(kept, drawn, strict=True):
+            values[taken] = proposed[taken]
+
+    def _draw_level(self, sizes: Array) -> Array:
+        """α given the components' sizes, with the weights integrated out."""
+        alpha, used = self.concentrations, sizes > 0
+        each = alpha / self.components
+        owner = np.nonzero(used)[0] == np.arange(self.chains)[:, None]
+        logs = owner @ (gammaln(each + sizes[used][:, None]) - gammaln(each))
+        logs += gammaln(alpha) - gammaln(alpha + sizes[0].sum())
+        return _choose(self.rng, normalised_exp(logs))
+
+    def _move_components(self, location: Array, scale: Array, counts: Array) -> Array:
+        """Random-walk Metropolis steps for the components that hold persons."""
+
+        def log_density(state: Array) -> Array:
+            log_likelihood = np.vecdot(counts, self._log_marginals(self.base.kernels(*state)))
+            return log_likelihood + self.base.log_density(*state) - np.log(state[1])
+
+        state, se = np.array([location, scale]), (counts @ self.precision) ** -0.5
+        current = log_density(state)
+        for _ in range(2):
+            steps = se * np.exp(self.rng.uniform(-1, 1, state.shape))
+            proposal = self.rng.normal(state, steps)
+            proposal[1] = np.abs(proposal[1])
+            proposed = log_density(proposal)
+            taken = accepted(proposed - current, self.rng)
+            state, current = np.where(taken, proposal, state), np.where(taken, proposed, current)
+        return state
+
+    def _trade(self) -> None:
+        """Move one component, and let another keep the pair's weight, mean and variance.
+
+        Noisy data pin down little more than G's first moments. Allocation creeps along the ridge
+        that this leaves, by about 1/√N a sweep; this step, with no allocation, strides along it.
+        """
+        rng, state, chain = self.rng, self.state, np.arange(self.chains)
+        weight = state.weight
+        pair = chain, _choose(rng, _chances(weight))
+        old = Mixtures(*(values[pair] for values in state))
+        log_weight, location, scale = _traded(rng, old)
+        new = Mixtures(log_weight, location, scale, self.base.kernels(location, scale))
+        weight[pair] = 0
+        mass = (weight[:, None] @ state.kernels)[:, 0] + (new.kernels.T * new.weight.T).sum(-1).T
+        log_marginals = self._log_marginals(mass)
+
+        def log_density(two: Mixtures) -> Array:
+            """The prior in the move's own coordinates, times the chance of choosing this pair."""
+            weight[pair] = two.weight
+            terms = np.log(_chances(weight)[[[0], [1]], *pair])
+            terms += self._each(self.level) * two.log_weight
+            terms += self.base.log_density(two.location, two.scale)
+            return terms.sum(axis=0) - 2 * (two.log_weight[1] + np.log(two.scale[1]))
+
+        log_ratio = (log_marginals - self.log_marginals) @ self.weights
+        log_ratio += log_density(new) - log_density(old)
+        taken = accepted(log_ratio, rng) & (pair[1][0] != pair[1][1])
+        for values, proposed in zip(state, new, strict=True):
+            values[chain[taken], pair[1][:, taken]] = proposed[:, taken]
+        self.log_marginals[taken] = log_marginals[taken]
+
+    def _stretch_light_weights(self) -> None:
+        """Move α, and with it the logs of the light weights, which scale as 1/α."""
+        rng, old = self.rng, self.state.log_weight
+        level = (self.level + rng.integers(-60, 61, self.chains)) % len(self.concentrations)
+        stretch = self._each(self.level) / self._each(level)
+        depth = np.minimum(old - old.max(axis=1, keepdims=True) + rng.uniform(0.5, 6), 0)
+        new = _log_normalised(old + (stretch[:, None] - 1) * depth)
+        log_marginals = self._log_marginals(self.state._replace(log_weight=new).mass())
+
+        def log_density(level: Array, log_weight: Array) -> Array:
+            each, count = self._each(level), self.components
+            return gammaln(count * each) - count * gammaln(each) + each * log_weight.sum(axis=1)
+
+        log_ratio = (log_marginals - self.log_marginals) @ self.weights
+        log_ratio += log_density(level, new) - log_density(self.level, old)
+        taken = accepted(log_ratio + (depth < 0).sum(axis=1) * np.log(stretch), rng)
+        old[taken], self.level[taken] = new[taken], level[taken]
+        self.log_marginals[taken] = log_marginals[taken]
+
+    def _each(self, level: Array) -> Array:
+        """α/K."""
+        return self.concentrations[level] / self.components
+
+    def _log_marginals(self, mass: Array) -> Array:
+        return np.log(mass @ self.matrix + TINY)
+
+
+def log_dirichlet(rng: np.random.Generator, shapes: Array) -> Array:
+    """The logs of a Dirichlet draw for each row of `shapes`, however small these are."""
+    logs = np.log(rng.standard_gamma(shapes + 1)) - rng.standard_exponential(shapes.shape) / shapes
+    return _log_normalised(logs)
+
+
+def _traded(rng: np.random.Generator, pair: Mixtures) -> tuple[Array, Array, Array]:
+    """A random step for the first of two components, and the second to match, or NaN."""
+    log_total = np.logaddexp(*pair.log_weight)
+    share = np.exp(pair.log_weight - log_total)
+    mean = (share * pair.location).sum(axis=0)
+    variance = (share * ((pair.location - mean) ** 2 + pair.scale**2)).sum(axis=0)
+
+    steps = rng.standard_normal((3, len(mean))) * np.exp(rng.uniform(-2.5, 0.5, len(mean)))
+    log_odds = pair.log_weight[0] - pair.log_weight[1] + 2 * steps[0]
+    offset = pair.location[0] - mean + np.sqrt(variance) * steps[1] / 2
+    scale, odds = pair.scale[0] * np.exp(steps[2] / 2), np.exp(log_odds)
+    left = (1 + odds) * variance - odds * (offset**2 + scale**2) - (odds * offset) ** 2
+    return (
+        log_total - np.logaddexp(0, [-log_odds, log_odds]),
+        mean + np.array([offset, -odds * offset]),
+        np.array([scale, np.sqrt(left)]),
+    )
+
+
+def _log_normalised(logs: Array) -> Array:
+    logs = logs - logs.max(axis=-1, keepdims=True)
+    return logs - np.log(np.exp(np.maximum(logs, -200)).sum(axis=-1, keepdims=True))
+
+
+def _chances(weight: Array) -> Array:
+    """Of being the component that moves, and of being the one that makes up for it."""
+    moves = np.sqrt(weight) + 0.01
+    return np.array([moves / moves.sum(axis=1, keepdims=True), weight])
+
+
+def _choose(rng: np.random.Generator, chances: Array) -> Array:
+    """One category along the last axis."""
+    return (chances.cumsum(axis=-1)[..., :-1] < rng.random((*chances.shape[:-1], 1))).sum(axis=-1)
