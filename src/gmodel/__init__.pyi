@@ -28,6 +28,8 @@ from .priors.classical import robbins as robbins
 from .priors.dirichlet import DirichletProcess as DirichletProcess
 from .priors.efron import Efron as Efron
 from .priors.gaussian import Gaussian as Gaussian
+from .priors.hierarchical import HalfCauchy as HalfCauchy
+from .priors.hierarchical import InverseGamma as InverseGamma
 from .priors.npmle import NPMLE as NPMLE
 from .priors.spline import Spline as Spline
 from .scoring import score as score

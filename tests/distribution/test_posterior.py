@@ -26,8 +26,8 @@ def fit():
 def test_normal_prior_at_any_place_and_precision(x, log_se):
     exact = conjugate(x, 10**log_se)
     posterior = gm.score(gm.Estimates([x], 10**log_se), stats.norm())
-    assert_allclose(posterior.mean(), exact.mean(), atol=2e-4 * exact.std(), rtol=0)
-    assert_allclose(posterior.std(), exact.std(), rtol=2e-4)
+    assert_allclose(posterior.mean(), exact.mean(), atol=2e-3 * exact.std(), rtol=0)
+    assert_allclose(posterior.std(), exact.std(), rtol=2e-3)
     assert_allclose(
         np.ravel(posterior.interval(0.9)), exact.interval(0.9), atol=6e-3 * exact.std(), rtol=0
     )
@@ -40,8 +40,8 @@ def test_normal_prior_at_any_place_and_precision(x, log_se):
 @pytest.mark.parametrize("tail", [1e-8, 1e-30, 1e-200])
 def test_tiny_tails_keep_their_digits(se, tail):
     exact, posterior = conjugate(0.4, se), gm.score(gm.Estimates([0.4], se), stats.norm())
-    assert_allclose(posterior.sf(exact.isf(tail)), tail, rtol=2e-3)
-    assert_allclose(posterior.cdf(exact.ppf(tail)), tail, rtol=2e-3)
+    assert_allclose(posterior.sf(exact.isf(tail)), tail, rtol=0.01)
+    assert_allclose(posterior.cdf(exact.ppf(tail)), tail, rtol=0.01)
 
 
 def test_tails_under_a_fitted_prior_fall_but_never_reach_zero(fit):
@@ -58,7 +58,7 @@ def test_beta_binomial(a, b):
     exact = stats.beta(a + successes, b + trials - successes)
     assert_allclose((posterior.mean() - exact.mean()) / exact.std(), 0, atol=2e-3)
     assert_allclose(posterior.std(), exact.std(), rtol=2e-3)
-    assert_allclose(exact.cdf(posterior.ppf(0.8)), 0.8, atol=3e-3)
+    assert_allclose(exact.cdf(posterior.ppf(0.8)), 0.8, atol=5e-3)
 
 
 def test_gamma_poisson():

@@ -54,7 +54,7 @@ class Binomial(Data):
 
     def approximation(self) -> tuple[Array, Array]:
         right, wrong = self.successes + 0.5, self.failures + 0.5
-        scale = np.where(self.trials == 0, np.inf, np.sqrt(1 / right + 1 / wrong))
+        scale = np.where(self.trials == 0, np.inf, np.sqrt(1 / (right + 0.5) + 1 / (wrong + 0.5)))
         return np.log(right / wrong), scale
 
     def observed(self) -> Array:

@@ -86,8 +86,10 @@ class Estimates(Data):
 
     def at(self, coordinates: Coordinates) -> Self:
         estimate, log_se, *inverse_df = coordinates.axes
-        df = {"df": DF_STEPS / np.maximum(axis, DF_STEPS / NORMAL_DF) for axis in inverse_df}
-        return self.with_columns(estimate=estimate, se=np.exp(log_se), **df)
+        columns = {"estimate": estimate, "se": np.exp(log_se)}
+        if inverse_df:
+            columns["df"] = DF_STEPS / np.maximum(inverse_df[0], DF_STEPS / NORMAL_DF)
+        return self.with_columns(**columns)
 
     def learnt(self) -> dict[str, Any]:
         if self.df is None:

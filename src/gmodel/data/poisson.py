@@ -63,7 +63,7 @@ class Poisson(Data):
     def approximation(self) -> tuple[Array, Array]:
         unexposed = self.exposure == 0
         centre = np.log((self.counts + 0.5) / np.where(unexposed, 1, self.exposure))
-        return centre, np.where(unexposed, np.inf, (self.counts + 0.5) ** -0.5)
+        return centre, np.where(unexposed, np.inf, (self.counts + 1) ** -0.5)
 
     def observed(self) -> Array:
         return self.counts / np.where(self.exposure > 0, self.exposure, np.nan)

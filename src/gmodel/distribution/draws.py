@@ -27,7 +27,10 @@ class Draws:
     @classmethod
     def of(cls, prior: Distribution) -> "Draws":
         """A G that is taken as known."""
-        return cls(prior.domain, prior.mass[None], np.ones(1))
+        domain, mass = prior.domain, prior.mass
+        if not domain.nodes.size and not mass.all():  # as the NPMLE leaves most of its grid
+            domain, mass = Support(atoms=domain.atoms[mass > 0], link=domain.link), mass[mass > 0]
+        return cls(domain, mass[None], np.ones(1))
 
     def __len__(self) -> int:
         return len(self.weights)

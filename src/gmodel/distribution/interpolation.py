@@ -16,9 +16,10 @@ from gmodel.data.base import Coordinates, Data
 from gmodel.data.cells import Lattice, number_cells
 from gmodel.distribution.support import Support
 
-TOLERANCE = 2e-3  # of a row's yardstick, which is usually its posterior SD
-FINENESS = (1, 4, 16)
+TOLERANCE = 4e-3  # of a row's yardstick, which is usually its posterior SD
+FINENESS = (1, 2, 5, 15)
 FEWEST_ROWS = 3000
+FEWEST_ROWS_ON_ATOMS = 10_000  # the classical fits on a given grid are exact up to here
 BLOCK_ROWS = 2**20
 CHUNK_ROWS = 2**14
 
@@ -31,7 +32,8 @@ Evaluate = Callable[[Data], Array]
 
 def interpolate(data: Data, evaluate: Evaluate, domain: Support) -> Array:
     """`evaluate(data)`, shape (results, rows). The first result is the yardstick for errors."""
-    if len(data) < FEWEST_ROWS or data.take(slice(1)).coordinates() is None:
+    fewest = FEWEST_ROWS if domain.nodes.size else FEWEST_ROWS_ON_ATOMS + 1
+    if len(data) < fewest or data.take(slice(1)).coordinates() is None:
         return evaluate(data)
     if len(data) > BLOCK_ROWS:
         blocks = chunks(len(data), BLOCK_ROWS)

@@ -61,6 +61,7 @@ class Layout:
     islands: tuple[Island, ...]
     fixed: Array
     modelled: Array
+    has_strays: bool = False
 
     @classmethod
     def of(cls, domain: Support, islands: list[Island], fixed: Array) -> "Layout":
@@ -112,7 +113,7 @@ def lay_out(sample: Sample, grid: Array | None = None) -> Layout:
     width = np.maximum(1, scale / domain.spacing(centre))[:, None]
     bumps = normalised_exp(-(((np.arange(len(nodes)) - place) / width) ** 2) / 2)
     fixed = (sample.weights[stray] @ bumps + UNSEEN_PERSONS / len(nodes)) / (total + UNSEEN_PERSONS)
-    return Layout.of(domain, islands, fixed)
+    return replace(Layout.of(domain, islands, fixed), has_strays=bool(stray.any()))
 
 
 def _density_nodes(sample: Sample, grid: Array) -> Array:

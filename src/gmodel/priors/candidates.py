@@ -15,7 +15,6 @@ from gmodel.solver.objective import Penalty
 
 STEP = 1e-4  # for finite differences, in standard units
 PROPOSAL_WIDTH = 1.2  # importance sampling needs a proposal wider than its target
-LEAST_EFFECTIVE_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -34,21 +33,32 @@ class Candidate:
         return bool(self.estimate.places.size)
 
 
-def spline_candidate(model: SmoothModel, found: PathPoint, log_odds: float = 0.0) -> Candidate:
+def spline_candidate(
+    model: SmoothModel, found: PathPoint, log_odds: float, atom: tuple[float, float] | None = None
+) -> Candidate:
+    """`atom` gives the place of the model's last point and its SE, if that point is an atom."""
     optimum = found.optimum
     mass = model.objective.mass(optimum.point)
 
-    def without_atoms(density: Array) -> Shapes:
-        return Shapes(density, density[:, :0], density[:, :0])
+    def shapes(masses: Array, place_scores: Array) -> Shapes:
+        if atom is None:
+            return Shapes(masses, masses[:, :0], masses[:, :0])
+        return Shapes(masses[:, :-1], atom[0] + atom[1] * place_scores, masses[:, -1:])
 
     def draw(count: int) -> tuple[Shapes, Array]:
         slopes = model.objective.centred(mass) @ optimum.model.axes
-        changes = normal_scores(count, len(optimum.point)) @ slopes.T
-        return without_atoms(perturbed(mass, changes)), np.full(count, 1 / count)
+        scores = normal_scores(count, len(optimum.point) + 1)
+        masses = perturbed(mass, scores[:, :-1] @ slopes.T)
+        return shapes(masses, scores[:, -1:]), np.full(count, 1 / count)
 
-    log_likelihood = model.penalty(found.strength)(optimum.point) - optimum.value
-    evidence = found.log_evidence + log_odds
-    return Candidate("spline", optimum, evidence, log_likelihood, without_atoms(mass[None]), draw)
+    return Candidate(
+        "spline" if atom is None else "a point and a spline",
+        optimum,
+        found.log_evidence + log_odds,
+        model.penalty(found.strength)(optimum.point) - optimum.value,
+        shapes(mass[None], np.zeros((1, 1))),
+        draw,
+    )
 
 
 @dataclass(frozen=True)
@@ -67,13 +77,11 @@ class Rows:
 
     def marginals(self, shapes: Shapes) -> Array:
         """(stack, rows)."""
-        density, places, sizes = shapes
+        density, places, _ = shapes
         total = density @ self.matrix.T + TINY if density.any() else TINY
         if places.size:
-            distinct, which = np.unique(places, return_inverse=True)
-            spread = np.zeros((len(places), len(distinct)))
-            np.add.at(spread, (np.arange(len(places))[:, None], which), sizes)
-            total = total + spread @ self.at(distinct)
+            distinct = np.unique(places)
+            total = total + shapes.sizes_at(distinct) @ self.at(distinct)
         return np.asarray(total)
 
 
@@ -109,10 +117,15 @@ def form_candidate(form: Form, rows: Rows, least_evidence: float) -> Candidate:
     steps = np.full(len(start), STEP)
     steps[: getattr(form, "atoms", 0)] *= rows.sharpest
     objective, penalty = FormObjective(form, rows, steps), Penalty(sd**-2, mean)
-    optimum = minimise(objective, start, penalty, hopeless=form.log_odds - least_evidence)
+    least_price = len(start) / 2 * np.log1p(rows.weights.sum() / 30)  # of its parameters
+    optimum = minimise(
+        objective, start, penalty, hopeless=form.log_odds - least_price - least_evidence
+    )
 
     def draw(count: int) -> tuple[Shapes, Array]:
-        scores = PROPOSAL_WIDTH * normal_scores(count, len(start))
+        # Mirrored in the first parameter, so that symmetric data give a symmetric answer.
+        scores = PROPOSAL_WIDTH * normal_scores(count // 2, len(start))
+        scores = np.vstack([scores, np.column_stack([-scores[:, 0], scores[:, 1:]])])
         points = optimum.point + scores @ optimum.model.axes.T
         shapes = form.shapes(points, rows.frame)
         log_prior = -(((points - mean) / sd) ** 2).sum(axis=1) / 2
@@ -131,8 +144,8 @@ def form_candidate(form: Form, rows: Rows, least_evidence: float) -> Candidate:
 
 def _importance(log_weights: Array) -> Array:
     """Importance weights, with the largest cut down so that no few draws hold them all."""
-    cap = np.quantile(log_weights, 1 - LEAST_EFFECTIVE_SHARE / 3)
-    return normalised_exp(np.minimum(log_weights, cap + 1))
+    ninth_decile = np.sort(log_weights)[int(0.9 * len(log_weights))]
+    return normalised_exp(np.minimum(log_weights, ninth_decile + 1))
 
 
 @cache

@@ -17,7 +17,7 @@ from scipy.special import expit
 from gmodel.arrays import Array, normalised_exp
 
 LOCATION_SD = 1.5
-LOG_SCALE = (-0.3, 1.2)  # mean and SD; close to a half-Cauchy prior on G's SD
+LOG_SCALE = (0.1, 1.1)  # mean and SD; close to a half-Cauchy prior on G's SD
 EDGE_BLUR = 0.4  # in node spacings: an edge must move smoothly between nodes
 NARROWEST_BUMP = 0.7
 
@@ -43,8 +43,12 @@ class Frame:
     def spacing(self) -> float:
         return float(self.widths[self.mass.argmax()])
 
+    @cached_property
+    def log_widths(self) -> Array:
+        return np.log(self.widths)
+
     def masses(self, log_density: Array) -> Array:
-        return normalised_exp(log_density + np.log(self.widths), floor=-200)
+        return normalised_exp(log_density + self.log_widths, floor=-200)
 
     def matching_atoms(self, count: int) -> tuple[Array, Array]:
         """Gauss's rule: the atoms that share the first fit's lowest 2 · count - 1 moments."""
@@ -60,6 +64,10 @@ class Shapes(NamedTuple):
     density: Array
     places: Array
     sizes: Array
+
+    def sizes_at(self, places: Array) -> Array:
+        """Each prior's point mass at each of these places."""
+        return (self.sizes[:, None] @ (self.places[..., None] == places))[:, 0]
 
 
 class Setup(NamedTuple):
@@ -174,15 +182,16 @@ def _student(y: Array, blur: Array, log_df: Array) -> Array:
 
 NORMAL = Bumps("normal", 1.0, normals=1)
 POINT = Bumps("one point", -1.0, atoms=1)
+SPIKE = Bumps("a point and a normal", -1.5, atoms=1, normals=1)
 FORMS = (
     NORMAL,
     POINT,
     Curve("lognormal", -0.5, _lognormal, (-0.8, 0.6)),
     Curve("Student's t", -0.5, _student, (1.5, 0.7)),
-    Curve("uniform", -1.0, _uniform),
+    Curve("uniform", -1.7, _uniform),
     Curve("exponential", -1.5, _exponential),
     Bumps("two normals", -0.5, normals=2),
-    Bumps("a point and a normal", -1.5, atoms=1, normals=1),
     Bumps("two points", -1.0, atoms=2),
     Bumps("three points", -2.0, atoms=3),
+    SPIKE,
 )

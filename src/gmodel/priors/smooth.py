@@ -1,6 +1,6 @@
 """The log-spline model of the default prior, and the search over its penalty."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ from gmodel.solver.objective import Constraints, LogLinear, Penalty
 KNOTS_PER_SD = 3.0
 MOST_SPLINES = 40
 QUADRATIC_SD = 3.0  # the vague prior on the coefficients that the roughness penalty leaves free
-PENALTIES = 10.0 ** np.arange(2, -5.1, -0.75)
-LOST_CAUSE = 5.0  # the path ends once the log evidence is this far below its best
+PENALTIES = 10.0 ** np.arange(1.0, -6, -0.85)
+LOST_CAUSE = 3.0  # the path ends once the log evidence is this far below its best
 
 
 class PathPoint(NamedTuple):
@@ -51,6 +51,18 @@ class SmoothModel:
         offset = np.log(layout.widths[layout.modelled] / spreads)
         return cls(LogLinear(matrix, weights, basis, offset), column > 2, -0.5 * (column == 2))
 
+    def with_atom(self, likelihoods: Array, size: float) -> "SmoothModel":
+        """The same model and a last point, an atom of about this size, with these likelihoods."""
+        old = self.objective
+        log_total = np.logaddexp.reduce(old.basis @ self.centre + old.offset)
+        objective = LogLinear(
+            np.column_stack([old.matrix, likelihoods]),
+            old.weights,
+            block_diag(old.basis, 1.0),
+            np.append(old.offset, log_total + np.log(size / (1 - size + 1e-3))),
+        )
+        return SmoothModel(objective, np.append(self.rough, False), np.append(self.centre, 0.0))
+
     def penalty(self, strength: float) -> Penalty:
         return Penalty(np.where(self.rough, strength, QUADRATIC_SD**-2), self.centre)
 
@@ -61,10 +73,12 @@ class SmoothModel:
         optimum = minimise(self.objective, start, penalty, constraints)
         return PathPoint(strength, optimum, laplace_evidence(optimum, penalty))
 
-    def path(self, constraints: Constraints | None = None) -> Iterator[PathPoint]:
+    def path(
+        self, constraints: Constraints | None = None, penalties: Iterable[float] = PENALTIES
+    ) -> Iterator[PathPoint]:
         """Fits from the stiffest penalty down, each starting from the last."""
         start, best = self.centre, -np.inf
-        for strength in PENALTIES:
+        for strength in penalties:
             yield (found := self.fit(strength, start, constraints))
             start, best = found.optimum.point, max(best, found.log_evidence)
             if found.log_evidence < best - LOST_CAUSE:

@@ -11,8 +11,10 @@ from gmodel.solver.objective import Constraints, Objective, Penalty
 from gmodel.solver.subproblem import Subproblem
 
 MAX_STEPS = 500
-TOLERANCE = 1e-6  # the log-likelihood that one more step may still promise
-CONFIRMED = 1e-5  # the same for cvxpy's own step, whose last digits are less sure
+STEP_LENGTHS = 0.4 ** np.arange(30)
+OPTIMISM = 3  # how many times its promised gain a search is still thought able to make
+TOLERANCE = 1e-5  # the log-likelihood that one more step may still promise
+CONFIRMED = 2e-5  # the same for cvxpy's own step, whose last digits are less sure
 FEASIBLE = 1e-8
 
 
@@ -45,13 +47,9 @@ def minimise(
     below the value `hopeless`.
     """
     point, weight = np.array(start, dtype=float), 0.0
-
-    def merit(point: Array) -> float:
-        violation = constraints(point).violation() if constraints else 0.0
-        return objective.value(point) + penalty(point) + weight * violation
-
+    expansion = objective.expand(point)
     for step_number in range(MAX_STEPS):
-        value, gradient, curvature = objective.expand(point)
+        value, gradient, curvature = expansion
         value += penalty(point)
         gradient = gradient + penalty.ridge * (point - penalty.centre)
         curvature.flat[:: len(point) + 1] += penalty.ridge
@@ -65,14 +63,20 @@ def minimise(
         gain = model.gain(y)
         if gain < tolerance + 1e-18 * abs(value) and violation < FEASIBLE:
             return Optimum(value, model)
-        if step_number > 1 and value - 10 * gain > hopeless:
+        if value - (OPTIMISM if step_number else 2 * OPTIMISM) * gain > hopeless:
             break
 
-        step, value, gain = model.axes @ y, value + weight * violation, gain + weight * violation
-        rounding = 1e-14 * (abs(value) + 100)
-        for length in 0.4 ** np.arange(30):
-            if merit(point + length * step) <= value - 0.01 * length * gain + rounding:
-                point = point + length * step
+        # The merit of a point is its value plus a price for any broken constraints.
+        step, merit, gain = model.axes @ y, value + weight * violation, gain + weight * violation
+        rounding = 1e-14 * (abs(merit) + 100)
+        for length in STEP_LENGTHS:
+            trial = point + length * step
+            # The full step is nearly always taken, so its expansion is seldom wasted.
+            full = objective.expand(trial) if length == 1 else None
+            found = (full[0] if full else objective.value(trial)) + penalty(trial)
+            found += weight * constraints(trial).violation() if constraints else 0.0
+            if found <= merit - 0.01 * length * gain + rounding:
+                point, expansion = trial, full or objective.expand(trial)
                 break
         else:
             break

@@ -25,12 +25,10 @@ class Penalty:
     centre: Array | float = 0.0
     norm: float = 0.0
 
-    def smooth_part(self, point: Array) -> float:
-        offset = point - self.centre
-        return float((self.ridge * offset) @ offset) / 2
-
     def __call__(self, point: Array) -> float:
-        return self.smooth_part(point) + self.norm * float(np.sqrt(point @ point))
+        offset = point - self.centre
+        value = float((self.ridge * offset) @ offset) / 2
+        return value + self.norm * float(point @ point) ** 0.5 if self.norm else value
 
 
 class Linear(NamedTuple):

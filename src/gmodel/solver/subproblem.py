@@ -7,12 +7,13 @@ from functools import lru_cache
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from gmodel.arrays import Array
 from gmodel.errors import ConvergenceError, InputError
 from gmodel.solver.objective import Linear
 
-PADDING = 256  # unconstrained problems are padded to a multiple of this, to share one compilation
+PADDING = 64  # unconstrained problems are padded to a multiple of this, to share one compilation
 
 
 class InfeasibleError(InputError):
@@ -23,7 +24,7 @@ class InfeasibleError(InputError):
 class Subproblem:
     """Minimise slope · y + Σ curvature · y² / 2 + norm · ‖point + axes @ y‖ over y.
 
-    The step is axes @ y. The axes make the curvature diagonal and near one, which keeps the
+    The step is axes @ y. The axes make the curvature diagonal, and 1 without a norm. That keeps the
     problem well scaled however many persons there are.
     """
 
@@ -86,12 +87,10 @@ class Subproblem:
         """The solution by cvxpy, and the largest multiplier of a constraint."""
         size = len(self.point)
         padded = size if self.norm or constraints else -(-size // PADDING) * PADDING
-        values = {
-            "slope": np.pad(self.slope, (0, padded - size)),
-            "curvature": np.pad(self.curvature, (0, padded - size), constant_values=1),
-        }
+        values = {"slope": np.append(self.slope, np.zeros(padded - size))}
         if self.norm:
             values |= {"point": self.norm * self.point, "axes": self.norm * self.axes}
+            values |= {"curvature": self.curvature}
         counts = (0, 0)
         if constraints:
             at_most, limit, exactly, target = constraints
@@ -104,8 +103,6 @@ class Subproblem:
 
 def inverse_root(curvature: Array) -> Array:
     """T with T T' the inverse of the curvature, any negative eigenvalues turned positive."""
-    from scipy.linalg.lapack import dpotrf, dtrtri
-
     factor, failed = dpotrf(curvature)
     if not failed:
         return dtrtri(factor)[0]
@@ -124,9 +121,12 @@ class _Template:
             return cp.Parameter(shape, name=name, nonneg=name == "curvature")
 
         self.y = y = cp.Variable(size)
-        model = parameter("slope", size) @ y + parameter("curvature", size) @ cp.square(y) / 2
+        model = parameter("slope", size) @ y
         if has_norm:
+            model += parameter("curvature", size) @ cp.square(y) / 2
             model += cp.norm(parameter("point", size) + parameter("axes", size, size) @ y)
+        else:
+            model += cp.sum_squares(y) / 2
         rules = []
         if inequalities:
             limit = parameter("limit", inequalities)

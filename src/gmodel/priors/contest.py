@@ -1,0 +1,129 @@
+"""Fitting every candidate for the default prior, on terms that make their evidence comparable."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gmodel.arrays import Array, normalised_exp
+from gmodel.distribution.layout import Layout
+from gmodel.errors import ConvergenceError
+from gmodel.priors.base import Likelihood
+from gmodel.priors.candidates import Candidate, Rows, form_candidate, spline_candidate
+from gmodel.priors.forms import FORMS, LOCATION_SD, LOG_SCALE, NORMAL, POINT, SPIKE, Frame
+from gmodel.priors.smooth import QUADRATIC_SD, PathPoint, SmoothModel
+
+SPLINE_LOG_ODDS = -1.0  # for each penalty on the path
+SPIKED_SPLINE_LOG_ODDS = -2.0
+SLAB_PENALTIES = (1.0, 0.1, 0.01, 0.001)
+# A penalty this weak, with a peak twice as high as a normal's, hints at an atom.
+PEAKED_PENALTY, PEAKED_HEIGHT = 0.02, 0.75
+FEW_PERSONS = 25
+OUT_OF_REACH = 4.0  # a form is given up if its log evidence must fall this far below the best
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The path of splines, and the rows in the standard units that those splines set.
+
+    θ = origin + unit · z, where the origin is G's mean and the unit a typical row's marginal SD.
+    """
+
+    layout: Layout
+    model: SmoothModel
+    path: list[PathPoint]
+    rows: Rows
+    origin: float
+    unit: float
+
+    @classmethod
+    def of(cls, layout: Layout, likelihood: Likelihood, penalty: float | None) -> "Contest":
+        model = SmoothModel.of(layout, layout.reduce(likelihood.matrix), likelihood.weights)
+        path = list(model.path()) if penalty is None else [model.fit(penalty, model.centre)]
+        theta, widths = layout.domain.points[layout.modelled], layout.widths[layout.modelled]
+        masses = model.objective.mass(np.array([found.optimum.point for found in path]))
+        mass = _shares(path) @ masses
+        origin, noise = float(mass @ theta), min(island.noise for island in layout.islands)
+        unit = float(np.sqrt(mass @ (theta - origin) ** 2 + noise**2))
+        z = (theta - origin) / unit
+        frame = Frame(z, widths / unit, mass, peak=z[(masses[-1] / widths).argmax()])
+        data, background = likelihood.sample.data, likelihood.matrix @ layout.fixed
+
+        def at(places: Array) -> Array:
+            logs = data.log_likelihood(origin + unit * places).T - likelihood.offset
+            return (1 - layout.fixed.sum()) * np.exp(np.clip(logs, -200, 200)) + background
+
+        sharpest = float(np.clip(data.approximation()[1].min() / unit, 1e-4, 1))
+        rows = Rows(frame, model.objective.matrix, likelihood.weights, at, sharpest)
+        return cls(layout, model, path, rows, origin, unit)
+
+    @property
+    def penalty(self) -> float:
+        """The splines' penalty: its geometric mean by evidence."""
+        return float(np.exp(_shares(self.path) @ np.log([found.strength for found in self.path])))
+
+    def splines(self) -> list[Candidate]:
+        odds = SPLINE_LOG_ODDS + self._same_prior(self.rows.frame.sd)
+        return [spline_candidate(self.model, found, odds) for found in self.path]
+
+    def candidates(self, *, shapeless: bool) -> list[Candidate]:
+        """Every fit with a prospect of a share. `shapeless` rows allow only a normal or a point."""
+        found = [] if shapeless else self.splines()
+        frame = self.rows.frame
+        height = (frame.mass / frame.widths).max() * frame.sd
+        peaked = self.penalty < PEAKED_PENALTY and height > PEAKED_HEIGHT
+        for form in (NORMAL, POINT) if shapeless else FORMS:
+            least = max((c.log_evidence for c in found), default=-np.inf) - OUT_OF_REACH
+            # Beside a normal that fits badly, an atom still shows where to try one beside a spline.
+            scouting = form is SPIKE and peaked
+            # A form that cannot be fitted simply gets no share.
+            with suppress(ConvergenceError), np.errstate(all="ignore"):
+                found.append(form_candidate(form, self.rows, -np.inf if scouting else least))
+                if scouting:
+                    found += self._spiked_splines(found[-1])
+        # Laplace's approximation flatters a flexible fit to a handful of persons.
+        doubt = np.log1p(FEW_PERSONS / self.rows.weights.sum())
+        return [
+            c if c.name == NORMAL.name else replace(c, log_evidence=c.log_evidence - doubt)
+            for c in found or self.splines()
+        ]
+
+    def _spiked_splines(self, spike: Candidate) -> Iterator[Candidate]:
+        """Splines beside an atom, which starts where it lay beside a normal."""
+        place, place_sd = spike.optimum.point[0], np.linalg.norm(spike.optimum.model.axes[0])
+
+        def beside(place: float) -> SmoothModel:
+            return self.model.with_atom(
+                self.rows.at(np.array([place]))[0], spike.estimate.sizes[0, 0]
+            )
+
+        # The atom moves to the bottom of the parabola through three fits.
+        step, model = 2 * place_sd, beside(place)
+        middle = model.fit(SLAB_PENALTIES[2], model.centre).optimum
+        left, right = (
+            beside(place + shift).fit(SLAB_PENALTIES[2], middle.point).optimum.value
+            for shift in (-step, step)
+        )
+        bend = max(left + right - 2 * middle.value, 0.5)
+        place += step * np.clip((left - right) / (2 * bend), -3, 3)
+        place_sd, model = step / np.sqrt(bend), beside(place)
+
+        odds = SPIKED_SPLINE_LOG_ODDS + self._same_prior(float(np.exp(spike.optimum.point[-1])))
+        odds += np.log(place_sd / (LOCATION_SD * self.rows.frame.sd))
+        for found in model.path(penalties=SLAB_PENALTIES):
+            yield spline_candidate(model, found, odds, atom=(place, place_sd))
+
+    def _same_prior(self, sd: float) -> float:
+        """What a spline's log evidence gains by taking the forms' prior on its mean and SD."""
+        if len(self.layout.islands) > 1:
+            return 0.0
+        spread = self.layout.islands[0].spread / self.unit
+        centre, width = LOG_SCALE
+        forms = -np.log(LOCATION_SD / spread * width) - ((np.log(sd) - centre) / width) ** 2 / 2
+        # Near a normal, ∂(mean, log SD) / ∂(the quadratic's coefficients) is SD⁴.
+        return float(forms + 4 * np.log(min(sd / spread, 1)) + 2 * np.log(QUADRATIC_SD))
+
+
+def _shares(path: list[PathPoint]) -> Array:
+    return normalised_exp(np.array([found.log_evidence for found in path]))
