@@ -25,10 +25,13 @@ class CurveSums:
 
     At shared θ this is one matrix product. At each row's own θ it is the same product on fine
     knots, interpolated; or else a sum answer by answer, if answers are few or the table too large.
+    `complete` promises that every row answered every item, which halves the product.
     """
 
-    def __init__(self, bank: Bank, function: Callable[[Array, Array], Array]) -> None:
-        self.bank, self.function = bank, function
+    def __init__(
+        self, bank: Bank, function: Callable[[Array, Array], Array], complete: bool = False
+    ) -> None:
+        self.bank, self.function, self.complete = bank, function, complete
         self.curves = np.arange(len(bank.curves[0]))
         self._tables: dict[bytes, Array] = {}
 
@@ -37,7 +40,7 @@ class CurveSums:
         if not (theta.size and counts.shape[0]):
             return np.zeros((counts.shape[0], theta.shape[-1]))
         if theta.ndim == 1 and len(self.curves) * len(theta) <= LARGEST_TABLE:
-            return _product(counts, self._table(theta))
+            return self._product(counts, self._table(theta))
         theta = np.broadcast_to(theta, (counts.shape[0], theta.shape[-1]))
         answers = counts.nnz if isinstance(counts, csr_array) else np.count_nonzero(counts)
         table_size = len(self.curves) * (2 * self._last_knot + 1)
@@ -51,10 +54,29 @@ class CurveSums:
         """The curves at `theta`, kept because each chunk of rows asks for the same points."""
         table = self._tables.get(key := theta.tobytes())
         if table is None:
-            table = self.function(self.curves, theta[None])
+            table = self._tabulate(theta)
             kept = list(self._tables.items())[1 - TABLES_KEPT :]
             self._tables = dict([*kept, (key, table)])
         return table
+
+    def _tabulate(self, theta: Array) -> Array:
+        table = self.function(self.curves, theta[None])
+        if not self.complete:
+            return table
+        # The total with every answer in category 0, then what each other category adds to it.
+        lowest, others = np.split(table, [len(self.bank)])
+        return np.vstack([lowest.sum(axis=0), others - lowest[self.bank.curves[1][len(lowest) :]]])
+
+    def _product(self, counts: Counts, table: Array) -> Array:
+        if isinstance(counts, csr_array):
+            return counts @ table
+        total = np.empty((len(counts), table.shape[1]))
+        for rows in chunks(len(counts), 1 + CHUNK_CELLS // len(table)):
+            factors = counts[rows, -len(table) :].astype(float)
+            if self.complete:
+                factors[:, 0] = 1
+            np.matmul(factors, table, out=total[rows])
+        return total
 
     def _answer_by_answer(self, counts: Counts, theta: Array) -> Array:
         answers = csr_array(counts).tocoo()
@@ -78,7 +100,7 @@ class CurveSums:
     def _knot_table(self) -> Array:
         middle, span = self.bank.region
         axis = np.linspace(-KNOT_REACH, KNOT_REACH, 2 * self._last_knot + 1)
-        return self.function(self.curves, middle + span * np.sinh(axis)[None])
+        return self._tabulate(middle + span * np.sinh(axis))
 
     def _interpolated(self, counts: Counts, theta: Array) -> Array:
         (middle, span), last = self.bank.region, 2 * self._last_knot
@@ -88,19 +110,11 @@ class CurveSums:
             beyond = rows.start + np.flatnonzero(~((place >= 1) & (place <= last - 2)).all(axis=1))
             place = np.fmin(np.fmax(place, 1), last - 2)
             low, high = int(place.min()) - 1, int(place.max()) + 3
-            total[rows] = _cubic(_product(counts[rows], self._knot_table[:, low:high]), place - low)
+            at_knots = self._product(counts[rows], self._knot_table[:, low:high])
+            total[rows] = _cubic(at_knots, place - low)
             if len(beyond):
                 total[beyond] = self._answer_by_answer(counts[beyond], theta[beyond])
         return total
-
-
-def _product(counts: Counts, table: Array) -> Array:
-    if isinstance(counts, csr_array):
-        return counts @ table
-    total = np.empty((len(counts), table.shape[1]))
-    for rows in chunks(len(counts), 1 + CHUNK_CELLS // len(table)):
-        np.matmul(counts[rows].astype(float, copy=False), table, out=total[rows])
-    return total
 
 
 def _cubic(values: Array, place: Array) -> Array:

@@ -18,10 +18,12 @@ from gmodel.distribution.bayes import chunk_rows, posteriors
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import Normal
 
-# The sides of a cell, in terms of the posterior under a rough normal G.
-MEAN_STEP = 0.15  # in SDs
-LOG_SD_STEP = 0.06
-SKEWNESS_STEP = 0.2
+# The sides of the largest cells, in terms of the posterior under a rough normal G.
+MEAN_STEP = 0.1  # in SDs
+LOG_SD_STEP = 0.045
+SKEWNESS_STEP = 0.15
+FINENESS = (1.5, 2.5, 4)
+FEW_CELLS = 2_000
 CHUNK_CELLS = 2**20
 
 
@@ -46,9 +48,19 @@ class Likeness(NamedTuple):
         return cls(*results)
 
     def cells(self) -> Array:
-        layer = np.rint(np.log(self.sd) / LOG_SD_STEP)
-        place = np.rint(self.mean / (MEAN_STEP * np.exp(layer * LOG_SD_STEP)))
-        return number_cells([place, layer, np.rint(self.skewness / SKEWNESS_STEP)])[0]
+        """Each row's cell, in the finest lattice that leaves few cells."""
+        cell = self._cells(1)
+        for fineness in FINENESS:
+            if cell.max() >= FEW_CELLS or (finer := self._cells(fineness)).max() >= FEW_CELLS:
+                break
+            cell = finer
+        return cell
+
+    def _cells(self, fineness: float) -> Array:
+        layer = np.rint(np.log(self.sd) * fineness / LOG_SD_STEP)
+        place = self.mean * fineness / (MEAN_STEP * np.exp(layer * LOG_SD_STEP / fineness))
+        tilt = self.skewness * fineness / SKEWNESS_STEP
+        return number_cells([np.rint(place), layer, np.rint(tilt)])[0]
 
 
 def pilot_prior(sample: Sample) -> Normal:

@@ -134,9 +134,11 @@ class Responses(Data):
         """Subsets share `_counts`, and keep their places in it as the column "row"."""
         self.items = items
         self._bank, self._counts, index, self._notes = answers
-        self._log_chances = CurveSums(self._bank, self._bank.log_chances)
-        self._information = CurveSums(self._bank, self._bank.information)
         size, axis = self._counts.shape[0], self._search_axis()
+        persons = isinstance(self._counts, np.ndarray) and self._counts.dtype == np.uint8
+        complete = bool(persons and np.count_nonzero(self._counts) == size * len(self._bank))
+        self._log_chances = CurveSums(self._bank, self._bank.log_chances, complete)
+        self._information = CurveSums(self._bank, self._bank.information)
         centre, width = np.empty((2, size))
         for rows in chunks(size, CHUNK_ROWS):
             centre[rows], width[rows] = self._peak(self._counts[rows], axis)

@@ -1,9 +1,10 @@
 """G: one distribution of θ, with SciPy's methods."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,10 @@ from gmodel.distribution.pieces import Pieces
 from gmodel.distribution.support import Support, working_grid
 from gmodel.errors import InputError
 from gmodel.links import Link
+
+if TYPE_CHECKING:
+    from gmodel.data.items import Items
+    from gmodel.distribution.export import Density, Quadrature
 
 _TAIL_STEPS = np.geomspace(1e-6, 1e12, 120)  # where a tail is evaluated, in units of its scale
 
@@ -90,6 +95,62 @@ class Distribution:
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> Any:
         return self.ppf(np.random.default_rng(rng).random(size))
+
+    def rescaled(self, intercept: float, slope: float) -> "Distribution":
+        """The distribution of intercept + slope · θ, such as 500 + 100 θ."""
+        from gmodel.distribution import scales
+
+        return scales.rescaled(self, intercept, slope)
+
+    def number_correct(self, items: "Items") -> "Distribution":
+        """The distribution of the number-correct true score Σ E[X | θ] on the given items."""
+        from gmodel.distribution import scales
+
+        return scales.number_correct(self, items)
+
+    def quadrature(
+        self, n: int | None = None, *, bounds: tuple[float, float] | None = None
+    ) -> "Quadrature":
+        """Nodes and positive weights that stand in for G in another scoring program.
+
+        Parameters
+        ----------
+        n : int, optional
+            By default the nodes are G's own, which reproduce the plug-in scores. Otherwise each
+            atom gets a node and the rest are evenly spaced, with G's mean and SD. Fewer than ten
+            are Gaussian nodes, which keep G's first 2n − 1 moments.
+        bounds : (float, float), optional
+            Makes the nodes exactly `np.linspace(*bounds, n)`. Mass beyond goes to the ends.
+        """
+        from gmodel.distribution import export
+
+        return export.quadrature(self, n, bounds)
+
+    def to_csv(
+        self,
+        path: str | os.PathLike[str],
+        n: int | None = None,
+        *,
+        bounds: tuple[float, float] | None = None,
+    ) -> None:
+        """Write `quadrature` as the columns `node` and `weight`."""
+        self.quadrature(n, bounds=bounds).to_csv(path)
+
+    def snippet(
+        self, program: str, n: int | None = None, *, bounds: tuple[float, float] | None = None
+    ) -> str:
+        """R code that scores a fitted "mirt" or "tam" model under `quadrature`."""
+        return self.quadrature(n, bounds=bounds).snippet(program)
+
+    def density(self, width: float | None = None) -> "Density":
+        """A function of θ that integrates to one: `pdf`, plus a normal bump for each atom.
+
+        `width` is the SD of a bump, a tenth of G's by default. Keep it above two thirds of the
+        spacing of the points at which the function will be summed.
+        """
+        from gmodel.distribution import export
+
+        return export.density(self, width)
 
     def on_link(self, link: Link) -> "Distribution":
         """The same distribution, held on the working scale of another kind of data."""

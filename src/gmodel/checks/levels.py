@@ -1,0 +1,146 @@
+"""Shares by achievement level: observed beside deconvolved."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmodel.arrays import Array
+from gmodel.data.columns import as_numbers
+from gmodel.distribution.prior import Distribution
+from gmodel.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gmodel.data.items import Items
+    from gmodel.fitting import Fit
+
+ROUNDING = 1e-12  # 11 of 20 reaches a cut of 0.55, however the two were computed
+
+
+def levels(
+    fit: "Fit",
+    cuts: ArrayLike,
+    *,
+    names: Sequence[str] | None = None,
+    scale: "tuple[float, float] | Items | None" = None,
+    cumulative: bool = False,
+    level: float = 0.95,
+) -> "pd.DataFrame":
+    """The share of persons whose true value is in each level, beside the observed share.
+
+    Noise pushes observed scores outward, so they overstate the lowest and highest levels.
+
+    Parameters
+    ----------
+    cuts : array_like
+        Increasing cut scores. A value equal to a cut has reached the level above it.
+    names : sequence of str, optional
+        One more name than there are cuts, lowest level first.
+    scale : (intercept, slope) or Items, optional
+        The scale of the cuts: intercept + slope · θ, or number correct on these items.
+    cumulative : bool
+        Whether to give the share at or above each level.
+    level : float
+        The intervals' coverage.
+
+    Returns
+    -------
+    DataFrame
+        One row per level: `start`, `end`, `observed`, and the true share's `estimate`, `se`, `low`
+        and `high`. A loaded fit holds no observations, and has no column `observed`.
+
+    Examples
+    --------
+    >>> import gmodel as gm
+    >>> scores = gm.datasets.number_right_scores()
+    >>> fit = gm.fit(gm.Binomial(scores["score"], 20), weights=scores["examinees"])
+    >>> fit.levels([8, 15], scale=(0, 20))["observed"].round(2).tolist()
+    [0.2, 0.66, 0.14]
+    """
+    import pandas as pd
+
+    edges = _read_cuts(cuts)
+    labels = _read_names(names, edges, cumulative)
+    link = _on_scale(fit.prior, scale).domain.link
+    if ((edges < link.low) | (edges > link.high)).all():
+        raise InputError(
+            f"Every cut is outside {link.low:g} to {link.high:g}, where the true values lie. Give "
+            "the cuts on that scale, or say theirs, as in scale=(0, 20) for scores out of 20."
+        )
+
+    def shares(reached: Array) -> Array:
+        reached = np.minimum.accumulate(np.append(1.0, reached))
+        return reached if cumulative else reached - np.append(reached[1:], 0.0)
+
+    def true_shares(draw: Distribution) -> Array:
+        draw = _on_scale(draw, scale)
+        return shares(draw.sf(edges) + draw.pmf(edges))
+
+    found = fit.infer(true_shares, level=level)
+    ends = np.full(len(edges) + 1, np.inf) if cumulative else np.append(edges, np.inf)
+    columns = {"start": np.append(-np.inf, edges), "end": ends}
+    if fit._origin is not None:
+        observed, weights = _observed(fit, scale)
+        lowered = edges - ROUNDING * np.abs(edges)
+        totals = np.bincount(np.searchsorted(lowered, observed, "right"), weights, len(labels))
+        with np.errstate(invalid="ignore"):
+            columns["observed"] = shares(totals[::-1].cumsum()[-2::-1] / totals.sum())
+    columns |= {name: getattr(found, name) for name in ("estimate", "se", "low", "high")}
+    return pd.DataFrame(columns, index=pd.Index(labels, name="level"))
+
+
+def _on_scale(prior: Distribution, scale: Any) -> Distribution:
+    if scale is None:
+        return prior
+    if isinstance(scale, Sequence) and len(scale) == 2:
+        return prior.rescaled(*scale)
+    if hasattr(scale, "expected_score"):
+        return prior.number_correct(scale)
+    raise InputError(f"scale is {scale!r}. Give (intercept, slope), or Items for number correct.")
+
+
+def _observed(fit: "Fit", scale: Any) -> tuple[Array, Array]:
+    """The informative rows' own scores on the scale of the cuts, and their weights."""
+    from gmodel.data.responses import Responses
+
+    origin = fit.origin
+    data, weights = origin.data.take(origin.complete), origin.counts[origin.complete]
+    if isinstance(data, Responses) and hasattr(scale, "expected_score"):
+        scores = _number_correct(data, scale)
+    elif isinstance(scale, Sequence):
+        scores = scale[0] + scale[1] * data.observed()
+    else:
+        scores = data.observed() if scale is None else scale.expected_score(data.observed())
+    usable = ~np.isnan(scores) & np.isfinite(data.approximation()[1])
+    return scores[usable], weights[usable]
+
+
+def _number_correct(data: Any, items: "Items") -> Array:
+    """The sum score of those who answered just these items; for others, that of their estimate."""
+    scores = data.sum_score.astype(float)
+    others = (data.n_answered < len(items)) | (data.items.to_dict() != items.to_dict())
+    scores[others] = items.expected_score(data.take(others).observed())
+    return scores
+
+
+def _read_cuts(cuts: ArrayLike) -> Array:
+    edges = np.atleast_1d(as_numbers(cuts, "cuts"))
+    increasing = edges.ndim == 1 and (np.diff(edges) > 0).all()
+    if not (edges.size and increasing and np.isfinite(edges).all()):
+        raise InputError(f"cuts are {cuts}. Give one or more finite numbers in increasing order.")
+    return edges
+
+
+def _read_names(names: Sequence[str] | None, edges: Array, cumulative: bool) -> list[str]:
+    if names is None and cumulative:
+        return ["all", *(f"{edge:g} and above" for edge in edges)]
+    if names is None:
+        between = (f"{low:g} to {high:g}" for low, high in pairwise(edges))
+        return [f"below {edges[0]:g}", *between, f"{edges[-1]:g} and above"]
+    if isinstance(names, str) or len(names) != len(edges) + 1:
+        raise InputError(f"The cuts make {len(edges) + 1} levels. Give that many names.")
+    return list(names)
