@@ -157,6 +157,8 @@ def _held_out(
         except GmodelError as error:
             message = f"{name} cannot be fitted once a fold is left out. {error}"
             raise type(error)(message) from error
-        (block,) = trained.posterior(sample.data.take(weights > 0)).blocks
-        scores.append(block.log_marginal())
+        values = np.empty(np.count_nonzero(weights))
+        for block in trained.posterior(sample.data.take(weights > 0)).blocks:
+            values[block.rows] = block.log_marginal()
+        scores.append(values)
     return np.concatenate(scores)

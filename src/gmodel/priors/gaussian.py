@@ -1,6 +1,6 @@
 """A normal G: parametric empirical Bayes, and the hierarchical normal model."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
@@ -105,24 +105,22 @@ class Gaussian(Family):
         )
 
     def _average(self, sample: Sample, grid: Array | None, units: float) -> Solution:
-        hyperprior = read_hyperprior(self.hyperprior)
-        if units < hyperprior.fewest_units:
+        given = read_hyperprior(self.hyperprior)
+        if units < given.fewest_units:
             raise InputError(
                 f"The posterior is improper: hyperprior={self.hyperprior!r} needs "
-                f"{hyperprior.fewest_units} or more units whose data bound their true value on "
+                f"{given.fewest_units} or more units whose data bound their true value on "
                 f'both sides, and has {units:g}. Use hyperprior="'
                 f'{"half_cauchy" if units >= 1 else "inverse_gamma"}", or more units.'
             )
         rough = Surface(sample)
         pilot, _ = _summit(rough, Ridge.profile)
-        given, hyperprior = (
-            hyperprior,
-            hyperprior.completed(float(pilot.mean[0]), float(np.hypot(pilot.tau[0], rough.noise))),
-        )
+        unit = float(np.hypot(pilot.tau[0], rough.noise))
+        hyperprior = given.completed(float(pilot.mean[0]), unit)
         surface = _surface(sample, grid, lambda ridge: hyperprior.applied(ridge).restricted())
         means, taus, weights = integrate(surface, hyperprior)
         mean, tau = (weighted_quantile(values, weights, [0.5]) for values in (means, taus))
-        settings = {name: float(value) for name, value in asdict(hyperprior).items()}  # type: ignore[call-overload]
+        settings = {name: float(value) for name, value in vars(hyperprior).items()}
         listed = ", ".join(f"{name}={value:.3g}" for name, value in settings.items())
         note = f"The hyperprior was scaled to the data: {type(hyperprior).__name__}({listed})."
         return Solution(
@@ -237,9 +235,11 @@ def _draws(surface: Surface, means: Array, taus: Array, weights: Array) -> Draws
     link = surface.sample.data.link
     # Past its nodes a support has a heavy tail, which must stay far from any outlier.
     reach = max(np.max(np.abs(means - centre) + REACH * taus), 1e4 * np.median(taus + spread))
-    domain = nodes_around(
-        centre, spread, reach if link is IDENTITY else min(reach, LINK_REACH), link
-    )
+    reach = reach if link is IDENTITY else min(reach, LINK_REACH)
+    # An outlier's posterior needs close nodes too.
+    tau = float(weighted_quantile(taus, weights, 0.5))
+    farthest = np.max(np.abs(surface.centre - centre) * tau / (tau**2 + surface.scale**2))
+    domain = nodes_around(centre, spread, reach, link, even=np.clip(farthest / 4, 1, 3))
     return Draws(domain, normal_masses(domain, means, taus), weights)
 
 

@@ -14,11 +14,11 @@ from gmodel.distribution.support import FARTHEST, Support
 from gmodel.links import Link
 from gmodel.priors.base import Likelihood
 
-NODES_PER_SD = 20
+NODES_PER_SD = 24
 REACH = 8.0  # SDs of a normal that its nodes must cover
 WIDEST = 1e6  # the largest τ, in units of the data's own spread
 FINEST = 0.8  # the least τ that nodes can integrate, in units of their spacing
-SCAN_POINTS = 100
+SCAN_POINTS = 120
 NEGLIGIBLE_DROP = 25.0
 NEWTON_STEPS = 40
 
@@ -56,7 +56,7 @@ class Surface:
         """A τ that is as good as 0, and one beyond any that matters."""
         middle = weighted_quantile(self.centre, self.sample.weights, 0.5)
         spread = max((np.abs(self.centre - middle) - 5 * self.scale).max(), 5 * self.noise)
-        least = 1e-4 * self.scale.min() / np.sqrt(1 + self.sample.weights.sum())
+        least = 1e-7 * self.scale.min() / np.sqrt(1 + self.sample.weights.sum())
         return least, WIDEST * spread
 
     def __call__(self, mean: Array, tau: Array) -> Array:
@@ -151,11 +151,16 @@ class TabulatedSurface(Surface):
         return logs + self.likelihood.offset
 
 
-def nodes_around(centre: float, spread: float, reach: float, link: Link) -> Support:
-    """Nodes that resolve an SD of `spread` at the centre, and ever wider normals out to `reach`."""
+def nodes_around(
+    centre: float, spread: float, reach: float, link: Link, even: float = 1.0
+) -> Support:
+    """Nodes that resolve an SD of `spread` at the centre, and ever wider normals out to `reach`.
+
+    They stay evenly spaced `even` times as far out as usual.
+    """
     spread = max(spread, 1e-13 * NODES_PER_SD * abs(centre))
     low, high = centre + max(reach, REACH * spread) * np.array([-1, 1])
-    nodes = Island(low, high, centre, spread, spread).nodes(low, high, NODES_PER_SD)
+    nodes = Island(low, high, centre, even * spread, spread).nodes(low, high, even * NODES_PER_SD)
     return Support(nodes, link=link, open_ends=(True, True))
 
 

@@ -14,7 +14,7 @@ from gmodel.errors import ConvergenceError, InputError
 from gmodel.priors.gaussian_surface import Ridge, Surface, lattice
 
 #: The nodes follow the posterior raised to this power, so that its tails get their share.
-TEMPERING = 0.4
+TEMPERING = 0.3
 FEWEST_EFFECTIVE_NODES = 50
 
 

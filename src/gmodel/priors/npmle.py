@@ -7,17 +7,18 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from gmodel.arrays import Array, normalised_exp
-from gmodel.data.base import Data, Sample
-from gmodel.distribution.bayes import NEGLIGIBLE_LOG
+from gmodel.data.base import Sample
+from gmodel.data.estimates import Estimates
 from gmodel.distribution.layout import Layout, lay_out
 from gmodel.distribution.prior import Distribution
-from gmodel.distribution.support import FARTHEST, Support, working_grid
+from gmodel.distribution.support import Support, working_grid
 from gmodel.priors.base import Family, Likelihood, Solution
 from gmodel.priors.npmle_draws import DeferredSolution, pooled_draws
-from gmodel.solver.mixture import Candidates, Mixture, local_maxima, maximise
+from gmodel.priors.npmle_line import Line
+from gmodel.solver.mixture import Candidates, maximise
 
 GAP_ON_GRID = 1e-10  # per person
-GAP_ON_LINE = 1e-7
+GAP_ON_LINE = 1e-8
 MOST_PLACES = 300  # more places than this that the rows can tell apart are not all given atoms
 HEAVY_SHARE = 0.005
 #: Spread thinly between and beyond the atoms, so that a new person far from all is believed.
@@ -61,19 +62,22 @@ def _on_grid(sample: Sample, grid: Array) -> Solution:
     mass = np.bincount(np.searchsorted(domain.atoms, mixture.points), mixture.mass, len(grid))
     note = f"G has mass at {len(mixture.mass):,} of the grid's {len(grid):,} points."
     prior = Distribution(domain, mass)
-    return _solution(prior, likelihood(mass), gap, note, sample, domain.atoms, len(mixture.mass))
+    return _solution(prior, likelihood(mass), gap, note, sample, domain.atoms)
 
 
 def _on_line(sample: Sample, layout: Layout) -> Solution:
-    (data, weights), nodes = sample, layout.domain.nodes
+    (data, weights), nodes = sample, layout.domain.nodes[layout.modelled]
     link = data.link
-    # Skewed and one-sided likelihoods want mass beyond their centres, as far as a limit of θ.
     limits = np.array([link.low, link.high])
     limits = working_grid(limits[np.isfinite(limits)], link)
-    points = np.unique(np.concatenate([_places(sample, 0.5)[0], nodes[layout.modelled], limits]))
+    # An atom lies within about an SE of some row, and D can have a peak in every third of one.
+    near_rows = [_places(sample, 0.25, shift)[0] for shift in np.linspace(-1, 1, 9)]
+    # Skewed and one-sided likelihoods want mass farther out, as far as a limit of θ.
+    beyond = [] if type(data) is Estimates else [nodes, limits]
+    points = np.unique(np.concatenate([*near_rows, *beyond]))
     likelihood = Likelihood.of(sample, Support(atoms=points, link=link))
     matrix = np.ascontiguousarray(likelihood.matrix.T)
-    line = _Line(points, matrix, data, likelihood.offset)
+    line = Line(points, matrix, data, likelihood.offset)
     mixture, gap = maximise(line, weights, GAP_ON_LINE * weights.sum())
 
     order = np.argsort(mixture.points)
@@ -82,7 +86,7 @@ def _on_line(sample: Sample, layout: Layout) -> Solution:
     prior = Distribution(domain, np.append(unseen, (1 - UNSEEN_MASS) * mixture.mass[order]))
     value = float(weights @ (likelihood.offset + np.log(mixture.marginal())))
     note = f"G is {len(order):,} point mass{'es' if len(order) > 1 else ''}."
-    return _solution(prior, value, gap, note, sample, points, len(order))
+    return _solution(prior, value, gap, note, sample, points)
 
 
 def _smoothed(sample: Sample, layout: Layout, atoms: Array) -> Solution:
@@ -98,15 +102,13 @@ def _smoothed(sample: Sample, layout: Layout, atoms: Array) -> Solution:
     candidates = Candidates(np.arange(len(parts)), parts @ likelihood.matrix.T)
     mixture, gap = maximise(candidates, likelihood.weights, GAP_ON_LINE * sample.weights.sum())
     mass = (1 - UNSEEN_MASS) * mixture.mass @ parts[mixture.points]
-    mass[: len(nodes)] += UNSEEN_MASS / len(nodes)
+    mass[layout.modelled] += UNSEEN_MASS / len(layout.modelled)
     note = (
         f"The rows are precise enough to tell over {MOST_PLACES} values apart, so G is a mixture "
         "of narrow bumps and not of point masses alone."
     )
     prior = Distribution(domain, mass)
-    return _solution(
-        prior, likelihood(mass), gap, note, sample, None, int((mass[len(nodes) :] > 0).sum())
-    )
+    return _solution(prior, likelihood(mass), gap, note, sample, None)
 
 
 def _solution(
@@ -116,7 +118,6 @@ def _solution(
     note: str,
     sample: Sample,
     points: Array | None,
-    atoms: int,
 ) -> Solution:
     notes = (
         f"{note} Its log-likelihood is within {gap:.1g} of the maximum (the optimality gap).",
@@ -129,69 +130,20 @@ def _solution(
         log_likelihood,
         plug_in=True,
         notes=notes,
-        details={"gap": gap, "atoms": atoms},
+        details={"gap": gap, "atoms": int(np.count_nonzero(prior.atoms[1]))},
     )
 
 
-def _places(sample: Sample, width: float) -> tuple[Array, Array]:
-    """Points such that each row has one within `width` SEs, and each one's share of the persons.
+def _places(sample: Sample, width: float, shift: float = 0.0) -> tuple[Array, Array]:
+    """A point within `width` SEs of each row moved by `shift` SEs, and the points' shares.
 
     Rows are rounded to steps that are powers of two, so that unequal SEs still share points.
     """
     centre, scale = sample.data.approximation()
     origin, least = centre[scale.argmin()], scale.min()
+    centre = centre + shift * scale
     step = width * least * 2.0 ** np.ceil(np.log2(scale / least))
     places, place = np.unique(
         origin + step * np.rint((centre - origin) / step), return_inverse=True
     )
     return places, np.bincount(place, sample.weights) / sample.weights.sum()
-
-
-@dataclass(frozen=True)
-class _Line(Candidates):
-    """Every θ from the first point to the last. The points only show where to look for peaks."""
-
-    data: Data
-    offset: Array
-
-    def peaks(self, pull: Array, mixture: Mixture) -> tuple[Array, Array]:
-        """Climb D from its peaks among the points, and from each point that has mass."""
-        heights = self.likelihood @ pull
-        found = local_maxima(heights)
-        found = found[heights[found] > 0.5]
-        points, first = np.unique(np.append(self.points[found], mixture.points), return_index=True)
-        likelihood = np.vstack([self.likelihood[found], mixture.likelihood])[first]
-        height = likelihood @ pull
-        # D is as wide as the likelihoods that make it up.
-        width = (likelihood @ (pull / self.data.approximation()[1] ** 2) / height) ** -0.5
-        inner = self.points[np.abs(self.points) != FARTHEST]
-        below, above = (
-            np.log(self._at(points + side * 0.01 * width) @ pull / height) for side in (-1, 1)
-        )
-        move = 0.01 * (above - below) / (2 * np.maximum(-above - below, 1e-12))
-        tried = np.clip(points + width * np.clip(move, -0.25, 0.25), inner[0], inner[-1])
-        there = self._at(tried)
-        higher = there @ pull > height
-        points[higher], likelihood[higher] = tried[higher], there[higher]
-        points, first = np.unique(points, return_index=True)
-        return points, likelihood[first]
-
-    def tidied(self, mixture: Mixture, shares: Array) -> Mixture:
-        """Neighbours that fit better as one point, at their centre of mass, become that point."""
-        order = np.argsort(mixture.points)
-        points, likelihood, mass = (values[order] for values in mixture)
-        marginal, kept = mixture.marginal(), np.ones(len(points), bool)
-        for right in range(1, len(points)):
-            pair = slice(right - 1, right + 1)
-            both, before = mass[pair].sum(), mass[pair] @ likelihood[pair]
-            middle = mass[pair] @ points[pair] / both
-            there = self._at(np.array([middle]))[0]
-            change = both * there - before
-            if (change > -marginal / 2).all() and shares @ np.log1p(change / marginal) > -1e-15:
-                points[right], likelihood[right], mass[right] = middle, there, both
-                marginal, kept[right - 1] = marginal + change, False
-        return Mixture(points[kept], likelihood[kept], mass[kept])
-
-    def _at(self, theta: Array) -> Array:
-        logs = self.data.log_likelihood(theta).T - self.offset
-        return np.exp(np.maximum(logs, NEGLIGIBLE_LOG), order="C")

@@ -35,35 +35,31 @@ class DeferredSolution(Solution):
 
 
 def pooled_draws(sample: Sample, prior: Distribution, points: Array | None) -> Draws:
-    """`points` are where a refit may put mass, beside the prior's own."""
+    """`points` are where a refit may put mass, beside the prior's atoms; None if G has bumps."""
     family = Spline()
     smooth = family.solve(family.prepare(sample), sample.data.grid).draws
     refits = _refits(sample, prior, points)
     weights = np.append(smooth.weights, refits.weights) / 2
     domain = prior.domain
     if domain.nodes.size:
-        atoms = np.union1d(
-            smooth.domain.atoms,
-            refits.domain.atoms[refits.mass[:, len(refits.domain.nodes) :].any(axis=0)],
-        )
+        used = refits.mass[:, len(refits.domain.nodes) :].any(axis=0)
+        atoms = np.union1d(smooth.domain.atoms, refits.domain.atoms[used])
         domain = Support(smooth.domain.nodes, atoms, domain.link, smooth.domain.open_ends)
     return Draws(domain, np.vstack([_moved(smooth, domain), _moved(refits, domain)]), weights)
 
 
 def _refits(sample: Sample, prior: Distribution, points: Array | None) -> Draws:
     """The Bayesian bootstrap. Its weights are a fixed sequence, so a fit is reproducible."""
-    domain, held = prior.domain, prior.mass > 0
+    domain, mass = prior.domain, prior.mass
     if points is not None:
-        places, mass = domain.atoms, prior.mass[len(domain.nodes) :]
-        domain = Support(atoms=np.union1d(points, places), link=domain.link)
-        prior = Distribution(
-            domain, np.bincount(_nearest(domain.atoms, places), mass, len(domain.atoms))
-        )
-        held = prior.mass > 0
+        atoms, mass = domain.atoms, prior.atoms[1]
+        domain = Support(atoms=np.union1d(points, atoms), link=domain.link)
+        mass = np.bincount(_nearest(domain.atoms, atoms), mass, len(domain.atoms))
+    held = mass > 0
     likelihood = Likelihood.of(sample, domain)
     order = np.lexsort(likelihood.sample.data.approximation())
     candidates = Candidates(np.arange(len(held)), np.ascontiguousarray(likelihood.matrix[order].T))
-    start = Mixture(candidates.points[held], candidates.likelihood[held], prior.mass[held])
+    start = Mixture(candidates.points[held], candidates.likelihood[held], mass[held])
     generator, masses = np.random.default_rng(0), []
     for _ in range(REFITS):
         weights, mixture = generator.gamma(likelihood.weights[order]) + 1e-12, start
