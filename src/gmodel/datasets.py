@@ -112,6 +112,29 @@ def insurance_claims() -> "pd.DataFrame":
     return _table(claims=list(range(8)), policies=[7840, 1317, 239, 42, 14, 4, 4, 1])
 
 
+def depression_alphas() -> "pd.DataFrame":
+    """Cronbach's `alpha` of the CES-D scale (`n_items` = 20) in nine studies of `n` caregivers.
+
+    Bonett (2010), Psychological Methods 15, 368-385.
+    """
+    return _table(
+        study=[
+            "Atienza & Parris Stephens (2000)",
+            "Hooker et al. (2002)",
+            "Martire et al. (1997)",
+            "Bass et al. (1996)",
+            "Miller et al. (1995)",
+            "Hooker et al. (1992)",
+            "Hooker et al. (2000)",
+            "Brody et al. (1990)",
+            "Brody et al. (1995)",
+        ],
+        alpha=[0.93, 0.91, 0.94, 0.89, 0.9, 0.89, 0.86, 0.91, 0.9],
+        n=[103, 64, 118, 401, 215, 51, 175, 311, 492],
+        n_items=[20] * 9,
+    )
+
+
 def _table(**columns: list) -> "pd.DataFrame":
     import pandas as pd
 

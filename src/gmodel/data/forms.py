@@ -92,6 +92,11 @@ class Forms:
             logs.append(np.log(form.share) + size * form.curve.log_extreme(theta + offset, side))
         return np.logaddexp.reduce(logs)
 
+    def information_if_extreme(self, theta: Array, side: int) -> Array:
+        tests = [(form, *form.extreme(side)) for form in self]
+        parts = [f.share * size * np.exp(f.curve.log(theta + offset)) for f, offset, size in tests]
+        return np.sum(parts, axis=0)
+
 
 def offsets(curve: InformationCurve, theta: Array, log_information: Array) -> Array:
     """How much of each person's gap to the curve is put down to easier or harder items."""

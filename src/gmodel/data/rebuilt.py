@@ -12,7 +12,6 @@ from gmodel.arrays import Array, normalised_exp
 from gmodel.data.forms import offsets
 from gmodel.data.information import InformationCurve
 
-
 _STEPS = np.linspace(-5.5, 5.5, 23)  # the quadrature for an EAP score, in posterior SDs
 
 
@@ -34,7 +33,7 @@ class Scoring:
         mean, sd = self.prior
         gap = estimate - mean
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            # Guessing can leave a posterior wider than the prior. If it has moved, it says a little.
+            # Guessing can leave a posterior wider than the prior. One that moved says a little.
             precision = np.maximum((sd / se) ** 2 - 1, np.abs(gap) / (4 * sd))
             precision = np.where((precision < 1e-3) | np.isinf(se), 0, precision)
             return estimate + np.where(precision == 0, 0, gap / precision), sd / np.sqrt(precision)
@@ -74,6 +73,10 @@ class Rebuilt:
     def log_likelihood(self, theta: Array) -> Array:
         step = theta - self.estimate[:, None]
         return self.slope[:, None] * step - self.size[:, None] * self._bend(step)
+
+    def information(self, theta: Array) -> Array:
+        place = theta + (self.place - self.estimate)[:, None]
+        return self.size[:, None] * np.exp(self.curve.log(place))
 
     def _bend(self, step: Array) -> Array:
         place, curve = self.place[:, None], self.curve

@@ -79,10 +79,24 @@ class Scores(Data):
     def scoring_prior(self) -> tuple[float, float] | None:
         return self.scoring.prior
 
+    @property
+    def extreme(self) -> Array:
+        """Which rows are zero or perfect scores, known only to lie past the finite ones."""
+        return self._side != 0
+
     def information(self, theta: ArrayLike) -> Array:
-        """The learnt information of a complete test at `theta`, averaged over the forms."""
-        theta = np.asarray(theta, dtype=float)
-        return np.sum([form.share * form.curve(theta) for form in self._lesson.forms], axis=0)
+        """The learnt information in each person's test, shaped as the likelihood."""
+        theta, forms = np.atleast_2d(np.asarray(theta, dtype=float)), self._lesson.forms
+        values = np.zeros((len(self), theta.shape[1]))
+        for group, rows in self._groups():
+            at = theta if len(theta) == 1 else theta[rows]
+            if group == _NORMAL:
+                values[rows] = np.maximum(self.approximation()[1][rows, None], 1e-150) ** -2.0
+            elif group < 0:
+                values[rows] = forms.information_if_extreme(at, _SIDES[group])
+            else:
+                values[rows] = self._rebuilt(group, rows).information(at)
+        return values
 
     def log_likelihood(self, theta: Array) -> Array:
         theta, forms = np.atleast_2d(theta), self._lesson.forms
@@ -150,16 +164,16 @@ class Scores(Data):
                 )
         return self.with_columns(estimate=estimate, se=se)
 
-    def notes(self) -> tuple[str, ...]:
-        zero, perfect = (np.count_nonzero(self._side == side) for side in (-1, 1))
-        notes = [
-            f"The likelihood was rebuilt from {self.kind.upper()} scores {self._lesson.source}."
-        ]
-        if zero or perfect:
-            notes += [
-                f"Kept as beyond the test's range: {perfect:,} perfect and {zero:,} zero scores."
-            ]
-        return (" ".join(notes),)
+    def tallies(self) -> dict[str, int]:
+        """The counts behind `notes`, which add up over the parts of a table."""
+        return {"perfect": int((self._side > 0).sum()), "zero": int((self._side < 0).sum())}
+
+    def notes(self, tallies: Mapping[str, int] | None = None) -> tuple[str, ...]:
+        note = f"The likelihood was rebuilt from {self.kind.upper()} scores {self._lesson.source}."
+        perfect, zero = ((tallies or self.tallies())[name] for name in ("perfect", "zero"))
+        if perfect or zero:
+            note += f" Rows with perfect scores ({perfect:,}) and zero scores ({zero:,}) are kept."
+        return (note,)
 
     def coordinates(self) -> Coordinates:
         centre, width = self.approximation()
@@ -268,6 +282,7 @@ def _refuse_unshrunk(columns: Columns, prior_sd: float) -> None:
     columns.refuse("estimate", np.isinf(columns["estimate"]), "is infinite", remedy)
     se = columns["se"]
     wide = (se > 1.05 * prior_sd) & np.isfinite(se)
-    if np.count_nonzero(wide) > len(se) / 5:
+    # Guessing makes a few posteriors a little wider than the prior, but never most, or by much.
+    if wide.sum() > len(se) / 5 + 5 or (se[wide] > 2 * prior_sd).sum() > len(se) / 2:
         remedy = "Give the prior on the scale of the scores, and check that they are not ML or WLE."
         columns.refuse("se", wide, f"exceeds the scoring prior's SD of {prior_sd:g}", remedy)

@@ -92,7 +92,7 @@ def check_known(estimate: Array, se: Array, weights: Array | None = None) -> tup
 
 
 def relation(estimate: Array, se: Array, weights: Array | None = None) -> Relation:
-    rows = _persons(len(estimate), weights)
+    rows = even_sample(len(estimate), weights)
     estimate, se = estimate[rows], se[rows]
     usable = np.isfinite(estimate) & np.isfinite(se) & (se >= 0)
     estimate, se, count = estimate[usable], se[usable], np.count_nonzero(usable)
@@ -122,7 +122,7 @@ def relation(estimate: Array, se: Array, weights: Array | None = None) -> Relati
     )
 
 
-def _persons(length: int, weights: Array | None) -> Array:
+def even_sample(length: int, weights: Array | None) -> Array:
     """The rows of an even sample of persons, the same as if weighted rows were repeated."""
     if weights is None:
         return _spread_out(length).astype(np.intp)
@@ -130,9 +130,14 @@ def _persons(length: int, weights: Array | None) -> Array:
     passed = np.cumsum(weights)
     if not weights.any():
         return np.empty(0, np.intp)
+    return np.searchsorted(passed, person_marks(passed[-1], int(np.count_nonzero(weights))))
+
+
+def person_marks(total_weight: float, n_positive: int) -> Array:
+    """The running totals of weight at which `even_sample` takes a person."""
     # Weights that average under 1 are shares, not counts: each row is at least one person.
-    persons = max(round(passed[-1]), np.count_nonzero(weights))
-    return np.searchsorted(passed, (_spread_out(persons) + 0.5) * (passed[-1] / persons))
+    persons = max(round(total_weight), n_positive)
+    return (_spread_out(persons) + 0.5) * (total_weight / persons)
 
 
 def _spread_out(count: int) -> Array:
