@@ -1,14 +1,14 @@
 """The outer iteration: solve a convex model of the objective, search along its step, repeat."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gmodel.arrays import Array
 from gmodel.errors import ConvergenceError
-from gmodel.solver.objective import Constraints, Objective, Penalty
-from gmodel.solver.subproblem import Subproblem
+from gmodel.solver.objective import Constraints, Linear, Objective, Penalty
+from gmodel.solver.subproblem import Answer, InfeasibleError, Subproblem, convex_along
 
 MAX_STEPS = 500
 STEP_LENGTHS = 0.4 ** np.arange(30)
@@ -16,6 +16,10 @@ OPTIMISM = 3  # how many times its promised gain a search is still thought able 
 TOLERANCE = 1e-5  # the log-likelihood that one more step may still promise
 CONFIRMED = 2e-5  # the same for cvxpy's own step, whose last digits are less sure
 FEASIBLE = 1e-8
+NOT_CONVERGED = (
+    "The fit did not converge, so there is no result. A stronger penalty, fewer degrees of "
+    "freedom or the default grid may help."
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Optimum:
 
     value: float
     model: Subproblem
+    #: Any constraints on a further step.
+    limits: Linear | None = None
 
     @property
     def point(self) -> Array:
@@ -42,55 +48,120 @@ def minimise(
 ) -> Optimum:
     """A local minimum of objective + penalty, or a ConvergenceError.
 
-    Without constraints each step takes the `shortcut` of linear algebra; pass the result to
-    `confirm` before it is reported. The search is given up once it has no prospect of getting
-    below the value `hopeless`.
+    Each step takes a `shortcut` of linear algebra in place of cvxpy; pass the result to `confirm`
+    before it is reported. A search without constraints is given up once it has no prospect of
+    getting below the value `hopeless`.
     """
-    point, weight = np.array(start, dtype=float), 0.0
+    point = np.array(start, dtype=float)
+    if constraints:
+        return _minimise_within(objective, point, penalty, constraints, tolerance, shortcut)
     expansion = objective.expand(point)
     for step_number in range(MAX_STEPS):
-        value, gradient, curvature = expansion
-        value += penalty(point)
-        gradient = gradient + penalty.ridge * (point - penalty.centre)
-        curvature.flat[:: len(point) + 1] += penalty.ridge
-        if not np.isfinite(value + curvature.sum()):
-            break
+        value, gradient, curvature = _penalised(expansion, point, penalty)
         model = Subproblem.around(point, gradient, curvature, penalty.norm)
-        linear = constraints(point) if constraints else None
-        y, multiplier = (model.shortcut(), 0.0) if shortcut and not linear else model.solve(linear)
-        weight = max(weight, 2 * multiplier)
-        violation = linear.violation() if linear else 0.0
+        y = model.shortcut() if shortcut else model.solve().step
         gain = model.gain(y)
-        if gain < tolerance + 1e-18 * abs(value) and violation < FEASIBLE:
+        if gain < tolerance + 1e-18 * abs(value):
             return Optimum(value, model)
         if value - (OPTIMISM if step_number else 2 * OPTIMISM) * gain > hopeless:
             break
-
-        # The merit of a point is its value plus a price for any broken constraints.
-        step, merit, gain = model.axes @ y, value + weight * violation, gain + weight * violation
-        rounding = 1e-14 * (abs(merit) + 100)
+        step = model.axes @ y
         for length in STEP_LENGTHS:
             trial = point + length * step
             # The full step is nearly always taken, so its expansion is seldom wasted.
             full = objective.expand(trial) if length == 1 else None
             found = (full[0] if full else objective.value(trial)) + penalty(trial)
-            found += weight * constraints(trial).violation() if constraints else 0.0
-            if found <= merit - 0.01 * length * gain + rounding:
+            if _improves(found, value, length * gain):
                 point, expansion = trial, full or objective.expand(trial)
                 break
         else:
             break
-    raise ConvergenceError(
-        "The fit did not converge, so there is no result. A stronger penalty, fewer degrees of "
-        "freedom or the default grid may help."
-    )
+    raise ConvergenceError(NOT_CONVERGED)
+
+
+def _minimise_within(
+    objective: Objective,
+    point: Array,
+    penalty: Penalty,
+    constraints: Constraints,
+    tolerance: float,
+    shortcut: bool,
+) -> Optimum:
+    """Sequential quadratic programming. A point's merit includes a price for broken constraints.
+
+    Constraints that are not linear may have a method `curvature(point, multipliers)`.
+    """
+    linear, price = constraints(point), 0.0
+    bend = getattr(constraints, "curvature", None) if len(linear.target) else None
+    pressures, multipliers = np.zeros(len(linear.limit)), np.zeros(len(linear.target))
+    for _ in range(MAX_STEPS):
+        value, gradient, curvature = _penalised(objective.expand(point), point, penalty)
+        if bend:
+            curvature += bend(point, multipliers)
+        held = np.vstack([linear.at_most[pressures > 0], linear.exactly])
+        curvature = curvature if penalty.norm else convex_along(curvature, held)
+        model = Subproblem.around(point, gradient, curvature, penalty.norm)
+        solve = model.projection if shortcut and not penalty.norm else model.solve
+        y, pressures, multipliers = solve(linear)
+        gain, violation = model.gain(y), linear.violation()
+        if gain < tolerance + 1e-18 * abs(value) and violation < FEASIBLE:
+            return Optimum(value, model, linear)
+
+        if violation:
+            needed = max(2 * np.abs(multipliers).max(initial=0), -2 * gain / violation)
+            price = max(needed, (price + needed) / 2)
+        step, correction = model.axes @ y, np.zeros(len(point))
+        if bend:
+            correction = _correction(model, solve, linear, step, constraints(point + step))
+        for length in STEP_LENGTHS:
+            trial = point + length * step + length**2 * correction
+            linear = constraints(trial)
+            found = objective.value(trial) + penalty(trial) + price * linear.violation()
+            if _improves(found, value + price * violation, length * (gain + price * violation)):
+                point = trial
+                break
+        else:
+            break
+    raise ConvergenceError(NOT_CONVERGED)
+
+
+def _correction(
+    model: Subproblem, solve: Callable[[Linear], Answer], here: Linear, step: Array, there: Linear
+) -> Array:
+    """What bends a step to follow curved equalities, which would otherwise refuse a good one."""
+    try:
+        bent = model.axes @ solve(here._replace(target=there.target + here.exactly @ step)).step
+    except (InfeasibleError, ConvergenceError):
+        return 0 * step
+    return bent - step if np.linalg.norm(bent - step) < np.linalg.norm(step) else 0 * step
+
+
+def _penalised(
+    expansion: tuple[float, Array, Array], point: Array, penalty: Penalty
+) -> tuple[float, Array, Array]:
+    """The value with the whole penalty, and the derivatives with its smooth part."""
+    value, gradient, curvature = expansion
+    curvature.flat[:: len(point) + 1] += penalty.ridge
+    if not np.isfinite(value + curvature.sum()):
+        raise ConvergenceError(NOT_CONVERGED)
+    return value + penalty(point), gradient + penalty.ridge * (point - penalty.centre), curvature
+
+
+def _improves(found: float, value: float, promised: float) -> bool:
+    return found <= value - 0.01 * promised + 1e-14 * (abs(value) + 100)
 
 
 def confirm(optima: Sequence[Optimum]) -> None:
-    """Check with cvxpy that no step from these unconstrained optima would gain anything."""
-    models = [optimum.model for optimum in optima]
-    model = models[0] if len(models) == 1 else Subproblem.stack(models)
-    if (gain := model.gain(model.solve()[0])) > CONFIRMED * len(models):
-        raise ConvergenceError(
-            f"The fit stopped {gain:.2g} short of its optimum, so there is no result."
-        )
+    """Check with cvxpy that no allowed step from these optima would gain anything."""
+    free = [optimum.model for optimum in optima if optimum.limits is None]
+    problems = [(o.model, o.limits, 1) for o in optima if o.limits is not None]
+    stacked = (
+        [(free[0] if len(free) == 1 else Subproblem.stack(free), None, len(free))] if free else []
+    )
+    for model, limits, count in [*problems, *stacked]:
+        # Against a constraint the slope is not 0, and cvxpy's error grows with it.
+        allowed = CONFIRMED * count + (1e-7 * model.slope @ model.slope if limits else 0)
+        if (gain := model.gain(model.solve(limits).step)) > allowed:
+            raise ConvergenceError(
+                f"The fit stopped {gain:.2g} short of its optimum, so there is no result."
+            )

@@ -4,20 +4,32 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from gmodel.arrays import Array
+from gmodel.arrays import TINY, Array
 from gmodel.errors import ConvergenceError, InputError
 from gmodel.solver.objective import Linear
 
-PADDING = 64  # unconstrained problems are padded to a multiple of this, to share one compilation
+PADDING = 64  # sizes are padded to a multiple of this, so that problems share one compilation
 
 
 class InfeasibleError(InputError):
     """No step meets the constraints."""
+
+    def __init__(self, message: str = "No prior meets all the constraints. Loosen one.") -> None:
+        super().__init__(message)
+
+
+class Answer(NamedTuple):
+    """A subproblem's solution, and the multipliers of its inequalities and its equalities."""
+
+    step: Array
+    pressures: Array
+    multipliers: Array
 
 
 @dataclass(frozen=True)
@@ -83,22 +95,56 @@ class Subproblem:
         length = brentq(misfit, 0, 2 * np.linalg.norm(pull / curvature), xtol=1e-15, maxiter=500)
         return (pull * length / (curvature * length + self.norm) - start) / lengths
 
-    def solve(self, constraints: Linear | None = None) -> tuple[Array, float]:
-        """The solution by cvxpy, and the largest multiplier of a constraint."""
+    def projection(self, constraints: Linear) -> Answer:
+        """The solution with constraints and no norm: the feasible point nearest to the shortcut.
+
+        Lawson and Hanson turn this least-distance problem into non-negative least squares.
+        """
+        from scipy.optimize import nnls
+
+        at_most, limit, exactly, target = constraints
+        rows = np.vstack([at_most, exactly, -exactly]) @ self.axes
+        lengths = np.sqrt(np.vecdot(rows, rows)) + TINY
+        step = -self.slope
+        excess = (rows @ step - np.concatenate([limit, target, -target])) / lengths
+        forces = np.zeros(len(rows))
+        if (unit := excess.max(initial=0)) > 0:
+            rows /= lengths[:, None]
+            system = np.vstack([rows.T, np.maximum(excess / unit, -1e12)])
+            try:
+                forces, residual = nnls(system, np.eye(len(system))[-1], maxiter=30 * len(rows))
+            except RuntimeError:
+                return self.solve(constraints)
+            if residual < 1e-5:  # infeasible, or too nearly so to tell
+                return self.solve(constraints)
+            forces *= unit / residual**2
+            step = step - forces @ rows
+        pressures, up, down = np.split(forces / lengths, [len(limit), len(limit) + len(target)])
+        return Answer(step, pressures, up - down)
+
+    def solve(self, constraints: Linear | None = None) -> Answer:
+        """The solution by cvxpy."""
         size = len(self.point)
         padded = size if self.norm or constraints else -(-size // PADDING) * PADDING
         values = {"slope": np.append(self.slope, np.zeros(padded - size))}
         if self.norm:
             values |= {"point": self.norm * self.point, "axes": self.norm * self.axes}
             values |= {"curvature": self.curvature}
-        counts = (0, 0)
-        if constraints:
-            at_most, limit, exactly, target = constraints
-            counts = (len(limit), len(target))
-            values |= {"at_most": at_most @ self.axes, "limit": limit}
-            values |= {"exactly": exactly @ self.axes, "target": target}
-        y, multiplier = _template(padded, bool(self.norm), *counts).solve(values)
-        return y[:size], multiplier
+        if not constraints:
+            y, *none = _template(padded, bool(self.norm), 0, 0).solve(values)
+            return Answer(y[:size], *none)
+        counts, lengths = [], []
+        for names, rows, ends, block in (
+            (("at_most", "limit"), *constraints[:2], PADDING),
+            (("exactly", "target"), *constraints[2:], 1),
+        ):
+            rows, spare = rows @ self.axes, -len(ends) % block
+            lengths.append(length := np.sqrt(np.vecdot(rows, rows)) + TINY)
+            counts.append(len(ends) + spare)
+            values[names[0]] = np.pad(rows / length[:, None], ((0, spare), (0, 0)))
+            values[names[1]] = np.append(np.clip(ends / length, -1e9, 1e9), np.ones(spare))
+        y, *duals = _template(padded, bool(self.norm), *counts).solve(values)
+        return Answer(y, *(d[: len(n)] / n for d, n in zip(duals, lengths, strict=True)))
 
 
 def inverse_root(curvature: Array) -> Array:
@@ -109,6 +155,25 @@ def inverse_root(curvature: Array) -> Array:
     scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(curvature)), 1e-10))
     values, vectors = np.linalg.eigh(curvature * scale * scale[:, None])
     return scale[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-8))
+
+
+def convex_along(curvature: Array, held: Array) -> Array:
+    """A curvature that is unchanged for steps with held @ step = 0, and positive across them.
+
+    At a constrained optimum the objective may well curve downward across the constraints. Turning
+    its eigenvalues would then also change the curvature along them, and slow the search.
+    """
+    if not len(held) or not dpotrf(curvature)[1]:
+        return curvature
+    root = inverse_root(curvature)
+    across = held @ root
+    across /= np.linalg.norm(across, axis=1, keepdims=True) + TINY
+    _, sizes, directions = np.linalg.svd(across, full_matrices=False)
+    normals = np.linalg.solve(root.T, directions[sizes > 1e-8].T)
+    for stiffness in 2, 10, 100:
+        if not dpotrf(stiffened := curvature + stiffness * normals @ normals.T)[1]:
+            return stiffened
+    return curvature
 
 
 class _Template:
@@ -127,17 +192,17 @@ class _Template:
             model += cp.norm(parameter("point", size) + parameter("axes", size, size) @ y)
         else:
             model += cp.sum_squares(y) / 2
-        rules = []
+        self.rules = rules = {}
         if inequalities:
             limit = parameter("limit", inequalities)
-            rules.append(parameter("at_most", inequalities, size) @ y <= limit)
+            rules["at_most"] = parameter("at_most", inequalities, size) @ y <= limit
         if equalities:
             target = parameter("target", equalities)
-            rules.append(parameter("exactly", equalities, size) @ y == target)
-        self.problem = cp.Problem(cp.Minimize(model), rules)
+            rules["exactly"] = parameter("exactly", equalities, size) @ y == target
+        self.problem = cp.Problem(cp.Minimize(model), list(rules.values()))
         self.lock = threading.Lock()
 
-    def solve(self, values: dict[str, Array]) -> tuple[Array, float]:
+    def solve(self, values: dict[str, Array]) -> Answer:
         import cvxpy as cp
 
         with self.lock:
@@ -148,9 +213,12 @@ class _Template:
             except cp.SolverError as error:
                 raise ConvergenceError(f"The convex solver failed: {error}") from error
             if self.problem.status in cp.settings.INF_OR_UNB:
-                raise InfeasibleError("No prior meets all the constraints. Remove or loosen one.")
-            multipliers = [np.abs(rule.dual_value).max() for rule in self.problem.constraints]
-            return np.array(self.y.value), float(max(multipliers, default=0.0))
+                raise InfeasibleError
+            duals = (
+                np.array(self.rules[name].dual_value if name in self.rules else [], ndmin=1)
+                for name in ("at_most", "exactly")
+            )
+            return Answer(np.array(self.y.value), *duals)
 
 
 _template = lru_cache(maxsize=32)(_Template)
