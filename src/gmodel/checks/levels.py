@@ -131,7 +131,7 @@ def _read_cuts(cuts: ArrayLike) -> Array:
     edges = np.atleast_1d(as_numbers(cuts, "cuts"))
     increasing = edges.ndim == 1 and (np.diff(edges) > 0).all()
     if not (edges.size and increasing and np.isfinite(edges).all()):
-        raise InputError(f"cuts are {cuts}. Give one or more finite numbers in increasing order.")
+        raise InputError(f"cuts are {cuts!r}. Give one or more finite numbers in increasing order.")
     return edges
 
 

@@ -107,12 +107,13 @@ class ItemTable:
             raise InputError(f"{column} {problem} for {listed('item', self.names[bad])}. {remedy}")
 
     def _read_names(self, index: Any) -> tuple[Array, bool]:
+        stated = {*self.given, str(getattr(index, "name", "")).lower()} & set(NAME_HEADINGS)
         index = np.asarray(index) if hasattr(index, "equals") else np.arange(self.size)
         headings = [h for h in (*NAME_HEADINGS, *BLANK_HEADINGS) if h in self.given]
         labels = self.given[headings[0]] if headings else index
         names = np.broadcast_to(as_labels(labels), self.size)
         repeated = [name for name, count in Counter(names).items() if count > 1]
-        named = bool(set(headings) & set(NAME_HEADINGS)) or not all(map(str.isdigit, names))
+        named = bool(stated) or not all(map(str.isdigit, names))
         if repeated and not named:  # as pandas.concat leaves an index
             return as_labels(np.arange(self.size)), False
         if repeated:
@@ -160,7 +161,7 @@ class ItemTable:
         values[:, 0] = np.fmax(values[:, 0], single)
         self.refuse(
             f"One of {prefix}1, {prefix}2, ...",
-            (np.isnan(values[:, :-1]) & ~np.isnan(values[:, 1:])).any(axis=1),
+            np.count_nonzero(np.isnan(values[:, :-1]) & ~np.isnan(values[:, 1:]), axis=1) > 0,
             "is missing before the last",
             "Only an item's last cells may be empty.",
         )
@@ -178,7 +179,7 @@ class ItemTable:
     def _has_scoring(self) -> Array:
         """Which items have columns that only a partial credit model has."""
         marks = [self._column(key) for key in ("ak1", "d0", "tau1", "axsi1")]
-        return ~np.isnan(marks).all(axis=0)
+        return ~np.isnan(np.fmax.reduce(marks))
 
     def _scoring(self, intercepts: Array) -> Array:
         given = np.fmax(self._numbered("ak", first=0), self._numbered("loading", first=0))

@@ -112,9 +112,9 @@ def _read_frame(table: Any, items: Items) -> Answers:
         raise InputError(f"The responses repeat {listed('column', repeated)}. Keep one of each.")
     position = items.positions(names)
     numbered = list(names) in ([f"{p}{i}" for i in range(len(names))] for p in ("", "column_"))
-    if (numbered or not items.named) and (position < 0).any():
+    if not items.named or (numbered and (position < 0).any()):
         _require_every_item(table.shape, items)
-        position = np.arange(len(items))
+        position = position if (position >= 0).all() else np.arange(len(items))
     matched = np.flatnonzero(position >= 0)
     absent = np.delete(np.array(items.names, dtype=object), position[matched])
     strays = [
@@ -162,7 +162,7 @@ def _could_be_answers(column: Any, categories: int) -> bool:
         codes, bad = _encode(as_numbers(values, ""), categories)
     except InputError:
         return False
-    return not bad.any() and bool((codes != NO_ANSWER).any())
+    return np.count_nonzero((codes != NO_ANSWER) & ~bad) > np.count_nonzero(bad)
 
 
 def _read_column(column: Any, name: str, size: int, index: Any) -> Array:
