@@ -2,26 +2,30 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmodel.arrays import Array
+from gmodel.arrays import Array, Seed
+from gmodel.checks import coefficients as reliabilities
+from gmodel.checks import levels
 from gmodel.data.base import Data, Sample
 from gmodel.data.columns import read_grid, read_weights
-from gmodel.data.compression import informative
-from gmodel.data.estimates import Estimates
+from gmodel.data.compression import without_exact_rows
+from gmodel.data.tied import plain_estimates
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
-from gmodel.ensemble.posterior import Posterior
 from gmodel.errors import InputError
-from gmodel.inference import functionals
+from gmodel.inference import bands, bootstrap, diagnostics, functionals, sampling, survey
 from gmodel.priors.base import Family, Solution
 from gmodel.priors.spline import Spline
-from gmodel.scoring import complete_rows, known_prior, posterior_under
+from gmodel.regression import results, stages
+from gmodel.regression.model import Regression
+from gmodel.regression.request import Request, read_request
+from gmodel.scoring import complete_rows, posterior, simulate_true
 from gmodel.summary import summarise
 
 if TYPE_CHECKING:
@@ -35,8 +39,24 @@ def fit(
     prior: Family | None = None,
     grid: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    location: Any = None,
+    scale: Any = None,
+    covariates: Any = None,
+    groups: Any = None,
+    precision_dependence: bool | None = None,
+    ridge: bool | float | None = None,
+    tikhonov: ArrayLike | None = None,
+    sampling_weights: ArrayLike | None = None,
+    clusters: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
+    replicate_weights: ArrayLike | None = None,
+    replicate_scale: ArrayLike | None = None,
+    rng: Seed = None,
 ) -> "Fit":
     """Estimate G, the distribution of true values, from noisy observations of them.
+
+    The prior may depend on what is known of each person, z: θ = location(z) + scale(z) · u, where
+    u has one distribution of the chosen family. `Fit.prior` is then G in the whole population.
 
     Parameters
     ----------
@@ -50,6 +70,29 @@ def fit(
         Values of θ that carry G and bound it. By default the grid follows the data.
     weights : array_like, optional
         Frequency weights: a weight of 3 is the same as three such rows.
+    location, scale : str or table, optional
+        What the mean of θ, and the log of its SD, are linear in: a formula such as
+        `"~ age + C(school)"`, or a table of which every column is used.
+    covariates : table, optional
+        The columns that the formulas name.
+    groups : array_like or str, optional
+        Each row's group, or its column in `covariates`. Each group gets a mean and an SD of its
+        own, pooled towards the others' as far as the data suggest.
+    precision_dependence : bool, optional
+        Whether location and scale are smooth functions of log se. By default they are if the
+        evidence is clear, for `Estimates` under the default prior and grid.
+    ridge : bool or float, optional
+        λ in a penalty λ · β' T β / 2 on the location's coefficients; True lets the data choose it.
+    tikhonov : array_like, optional
+        T. By default it holds the columns' variances, as in a ridge on standardised columns.
+    sampling_weights : array_like, optional
+        Inverse chances of selection. Rescaling them changes nothing.
+    clusters, strata : array_like, optional
+        Each row's primary sampling unit and stratum, which the intervals then reflect.
+    replicate_weights, replicate_scale : array_like, optional
+        One column of sampling weights per replicate, and the multiplier of its squared deviation.
+    rng : int or Generator, optional
+        For a family that is fitted by random sampling.
 
     Examples
     --------
@@ -59,30 +102,102 @@ def fit(
     >>> fit.posterior().to_frame().shape
     (8, 4)
     """
-    rows = _as_data(data, se)
-    family = Spline() if prior is None else prior
+    rows, signs = _as_data(data, se, weights)
+    family, points = read_model(rows, prior, grid, rng)
+    counts = read_weights(weights, len(rows), rows.index)
+    design = survey.read_design(
+        rows, counts, sampling_weights, clusters, strata, replicate_weights, replicate_scale
+    )
+    complete = complete_rows(rows, counts if design is None else design.weights)
+    request = read_request(
+        complete,
+        rows.index,
+        location=location,
+        scale=scale,
+        covariates=covariates,
+        groups=groups,
+        precision=precision_dependence,
+        ridge=ridge,
+        tikhonov=tikhonov,
+    )
+    request = stages.settled(request, rows, family, points)
+    if request.predictors is not None and grid is None:
+        points = None  # the data's own grid is one of θ, not of u
+    unprepared = Sample(rows, counts)
+    origin = Origin(rows, counts, complete, family, points, unprepared, design, request)
+    return _fit_rows(origin, signs)
+
+
+def fit_sample(
+    sample: Sample,
+    *,
+    family: Family,
+    grid: Array | None,
+    precision: bool | None,
+    learnt: Mapping[str, Any],
+    census: "Census",
+    notes: tuple[str, ...],
+) -> "Fit":
+    """The fit to informative rows that were compressed elsewhere, as when they come in parts."""
+    stages.require_rows(sample.weights)
+    request = stages.settled(Request(precision=precision), sample.data, family, grid)
+    stage = stages.by_precision(without_exact_rows(sample), request, family)
+    shape = family.solve(stage.sample, grid)
+    bare = Fit(shape, type(sample.data), learnt, repr(family), census, (*notes, *stage.notes))
+    return replace(bare, regression=stage.regression).with_shape(stage.exact(shape))
+
+
+def read_model(
+    data: Data, prior: Family | None, grid: ArrayLike | None, rng: Seed = None
+) -> tuple[Family, Array | None]:
+    """The family and the grid, checked against the data."""
+    family: Any = Spline() if prior is None else prior
     if not isinstance(family, Family):
         raise InputError(
             "prior must be a family to fit, such as Spline() or Efron(df=5). "
             "To use a prior that you already have, call score(data, prior)."
         )
-    points = _read_grid(grid, rows)
-    counts = read_weights(weights, len(rows), rows.index)
-    return _fit(rows, counts, complete_rows(rows, counts), family, points)
+    if rng is not None and hasattr(family, "rng"):
+        family = replace(family, rng=rng)  # type: ignore[type-var]
+    if grid is None:
+        return family, data.grid
+    points, link = read_grid(grid), data.link
+    low, high = (link.low, link.high) if data.grid is None else data.grid[[0, -1]]
+    if points[0] < low or points[-1] > high:
+        raise InputError(f"grid must lie from {low:g} to {high:g} for these data. Narrow it.")
+    return family, points
 
 
-def _fit(rows: Data, counts: Array, complete: Array, family: Family, points: Array | None) -> "Fit":
-    sample = informative(rows, counts)
-    if not sample.weights.any():
-        raise InputError(
-            "There is no usable row: each one is missing, has weight 0 or says nothing (as with "
-            "se=inf). Check that the right columns were given."
-        )
-    prepared = family.prepare(sample)
-    census = Census(len(rows), float(counts[complete].sum()), int((~complete).sum()))
-    origin = Origin(rows, counts, complete, family, points, prepared)
-    solution = family.solve(prepared, points)
-    return Fit(solution, type(rows), rows.learnt(), repr(family), census, rows.notes(), origin)
+def _fit_rows(origin: "Origin", signs: tuple[str, ...] = ()) -> "Fit":
+    """Fit what `origin` describes, and put the prepared rows in it."""
+    rows, family, grid, design = origin.data, origin.family, origin.grid, origin.design
+    stage = stages.first_stage(rows, origin.weights, origin.request, family, design)
+    shape, regression = stage.exact(family.solve(stage.sample, grid)), stage.regression
+    if design is not None:
+        seen = regression.standardised(rows, origin.request.predictors) if regression else rows
+        shape = survey.adjust(shape, design, seen, family, stage.sample, grid)
+    # A refit keeps what the data decided here.
+    request = replace(origin.request, precision=bool(regression and regression.curve))
+    origin = replace(origin, sample=stage.sample, request=request)
+    census = Census(
+        len(rows), float(origin.counts[origin.complete].sum()), int((~origin.complete).sum())
+    )
+    notes = (*signs, *rows.notes(), *stage.notes)
+    bare = Fit(shape, type(rows), rows.learnt(), repr(family), census, notes, origin, regression)
+    return bare.with_shape(shape)
+
+
+def _as_data(
+    data: Data | ArrayLike, se: ArrayLike | None, weights: ArrayLike | None
+) -> tuple[Data, tuple[str, ...]]:
+    """The rows, and any signs that bare estimates are not what they are taken for."""
+    if isinstance(data, Data):
+        if se is not None:
+            raise InputError(f"{type(data).__name__} needs no se. Pass a family as prior=.")
+        return data, ()
+    if se is None:
+        raise InputError("Give the standard errors too, as in fit(estimate, se).")
+    return plain_estimates(data, se, weights)
 
 
 @dataclass(frozen=True)
@@ -103,8 +218,16 @@ class Origin:
     complete: Array
     family: Family
     grid: Array | None
-    #: The informative rows as the family saw them: compressed, if they were many.
+    #: The informative rows as the family saw them: compressed, if they were many, and
+    #: observations of u if there is a regression.
     sample: Sample
+    design: survey.Design | None = None
+    request: Request = field(default_factory=Request)
+
+    @property
+    def weights(self) -> Array:
+        """Each row's weight in the fit: its count, times any sampling weight."""
+        return self.counts if self.design is None else self.design.weights
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,6 +241,8 @@ class Fit:
     census: Census
     data_notes: tuple[str, ...] = ()
     _origin: Origin | None = None
+    #: How the prior depends on covariates, groups or precision; None if it is one for everybody.
+    regression: Regression | None = None
 
     @property
     def prior(self) -> Distribution:
@@ -149,34 +274,17 @@ class Fit:
             )
         return self._origin
 
-    def posterior(
-        self,
-        data: Data | ArrayLike | None = None,
-        *columns: ArrayLike,
-        plug_in: bool | None = None,
-        weights: ArrayLike | None = None,
-        **named: ArrayLike,
-    ) -> Posterior:
-        """The posterior of each fitted person, or of new ones.
+    @property
+    def shape_solution(self) -> Solution:
+        """What the family found for `origin.sample`: G for u if there is a regression."""
+        return self.solution if self.regression is None else self.regression.solution
 
-        Parameters
-        ----------
-        data, *columns : optional
-            New persons: any kind of data, or the columns of the fitted kind, as in
-            `fit.posterior(new_estimate, new_se)`.
-        plug_in : bool, optional
-            Whether to take G as known. By default the uncertainty in G is included, except under
-            the classical families `Efron`, `NPMLE` and `Gaussian` without a hyperprior.
-        weights : array_like, optional
-            Frequency weights of the new persons, for results about the whole group.
-        """
-        if data is None and not named:
-            rows, counts, complete = self.origin.data, self.origin.counts, self.origin.complete
-        else:
-            rows = self._new_rows(data, *columns, **named)
-            counts = read_weights(weights, len(rows), rows.index)
-            complete = complete_rows(rows, counts)
-        return posterior_under(rows, self._draws_for(rows, plug_in), counts, complete)
+    def with_shape(self, solution: Solution) -> "Fit":
+        """This fit with another `shape_solution`."""
+        if self.regression is None:
+            return replace(self, solution=solution)
+        regression = replace(self.regression, solution=solution)
+        return replace(self, solution=regression.marginal(), regression=regression)
 
     def refit(
         self,
@@ -192,19 +300,38 @@ class Fit:
         data : Data, optional
             Other observations of the same rows, which keep their covariates and groups.
         counts : array_like, optional
-            Other frequency weights. A row of weight 0 is left out, and still gets a posterior.
+            Other frequency weights. They replace any sampling design. A row of weight 0 is left
+            out, and still gets a posterior.
         family : Family, optional
         """
         origin = self.origin
         rows = origin.data if data is None else data
         if len(rows) != len(origin.data):
             raise InputError(f"refit needs the same {len(origin.data):,} rows. Call fit instead.")
-        counts = origin.counts if counts is None else read_weights(counts, len(rows), rows.index)
-        complete = origin.complete & ~rows.missing() & ~np.isnan(counts)
-        counts = counts if complete.all() else np.where(complete, counts, np.nan)
-        return _fit(rows, counts, complete, family or origin.family, origin.grid)
+        if counts is not None:
+            counts = read_weights(counts, len(rows), rows.index)
+            origin = replace(origin, counts=counts, design=None)
+        complete = origin.complete & ~rows.missing() & ~np.isnan(origin.counts)
+        counts = origin.counts if complete.all() else np.where(complete, origin.counts, np.nan)
+        family = family or origin.family
+        request = stages.settled(origin.request, rows, family, origin.grid)
+        changes = {"counts": counts, "complete": complete, "family": family, "request": request}
+        return _fit_rows(replace(origin, data=rows, **changes))  # type: ignore[arg-type]
 
+    posterior = posterior
+    simulate_true = simulate_true
     infer = functionals.infer
+    band = bands.band
+    bootstrap = bootstrap.bootstrap
+    sample = sampling.sample
+    chains = diagnostics.chains
+    levels = levels.levels
+    reliability = reliabilities.reliability
+    coefficients = results.coefficients
+    conditional = results.conditional
+    given = results.given
+    group_summary = results.group_summary
+    group_differences = results.group_differences
 
     def table(self) -> "pd.DataFrame":
         """G at each grid point: theta, its mass g, the cumulative G, their SEs, and g's bias."""
@@ -221,48 +348,3 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return summarise(self).html()
-
-    def _new_rows(self, data: Any, *columns: Any, **named: Any) -> Data:
-        if isinstance(data, Data):
-            if columns or named:
-                raise InputError(
-                    f"{type(data).__name__} already holds every column. Pass it alone."
-                )
-            return data.informed(self.learnt) if isinstance(data, self.kind) else data
-        try:
-            return self.kind.like(self.learnt, *([] if data is None else [data]), *columns, **named)
-        except TypeError as error:
-            name = self.kind.__name__
-            raise InputError(
-                f"Give the new persons as {name}(...), or all its columns: {error}"
-            ) from None
-
-    def _draws_for(self, rows: Data, plug_in: bool | None) -> Draws:
-        domain = self.draws.domain
-        foreign = rows.link is not domain.link or (rows.grid is not None and domain.nodes.size)
-        if self.solution.plug_in if plug_in is None else plug_in:
-            return known_prior(self.prior, rows)
-        if foreign:
-            moved = [known_prior(draw, rows) for draw in self.draws]
-            return Draws(moved[0].domain, np.vstack([d.mass for d in moved]), self.draws.weights)
-        return self.draws
-
-
-def _as_data(data: Data | ArrayLike, se: ArrayLike | None) -> Data:
-    if isinstance(data, Data):
-        if se is not None:
-            raise InputError(f"{type(data).__name__} needs no se. Pass a family as prior=.")
-        return data
-    if se is None:
-        raise InputError("Give the standard errors too, as in fit(estimate, se).")
-    return Estimates(data, se)
-
-
-def _read_grid(grid: ArrayLike | None, data: Data) -> Array | None:
-    if grid is None:
-        return data.grid
-    points, link = read_grid(grid), data.link
-    low, high = (link.low, link.high) if data.grid is None else data.grid[[0, -1]]
-    if points[0] < low or points[-1] > high:
-        raise InputError(f"grid must lie from {low:g} to {high:g} for these data. Narrow it.")
-    return points

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmodel.distribution.prior import Distribution
+from gmodel.regression.model import Regression
+from gmodel.regression.results import group_measures, listed_coefficients
 
 if TYPE_CHECKING:
     from gmodel.fitting import Fit
 
 PERCENTILES = {"5th percentile": 0.05, "median": 0.5, "95th percentile": 0.95}
 WIDTH = 88
+MOST_LINES = 20  # of coefficients or of groups
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,14 @@ def summarise(fit: "Fit") -> Summary:
             ["mean", "SD", *PERCENTILES], found.estimate, found.low, found.high, strict=True
         )
     ]
-    return Summary(facts, [table], [*fit.data_notes, *fit.solution.notes, *_edge_note(fit.prior)])
+    regression = fit.regression
+    if regression is None:
+        notes = [*fit.data_notes, *fit.solution.notes, *_edge_note(fit.prior)]
+        return Summary(facts, [table], notes)
+    facts.append(f"Depends on: {_dependence(regression)}")
+    tables = [table, _coefficient_table(regression), _group_table(regression, digits)]
+    notes = [*fit.data_notes, *_regression_notes(regression)]
+    return Summary(facts, [table for table in tables if len(table) > 1], notes)
 
 
 def decimals(spread: float) -> int:
@@ -73,6 +83,53 @@ def number(value: float, digits: int) -> str:
     if not -4 <= digits <= 7:
         return f"{value:.4g}"
     return f"{round(value, max(digits, 0)) + 0.0:,.{max(digits, 0)}f}"
+
+
+def _dependence(regression: Regression) -> str:
+    recipe = regression.recipe
+    formulas = {"location": recipe.location, "scale": recipe.scale}
+    parts = [f"{role} ~ {f.text.strip('~ ')}" for role, f in formulas.items() if f and f.names]
+    parts += [f"{len(recipe.levels):,} groups"] * bool(recipe.levels)
+    return "; ".join(parts + ["precision"] * bool(regression.curve))
+
+
+def _coefficient_table(regression: Regression) -> list[tuple[str, ...]]:
+    link = regression.solution.prior.domain.link.name
+    title = "Coefficients" if link == "identity" else f"Coefficients ({link} scale)"
+    rows = list(listed_coefficients(regression)) if regression.recipe.reads else []
+    table: list[tuple[str, ...]] = [(title, "estimate", "SE", "95% interval")]
+    for part, term, *values in rows[:MOST_LINES]:
+        value, se, low, high = (number(v, decimals(values[1]) - 1) for v in values)
+        table.append((f"{part}: {term}", value, se, f"{low} to {high}"))
+    return table + [(f"and {len(rows) - MOST_LINES} more", "", "", "")] * (len(rows) > MOST_LINES)
+
+
+def _group_table(regression: Regression, digits: int) -> list[tuple[str, ...]]:
+    levels = regression.recipe.levels
+    if not regression.knows_groups or len(levels) > MOST_LINES:
+        return []
+    table: list[tuple[str, ...]] = [("Group", "mean", "SE", "SD", "SE")]
+    for level, (value, draws) in zip(levels, group_measures(regression, np.empty(0)), strict=True):
+        values = np.column_stack([value, draws.std(axis=1)]).ravel()
+        table.append((level, *(number(v, digits) for v in values)))
+    return table
+
+
+def _regression_notes(regression: Regression) -> list[str]:
+    notes = []
+    if regression.curve is not None:
+        notes.append(
+            "True values are modelled as depending on precision: their mean and SD are smooth "
+            "functions of log se, and each row is shrunk towards rows of like SE. The table is "
+            "for all rows together. For one prior for everybody, pass precision_dependence=False."
+        )
+    if regression.ridge is not None:
+        notes.append(
+            f"The location's coefficients have a ridge of strength {regression.ridge:.3g}."
+        )
+    if own := regression.solution.notes:
+        notes.append(f"Among persons who are alike in what the prior depends on: {' '.join(own)}")
+    return notes
 
 
 def _landmarks(prior: Distribution) -> list[float]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,11 @@ from gmodel.fitting import Census, Fit
 from gmodel.io.atomic import atomic_path
 from gmodel.links import LINKS
 from gmodel.priors.base import Solution
+from gmodel.regression.formulas import Formula
+from gmodel.regression.linear import Linear
+from gmodel.regression.model import Regression, Units
+from gmodel.regression.precision import Curve
+from gmodel.regression.request import Recipe
 
 FORMAT = "gmodel fit"
 VERSION = 1
@@ -35,6 +41,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "census": asdict(fit.census),
         "data_notes": list(fit.data_notes),
         "solution": _solution_as_json(fit.solution),
+        "regression": fit.regression and _regression_as_json(fit.regression),
     }
     document = {
         "format": FORMAT,
@@ -70,7 +77,9 @@ def load(path: str | os.PathLike[str]) -> Fit:
             raise ValueError("it names no kind of data")
         solution, census = _solution(content["solution"]), Census(**content["census"])
         notes = tuple(content["data_notes"])
-        return Fit(solution, kind, content["learnt"], content["method"], census, notes)
+        regression = content["regression"] and _regression(content["regression"])
+        learnt, method = content["learnt"], content["method"]
+        return Fit(solution, kind, learnt, method, census, notes, regression=regression)
     except InputError:
         raise
     except KeyError as error:
@@ -119,6 +128,52 @@ def _solution(saved: dict[str, Any]) -> Solution:
         tuple(saved["notes"]),
         saved["details"],
         {name: np.array(column) for name, column in saved["table"].items()},
+    )
+
+
+def _regression_as_json(regression: Regression) -> dict[str, Any]:
+    """All but its members, who are persons."""
+
+    def lists(fields: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: np.asarray(values).tolist() for name, values in fields.items()}
+
+    return {
+        "recipe": asdict(regression.recipe),
+        "curve": regression.curve and lists(asdict(regression.curve)),
+        "location_units": lists(regression.location_units._asdict()),
+        "scale_units": lists(regression.scale_units._asdict()),
+        "location": lists(asdict(regression.location)),
+        "log_scale": lists(asdict(regression.log_scale)),
+        "spread": regression.spread,
+        "df": regression.df,
+        "ridge": regression.ridge,
+        "solution": _solution_as_json(regression.solution),
+    }
+
+
+def _regression(saved: dict[str, Any]) -> Regression:
+    def arrays(part: str) -> dict[str, Any]:
+        return {name: np.array(v, float) for name, v in saved[part].items() if v is not None}
+
+    def linear(part: str) -> Linear:
+        fields = arrays(part)
+        # A list with no rows has lost its width.
+        coupling = fields["coupling"].reshape(len(fields["effects"]), len(fields["coefficients"]))
+        return Linear(**fields | {"coupling": coupling})
+
+    recipe, curve = saved["recipe"], saved["curve"]
+    formulas = {role: recipe[role] and Formula(**recipe[role]) for role in ("location", "scale")}
+    return Regression(
+        Recipe(**recipe | formulas),
+        curve and Curve(curve["low"], curve["high"], np.array(curve["trend"])),
+        Units(**arrays("location_units")),
+        Units(**arrays("scale_units")),
+        linear("location"),
+        linear("log_scale"),
+        saved["spread"],
+        saved["df"],
+        saved["ridge"],
+        _solution(saved["solution"]),
     )
 
 

@@ -1,0 +1,128 @@
+"""The columns and penalties of the two regressions, and the refusal of collinear ones."""
+
+import numpy as np
+
+from gmodel.arrays import Array
+from gmodel.data.base import Sample
+from gmodel.data.estimates import Estimates
+from gmodel.errors import InputError
+from gmodel.regression.covariates import listed
+from gmodel.regression.estimation import is_normal
+from gmodel.regression.linear import Design, Equation, Shrinkage
+from gmodel.regression.model import Units
+from gmodel.regression.precision import WAVES, Curve
+from gmodel.regression.request import Predictors, Request
+
+# SDs of weak normal priors, for one SD of a column. They keep estimates finite where the data
+# would not, as for a level in which every answer is right.
+LOCATION_SD = 10.0  # in spreads of the observations; normal estimates need none
+LOG_SCALE_SD = 1.0
+# Typical sizes of pooled departures, whose actual size is learnt.
+LOCATION_DEPARTURE = 2.0
+LOG_SCALE_DEPARTURE = 0.5
+COLLINEAR = 1e-10
+
+
+def equations(
+    sample: Sample, predictors: Predictors, request: Request, curve: Curve | None, spread: float
+) -> tuple[tuple[Units, Equation], tuple[Units, Equation]]:
+    """For the location and for the log scale."""
+    (data, weights), recipe = sample, request.recipe
+    extra = np.empty((0, len(data)))
+    if curve is not None:
+        assert isinstance(data, Estimates)
+        extra = curve.columns(data.se)
+
+    def build(role: str, columns: Array, ridge: float, departure: float) -> tuple[Units, Equation]:
+        formula = getattr(recipe, role)
+        names = formula.names if formula else []
+        both = np.vstack([columns, extra]) if len(extra) else columns
+        units = _units(both, weights, names)
+        design = units.design(both, predictors.group)
+        ridges = np.append(0.0, np.full(len(both), ridge))
+        shrinkages = {}
+        if role == "location" and request.ridge:
+            shrinkages["ridge"] = _ridge(request, units, len(names), departure)
+        if role == "scale" or request.tikhonov is not None or not request.ridge:
+            penalty = shrinkages["ridge"].matrix if shrinkages else None
+            _refuse_collinear(design, weights, names, role, penalty)
+        if curve is not None:
+            is_wave = np.arange(len(ridges)) >= len(ridges) - WAVES
+            shrinkages["waves"] = Shrinkage.learnt(np.diag(1.0 * is_wave), WAVES, departure)
+            # The line may repeat a covariate, such as log(n).
+            ridges[-WAVES - 1] = max(ridge, (LOCATION_SD * departure) ** -2)
+        if len(recipe.levels) > 1:
+            shrinkages["groups"] = Shrinkage.learnt(None, len(recipe.levels), departure)
+        elif recipe.levels:
+            shrinkages["groups"] = Shrinkage(None, 1, 1e-6 * departure**2)
+        return units, Equation(design, len(recipe.levels), ridges, shrinkages)
+
+    weak = 0.0 if is_normal(data) else (LOCATION_SD * spread) ** -2
+    return (
+        build("location", predictors.location, weak, LOCATION_DEPARTURE * spread),
+        build("scale", predictors.scale, LOG_SCALE_SD**-2, LOG_SCALE_DEPARTURE),
+    )
+
+
+def ridge_strength(equation: Equation, request: Request, units: Units) -> float | None:
+    """λ in the penalty λ · β' T β / 2, where T is `tikhonov` or holds the columns' variances."""
+    if not request.ridge:
+        return None
+    assert request.predictors is not None
+    size = _penalty(request, units, len(request.predictors.location))[1]
+    return 1 / (size * equation.shrinkages["ridge"].variance)
+
+
+def _ridge(request: Request, units: Units, columns: int, departure: float) -> Shrinkage:
+    penalty, size = _penalty(request, units, columns)
+    matrix = np.zeros((len(units.centre) + 1,) * 2)
+    matrix[1 : columns + 1, 1 : columns + 1] = penalty / size
+    rank = int(np.linalg.matrix_rank(penalty, hermitian=True))
+    if request.ridge is True:
+        return Shrinkage.learnt(matrix, rank, departure)
+    return Shrinkage(matrix, rank, 1 / (request.ridge * size))
+
+
+def _penalty(request: Request, units: Units, columns: int) -> tuple[Array, float]:
+    """The penalty's matrix for standardised columns, and its mean diagonal."""
+    if request.tikhonov is None:
+        return np.eye(columns), 1.0
+    matrix = request.tikhonov / np.outer(units.spread[:columns], units.spread[:columns])
+    return matrix, float(np.trace(matrix)) / columns
+
+
+def _units(columns: Array, weights: Array, names: list[str]) -> Units:
+    """Columns beyond those with `names` are the curve's, whose waves keep their own sizes."""
+    shares = weights / weights.sum()
+    centre = columns @ shares
+    spread = np.sqrt([shares @ (c - mean) ** 2 for c, mean in zip(columns, centre, strict=True)])
+    for name, sd, mean in zip(names, spread, centre, strict=False):
+        if sd <= 1e-13 * abs(mean):
+            raise InputError(
+                f"The column {name!r} is {mean:g} in every row that is fitted, so it has no "
+                "coefficient. Leave it out, or merge levels that have no rows."
+            )
+    spread[len(names) + 1 :] = 1
+    return Units(centre, spread)
+
+
+def _refuse_collinear(
+    design: Design, weights: Array, names: list[str], role: str, penalty: Array | None
+) -> None:
+    if not names:
+        return
+    remedy = ", or pass ridge=True" if role == "location" and penalty is None else ""
+    if penalty is None and weights.sum() < len(names) + 3:
+        raise InputError(
+            f"{role} has {len(names) + 1} coefficients, too many for {weights.sum():g} "
+            f"informative rows. Use fewer{remedy}."
+        )
+    own = slice(1, len(names) + 1)
+    correlation = (design.columns[own] * (weights / weights.sum())) @ design.columns[own].T
+    values, vectors = np.linalg.eigh(correlation + (0 if penalty is None else penalty[own, own]))
+    if values[0] < COLLINEAR:
+        involved = [name for name, v in zip(names, vectors[:, 0], strict=True) if abs(v) > 1e-4]
+        raise InputError(
+            f"The columns {listed(involved)} of {role} are collinear: one follows from the rest, "
+            f"so their coefficients cannot be told apart. Leave one out{remedy}."
+        )

@@ -1,0 +1,233 @@
+"""Estimating location and scale, with u taken as normal for this purpose only.
+
+For normal estimates the equations use no more than means and variances, so they hold whatever
+the shape of G. Any other likelihood is stood in for by the normal one that gives the same
+posterior mean and variance; at convergence that is marginal maximum likelihood.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from gmodel.arrays import Array, chunks, normalised_exp, weighted_quantile
+from gmodel.data.base import Data, Sample
+from gmodel.data.estimates import Estimates
+from gmodel.errors import ConvergenceError
+from gmodel.regression.linear import Equation, Linear
+
+MAX_STEPS = 1_000
+MAX_PASSES = 60
+OUTLYING = 4.5  # a row pulls no harder than one whose posterior mean is this many SDs out
+LOG_SCALE_RANGE = 16.0  # how far the log scale may stray from that of the rows' whole spread
+PASS_TOLERANCE = 1e-3  # the squared change, in SEs, at which the stand-ins are left alone
+
+_NODES, _WEIGHTS = hermegauss(15)
+_LOG_WEIGHTS = np.log(_WEIGHTS) + _NODES**2 / 2
+
+
+class Method(NamedTuple):
+    """How the scale is estimated. The defaults suit a G of unknown shape.
+
+    `classical` is the textbook normal model: no row is reined in, and the scale may reach 0.
+    """
+
+    restricted: bool = True
+    classical: bool = False
+
+    @property
+    def tolerance(self) -> float:
+        return 1e-14 if self.classical else 1e-4
+
+
+def is_normal(data: Data) -> bool:
+    return type(data) is Estimates and data.df is None
+
+
+def bulk(sample: Sample) -> tuple[float, float]:
+    """The centre and spread of the rows, blind to outliers. The spread includes the noise."""
+    every = max(1, len(sample.data) // 50_000)
+    thinned = sample.take(slice(None, None, every))
+    data, weights = thinned if thinned.weights.any() else sample
+    centre, width = data.approximation()
+    low, middle, high = weighted_quantile(centre, weights, [0.1, 0.5, 0.9])
+    spread = max((high - low) / 2.56, float(weighted_quantile(width, weights, 0.5)))
+    return float(middle), float(spread or np.ptp(centre) or abs(middle) or 1.0)
+
+
+@dataclass(frozen=True)
+class StandIns:
+    """Normal likelihoods in place of the rows'. `bend` is curvature that no normal one has."""
+
+    centre: Array
+    variance: Array
+    bend: Array | float = 0.0
+
+    def derivatives(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """The slope of each log marginal likelihood in the prior mean, and minus its curvature."""
+        information = 1 / (variance + self.variance)
+        return (self.centre - mean) * information, information
+
+    def matched(self, data: Data, mean: Array, variance: Array) -> "StandIns":
+        """Better stand-ins, by Gauss-Hermite quadrature around the posteriors that these give."""
+        score, information = self.derivatives(mean, variance)
+        shift, spread = variance * score, variance * self.variance * information
+        for rows in chunks(len(data), 4096):
+            sd = np.sqrt(spread[rows, None])
+            offset = shift[rows, None] + sd * _NODES
+            logs = data.take(rows).log_likelihood(mean[rows, None] + offset)
+            mass = normalised_exp(logs + _LOG_WEIGHTS - offset**2 / (2 * variance[rows, None]))
+            first = mass @ _NODES
+            shift[rows] += sd[:, 0] * first
+            spread[rows] *= np.maximum(mass @ _NODES**2 - first**2, 0.05)
+        kept = np.minimum(spread / variance, 1 - 1e-4 * np.minimum(variance * information, 1))
+        information = (1 - kept) / variance
+        return StandIns(
+            mean + shift / (1 - kept),
+            kept / information,
+            (kept - spread / variance) / variance,
+        )
+
+
+@dataclass(frozen=True)
+class Estimation:
+    """The two regressions, θ ~ N(location, exp(2 · log_scale)), on their way to a solution."""
+
+    counts: Array
+    method: Method
+    spread: float
+    rows: StandIns
+    location_equation: Equation
+    scale_equation: Equation
+    location: Linear
+    log_scale: Linear
+
+    @property
+    def mean(self) -> Array:
+        return self.location(self.location_equation.design)
+
+    @property
+    def variance(self) -> Array:
+        return np.exp(2 * self._log_sd(self.log_scale))
+
+    def solved(self, tolerance: float) -> "Estimation":
+        """Alternate between the regressions until a step is `tolerance` in squared SEs."""
+        state, length, last = self, 1.0, None
+        for _ in range(MAX_STEPS):
+            variance = state.variance
+            state, moved = state._location_step(variance)
+            score, information = (self.counts * v for v in state.scale_derivatives(variance))
+            target = state.scale_equation.step(state.log_scale, score, information)
+            change = state._log_sd(target) - np.log(variance) / 2
+            size = information @ change**2
+            if not np.isfinite(moved + size):
+                break
+            if moved + size < tolerance:
+                return replace(state, log_scale=target)
+            if last is not None:
+                # The information is only roughly the curvature; the last two steps show how far off.
+                ratio = information @ (change * last) / (information @ last**2 + 1e-300)
+                length = float(np.clip(length / max(1 - ratio, 0.5), 0.05, 1.5))
+            reach = min(length, 1 / max(np.abs(change).max(), 1e-300))
+            state = replace(
+                state,
+                log_scale=state.log_scale.towards(target, reach),
+                location_equation=state.location_equation.updated(state.location),
+                scale_equation=state.scale_equation.updated(target),
+            )
+            last = change if reach == length else None
+        raise _no_convergence()
+
+    def leverage_shift(self) -> Array:
+        """How far to move each row's location so that its residual has the right variance.
+
+        The regression has been drawn towards every row, which would make G too narrow.
+        """
+        score, information = self.location_derivatives(self.mean, self.variance)
+        doubt = self.location.departure_variance(self.location_equation.design)
+        root = np.sqrt(1 - np.minimum(doubt * information, 0.9))
+        return -doubt * score / (root * (1 + root)) * self.method.restricted
+
+    def leverage(self) -> Array:
+        information = self.rows.derivatives(self.mean, self.variance)[1]
+        return information * self.location.variance(self.location_equation.design)
+
+    def _log_sd(self, log_scale: Linear) -> Array:
+        middle = np.log(self.spread)
+        values = log_scale(self.scale_equation.design)
+        return np.clip(values, middle - LOG_SCALE_RANGE, middle + LOG_SCALE_RANGE)
+
+    def location_derivatives(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Each person's score and information for the location, with Huber's weights."""
+        score, information = self.rows.derivatives(mean, variance)
+        if self.method.classical:
+            return score, information
+        share = OUTLYING / np.maximum(np.abs(score) * np.sqrt(variance), OUTLYING)
+        return score * share, information * share
+
+    def _location_step(self, variance: Array) -> tuple["Estimation", float]:
+        mean = self.mean
+        score, information = (
+            self.counts * values for values in self.location_derivatives(mean, variance)
+        )
+        state = replace(
+            self, location=self.location_equation.step(self.location, score, information)
+        )
+        change = np.maximum(np.abs(state.mean - mean) - 1e-14 * np.abs(mean), 0)  # beyond rounding
+        return state, float(information @ change**2)
+
+    def scale_derivatives(self, variance: Array) -> tuple[Array, Array]:
+        """Each person's score and information for the log scale."""
+        score, information = self.rows.derivatives(self.mean, variance)
+        reliability, square = variance * information, variance * score**2
+        if not self.method.classical:
+            square = np.minimum(square, OUTLYING**2)
+        slope = square - reliability - variance * self.rows.bend
+        if self.method.restricted:
+            slope += (
+                reliability * information * self.location.variance(self.location_equation.design)
+            )
+        curvature = reliability * (square + reliability)
+        # Tails heavier than the normal's make the scale less sure than its likelihood says.
+        dispersion = 1.0
+        if not self.method.classical:
+            dispersion = max((self.counts @ slope**2 + 20) / (self.counts @ curvature + 20), 0.5)
+        # A half-normal prior keeps the scale off 0, where its logarithm would have no optimum.
+        prior = (1e-9 if self.method.classical else 1.0) / self.counts.sum()
+        wide = variance / (3 * self.spread) ** 2
+        return slope / dispersion + prior * (1 - wide), curvature / dispersion + 2 * prior * (
+            1 + wide
+        )
+
+
+def estimate(
+    sample: Sample, location: Equation, scale: Equation, method: Method, start: tuple[float, float]
+) -> Estimation:
+    """Solve both regressions, from the `bulk` of the rows."""
+    (data, counts), (middle, spread) = sample, start
+    centre, width = data.approximation()
+    width = np.clip(width, 1e-9 * spread, 1e100 * spread)
+    fits = location.start(middle), scale.start(np.log(spread))
+    state = Estimation(counts, method, spread, StandIns(centre, width**2), location, scale, *fits)
+    if is_normal(data):
+        return state.solved(method.tolerance)
+
+    mean, variance = state.mean, state.variance
+    for _ in range(MAX_PASSES):
+        rows = state.rows.matched(data, mean, variance)
+        state = replace(state, rows=rows).solved(PASS_TOLERANCE / 10)
+        before, (mean, variance) = (mean, variance), (state.mean, state.variance)
+        information = rows.derivatives(mean, variance)[1]
+        change = information * (mean - before[0]) ** 2
+        change += (information * (variance - before[1])) ** 2 / 2
+        if counts @ change < PASS_TOLERANCE:
+            return state
+    raise _no_convergence()
+
+
+def _no_convergence() -> ConvergenceError:
+    return ConvergenceError(
+        "The regression of location and scale did not converge, so there is no result. Fewer "
+        "terms, above all for the scale, or ridge=True may help."
+    )

@@ -1,0 +1,256 @@
+"""Formulas such as "~ age + C(school)", read without ever being run as code.
+
+Patsy parses a formula into terms and codes them as columns. What it would pass to `eval`, the
+expression in each factor, is instead looked up in the short list of operations below. What a
+factor learns from the fitted rows, such as its levels or knots, is kept as JSON.
+"""
+
+import ast
+import keyword
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gmodel.arrays import Array
+from gmodel.data.columns import as_numbers
+from gmodel.errors import InputError
+from gmodel.regression.covariates import Table, is_categorical, label, listed
+
+MAX_COLUMNS = 200
+MAX_LENGTH = 20_000
+MAX_SPLINE_DF = 30
+
+FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+    function.__name__: function
+    for function in (np.log, np.log2, np.log10, np.log1p, np.exp, np.sqrt)
+} | {"abs": np.abs, "I": np.asarray}
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+}
+ALLOWED = (
+    "Use column names, Q('odd name'), C(), I() with arithmetic, log, exp, sqrt, abs, center, "
+    "standardize, bs or cr; or add the column to the table yourself."
+)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula, what it learnt, its columns' names, and which covariates it reads as labels."""
+
+    text: str
+    learnt: Mapping[str, Any]
+    names: list[str]
+    reads: Mapping[str, bool]
+
+    @classmethod
+    def learn(cls, text: str, table: Table) -> tuple["Formula", Array]:
+        """The formula, and its columns (p, rows) without the intercept."""
+        reader = _Reader(table, {}, {})
+        names, columns = reader.design(text)
+        return cls(text, reader.learnt, names, reader.reads), columns
+
+    def columns(self, table: Table) -> Array:
+        return _Reader(table, dict(self.learnt), {}, learning=False).design(self.text)[1]
+
+
+def formula_for(names: list[str]) -> str:
+    """The formula that has each column of a table once."""
+    plain = (n if n.isidentifier() and not keyword.iskeyword(n) else f"Q({n!r})" for n in names)
+    return "~ " + " + ".join(plain)
+
+
+@dataclass
+class _Reader:
+    table: Table
+    learnt: dict[str, Any]
+    reads: dict[str, bool]
+    learning: bool = True
+
+    def design(self, text: str) -> tuple[list[str], Array]:
+        import patsy
+
+        terms = [[factor.code for factor in term.factors] for term in _terms(text)]
+        factors = {code: self._factor(code) for term in terms for code in term}
+        if not factors:
+            return [], np.empty((0, len(self.table.used)))
+        lookup = {code: patsy.LookupFactor(code) for code in factors}
+        description = [patsy.INTERCEPT, *(patsy.Term(map(lookup.get, term)) for term in terms)]
+        keep_all = patsy.NAAction(NA_types=[])
+        first = {code: values[:1] for code, values in factors.items()}
+        (info,) = patsy.design_matrix_builders([description], lambda: iter([first]), 0, keep_all)
+        if len(info.column_names) - 1 > MAX_COLUMNS:
+            raise _too_wide(text)
+        (matrix,) = patsy.build_design_matrices([info], factors, NA_action=keep_all)
+        return info.column_names[1:], np.ascontiguousarray(np.asarray(matrix).T[1:])
+
+    def _factor(self, code: str) -> Any:
+        try:
+            node = ast.parse(code, mode="eval").body
+        except (SyntaxError, RecursionError):
+            raise InputError(f"Cannot read {code!r} in the formula. {ALLOWED}") from None
+        if _called(node) == "C":
+            assert isinstance(node, ast.Call)
+            return self._labels(code, *self._arguments(node, "reference"))
+        if _called(node) in ("bs", "cr"):
+            assert isinstance(node, ast.Call)
+            return self._spline(code, _called(node), *self._arguments(node, "df"))
+        if (name := _column_name(node)) is not None:
+            text = is_categorical(self.table.column(name)) if self.learning else code in self.learnt
+            if text:
+                return self._labels(code, node, None)
+        return self._finite(node)
+
+    def _arguments(self, call: ast.Call, option: str) -> tuple[ast.expr, Any]:
+        """The expression, and one literal option, perhaps inside Treatment()."""
+        rest = [*call.args[1:], *(k.value for k in call.keywords)]
+        if not call.args or len(rest) > 1 or any(k.arg != option for k in call.keywords):
+            raise _unknown(call)
+        if rest and _called(rest[0]) == "Treatment":
+            assert isinstance(rest[0], ast.Call)
+            rest = [*rest[0].args, *(k.value for k in rest[0].keywords)]
+        try:
+            return call.args[0], ast.literal_eval(rest[0]) if rest else None
+        except ValueError:
+            raise _unknown(call) from None
+
+    def _labels(self, code: str, node: ast.expr, reference: Any) -> Any:
+        import pandas as pd
+
+        name = _column_name(node)
+        values = self._finite(node) if name is None else self.table.column(name)
+        if name is not None:
+            self.reads[name] = True
+        title = f"The covariate {name or code!r}"
+        codes, levels = self.table.codes(
+            values, title, None if self.learning else self.learnt[code]
+        )
+        if len(levels) > MAX_COLUMNS:
+            raise _too_wide(code)
+        if len(levels) < 2:
+            raise InputError(f"{title} is {levels[0]!r} in every row. Leave it out.")
+        if self.learning and reference is not None:
+            if label(reference) not in levels:
+                raise InputError(
+                    f"{title} has no level {reference!r}. Use one of {listed(levels)}."
+                )
+            ordered = sorted(levels, key=lambda level: level != label(reference))
+            codes, levels = self.table.codes(values, title, ordered)
+        self.learnt[code] = levels
+        return pd.Categorical.from_codes(codes, levels)
+
+    def _spline(self, code: str, kind: str, node: ast.expr, df: Any) -> Array:
+        """A cubic spline with knots at quantiles, constant beyond the fitted range."""
+        import patsy
+
+        values, df = self._finite(node), 4 if df is None else df
+        if not isinstance(df, int) or not 3 <= df <= MAX_SPLINE_DF:
+            raise InputError(f"{code} needs a whole df from 3 to {MAX_SPLINE_DF}.")
+        if self.learning:
+            fitted = values[self.table.used]
+            knots = np.quantile(fitted, np.linspace(0, 1, df - 1 if kind == "bs" else df + 1))
+            # Rounded, so that a saved fit holds no person's value.
+            step = fitted.std() / 16 or 1.0
+            places = (knots - fitted.mean()) / step
+            places = [np.floor(places[0]), *np.rint(places[1:-1]), np.ceil(places[-1])]
+            if len(set(places)) < len(places):
+                raise InputError(f"{code} has too few distinct values for its knots. Lower df.")
+            self.learnt[code] = (fitted.mean() + step * np.array(places)).tolist()
+        low, *inner, high = self.learnt[code]
+        spline = patsy.bs if kind == "bs" else patsy.cr
+        basis = spline(np.clip(values, low, high), knots=inner, lower_bound=low, upper_bound=high)
+        return np.asarray(basis)[:, -df:]
+
+    def _finite(self, node: ast.expr) -> Array:
+        with np.errstate(all="ignore"):
+            values = self._number(node)
+        return self.table.numbers(values, f"The term {ast.unparse(node)!r}")
+
+    def _number(self, node: ast.expr) -> Any:
+        if (name := _column_name(node)) is not None:
+            self.reads.setdefault(name, False)
+            return self.table.numbers(self.table.column(name), f"The covariate {name!r}")
+        match node:
+            case ast.Constant(value=int() | float() as value):
+                return np.float64(value)
+            case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
+                return OPERATORS[type(op)](self._number(operand))
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
+                type(op) in OPERATORS
+            ):
+                return 1.0 * OPERATORS[type(op)](self._number(left), self._number(right))
+            case ast.Call(args=[inside], keywords=[]) if _called(node) in FUNCTIONS:
+                return FUNCTIONS[_called(node)](self._number(inside))
+            case ast.Call(args=[inside], keywords=[]) if _called(node) in _CENTRING:
+                values, key = self._finite(inside), ast.unparse(node)
+                if self.learning:
+                    fitted = values[self.table.used]
+                    spread = 1.0 if _called(node) == "center" else fitted.std() or 1.0
+                    self.learnt[f"moments of {key}"] = [float(fitted.mean()), float(spread)]
+                mean, spread = as_numbers(self.learnt[f"moments of {key}"], key)
+                return (values - mean) / spread
+        raise _unknown(node)
+
+
+_CENTRING = "center", "standardize", "scale"
+
+
+def _terms(text: str) -> list[Any]:
+    """Patsy's terms, without the intercept."""
+    import patsy
+
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"A formula may have {MAX_LENGTH:,} characters. Pass a table instead.")
+    try:
+        description = patsy.ModelDesc.from_formula(text)
+    except (patsy.PatsyError, SyntaxError, RecursionError) as error:
+        raise InputError(f"Cannot read the formula {text!r}: {error}") from None
+    if description.lhs_termlist:
+        raise InputError(f"The formula {text!r} has a left side. Start it at the ~.")
+    if patsy.INTERCEPT not in description.rhs_termlist:
+        raise InputError(
+            f"The formula {text!r} removes the intercept, but G has a mean and a spread of its "
+            "own. Leave out the 0 or -1."
+        )
+    if len(description.rhs_termlist) - 1 > MAX_COLUMNS:
+        raise _too_wide(text)
+    return [term for term in description.rhs_termlist if term.factors]
+
+
+def _called(node: ast.expr) -> str:
+    """The name of the function that is called, with or without "np.", or nothing."""
+    match node:
+        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np" | "numpy"), name)):
+            return name
+    return ""
+
+
+def _column_name(node: ast.expr) -> str | None:
+    match node:
+        case ast.Name(name) | ast.Call(ast.Name("Q"), [ast.Constant(str() as name)]):
+            return name
+        case ast.Attribute(value, last) if first := _column_name(value):
+            return f"{first}.{last}"  # as R's columns are often named
+    return None
+
+
+def _unknown(node: ast.expr) -> InputError:
+    return InputError(f"A formula cannot hold {ast.unparse(node)!r}. {ALLOWED}")
+
+
+def _too_wide(text: str) -> InputError:
+    return InputError(
+        f"{text!r} makes more than {MAX_COLUMNS} columns. If it holds numbers saved as text, "
+        "convert them; pass a label with many levels as groups=."
+    )

@@ -1,0 +1,160 @@
+"""The distribution of θ over many persons: a mixture of one shape, moved and stretched."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gmodel.arrays import Array
+from gmodel.data.cells import number_cells
+from gmodel.distribution.pieces import Pieces, locate
+from gmodel.distribution.support import Support
+from gmodel.regression.linear import Design
+
+LOCATION_STEP = 0.25  # the side of a cell of like persons, in SDs of their prior
+LOG_SCALE_STEP = 0.08
+FEWEST_NODES, MOST_NODES = 100, 400
+_SMOOTHING = np.array([1, 4, 6, 4, 1]) / 16
+
+
+class Members(NamedTuple):
+    """Rows of the two regressions, and how many persons each stands for."""
+
+    location: Design
+    scale: Design
+    weights: Array
+
+    def take(self, rows: Array) -> "Members":
+        return Members(self.location.take(rows), self.scale.take(rows), self.weights[rows])
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Sets of persons with nearly one prior: their number, and their average predictors.
+
+    `makeup` (groups, cells) is each cell's share from each of `groups`, and `within` the variance
+    of the location inside it.
+    """
+
+    persons: Array
+    location: Array
+    scale: Array
+    groups: Array
+    makeup: Array
+    within: Array
+
+    @classmethod
+    def of(cls, members: Members, mean: Array, log_sd: Array, most: int) -> "Cells":
+        """`mean` and `log_sd` are the members' fitted values."""
+        weights = members.weights
+        centre, level = (weights @ values / weights.sum() for values in (mean, log_sd))
+        axes = (mean - centre) / (LOCATION_STEP * np.exp(level)), (log_sd - level) / LOG_SCALE_STEP
+        places = [np.rint(axis) for axis in axes]
+        cell, member = number_cells(places)
+        places = [place[member] for place in places]
+        while len(member) > most:
+            places = [np.floor((place + 0.5) / 1.5) for place in places]
+            merged, member = number_cells(places)
+            cell, places = merged[cell], [place[member] for place in places]
+        persons = np.bincount(cell, weights)
+        share = weights / persons[cell]
+
+        def average(columns: Array) -> Array:
+            return np.array([np.bincount(cell, share * column) for column in columns])
+
+        groups, makeup = np.empty(0, dtype=np.intp), np.empty((0, len(persons)))
+        if (group := members.location.group) is not None:
+            which, first = number_cells([group])
+            groups, size = group[first], len(persons)
+            makeup = np.bincount(which * size + cell, share, len(groups) * size).reshape(-1, size)
+        within = np.bincount(cell, share * (mean - average(mean[None])[0, cell]) ** 2)
+        location, scale = average(members.location.columns), average(members.scale.columns)
+        return cls(persons, location, scale, groups, makeup, within)
+
+
+class Mixture(NamedTuple):
+    """θ = location + scale · u with probability `shares`. All are (draws, components)."""
+
+    location: Array
+    scale: Array
+    shares: Array
+
+    def laid_out(self, shape: Support, mass: Array, spread: float) -> tuple[Support, Array]:
+        """A density for each draw, given `mass` (draws, points) for u. Atoms become small bumps."""
+        nodes = self._nodes(_guide(shape, spread))
+        edges, split = (nodes[1:] + nodes[:-1]) / 2, len(shape.nodes)
+        result = np.zeros((len(mass), len(nodes)))
+        if split:
+            fine = np.interp(np.arange(3 * split - 2) / 3, np.arange(split), shape.nodes)
+            density = Pieces(shape.nodes[None], mass[:, :split], shape.atoms[:0], mass[:, :0])
+            below = density.cdf(fine[None])
+        for draw, (location, scale, shares) in enumerate(zip(*self, strict=True)):
+            location, scale = location[:, None], scale[:, None]
+            if split:
+                cdf = shares @ np.interp((edges - location) / scale, fine, below[draw])
+                result[draw] = np.diff(cdf, prepend=0, append=below[draw, -1])
+            if len(held := np.flatnonzero(mass[draw, split:] > 1e-12)):
+                places = location + scale * shape.atoms[held]
+                result[draw] += _bumps(nodes, places, np.outer(shares, mass[draw, split + held]))
+        result = np.maximum(result, 1e-18)
+        domain = Support(nodes, link=shape.link, open_ends=(True, True))
+        return domain, result / result.sum(axis=1, keepdims=True)
+
+    def summary(self, shape: Support, mass: Array, cuts: Array) -> Array:
+        """The mean, the SD and the share above each cut, shape (2 + cuts, draws)."""
+        split, parts = len(shape.nodes), []
+        for location, scale in zip(self.location.T, self.scale.T, strict=True):
+            pieces = Pieces(
+                shape.nodes[None],
+                mass[:, :split],
+                shape.atoms,
+                mass[:, split:],
+                shape.link,
+                location[:, None],
+                scale[:, None],
+            )
+            parts.append([*pieces.moments(), *(pieces.sf(cuts[None]).T if len(cuts) else [])])
+        values, shares = np.array(parts).swapaxes(0, 1), self.shares.T
+        results = (values * shares).sum(axis=1)
+        results[1] = np.sqrt(
+            (shares * (values[1] ** 2 + (values[0] - results[0]) ** 2)).sum(axis=0)
+        )
+        return results
+
+    def _nodes(self, guide: Support) -> Array:
+        """Nodes that are everywhere about as close as those of the nearest component."""
+        location, scale = self.location.ravel(), self.scale.ravel()
+        low, high = guide.nodes[[0, -1]]
+        order = np.argsort(location)
+        chosen = [
+            *order[np.linspace(0, len(order) - 1, min(len(order), 40)).astype(int)],
+            (location + scale * low).argmin(),
+            (location + scale * high).argmax(),
+        ]
+        location, scale = location[chosen, None], scale[chosen, None]
+        pooled = np.sort(location + scale * guide.nodes, axis=None)
+        pooled = pooled[np.linspace(0, len(pooled) - 1, 400).astype(int)]
+        middle = (pooled[1:] + pooled[:-1]) / 2
+        spacing = (scale * guide.spacing((middle - location) / scale)).min(axis=0)
+        count = np.cumulative_sum(np.diff(pooled) / spacing, include_initial=True)
+        size = int(np.clip(count[-1], FEWEST_NODES, MOST_NODES))
+        return np.unique(np.interp(np.linspace(0, count[-1], size), count, pooled))
+
+
+def _guide(shape: Support, spread: float) -> Support:
+    """Nodes that span the shape, even if it has only atoms."""
+    if shape.nodes.size:
+        beyond = shape.atoms[(shape.atoms < shape.nodes[0]) | (shape.atoms > shape.nodes[-1])]
+        return Support(np.union1d(shape.nodes, beyond))
+    window = spread * np.linspace(-0.5, 0.5, 41)
+    step = window[1] - window[0]
+    return Support(step * np.unique(np.rint((shape.atoms[:, None] + window) / step)))
+
+
+def _bumps(nodes: Array, places: Array, mass: Array) -> Array:
+    """Point masses, each spread over a few nodes."""
+    cell, fraction = (values[0] for values in locate(nodes[None], places.reshape(1, -1)))
+    upper = mass.ravel() * fraction
+    binned = np.bincount(cell, mass.ravel() - upper, len(nodes))
+    binned += np.bincount(cell + 1, upper, len(nodes))
+    return np.convolve(binned, _SMOOTHING, "same")

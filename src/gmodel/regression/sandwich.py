@@ -1,0 +1,70 @@
+"""The coefficients' covariance under a sampling design."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gmodel.arrays import Array
+from gmodel.errors import InputError
+from gmodel.regression.estimation import Estimation
+from gmodel.regression.linear import Equation, Linear, symmetric_root
+
+if TYPE_CHECKING:
+    from gmodel.inference.design import Design
+
+MAX_GROUPS = 500
+MAX_SCORES = 200_000_000
+
+
+def under_design(state: Estimation, design: "Design", used: Array) -> tuple[Linear, Linear]:
+    """Both regressions, given which of the design's rows were `used` in them."""
+    groups = state.location_equation.groups
+    most = min(MAX_GROUPS, MAX_SCORES // len(used))
+    if groups > most:
+        raise InputError(
+            f"With a sampling design, these rows may fall into at most {most:,} groups, and there "
+            f"are {groups:,}. Merge some groups, or fit them in batches."
+        )
+
+    def sandwich(fit: Linear, equation: Equation, score: Array, information: Array) -> Linear:
+        columns, group = equation.design
+        if group is not None:
+            columns = np.vstack([columns, group == np.arange(groups)[:, None]])
+        scores = np.zeros((len(used), len(columns)))
+        scores[used] = (columns * score).T
+        scores[used] -= state.counts @ scores[used] / state.counts.sum()
+        assumed = (columns * (state.counts * information)) @ columns.T
+        bread = _joint_covariance(fit)
+        # What the covariance owes to a penalty stays as it is.
+        return _with_covariance(fit, bread + bread @ (design.meat(scores) - assumed) @ bread)
+
+    variance = state.variance
+    return (
+        sandwich(
+            state.location,
+            state.location_equation,
+            *state.location_derivatives(state.mean, variance),
+        ),
+        sandwich(state.log_scale, state.scale_equation, *state.scale_derivatives(variance)),
+    )
+
+
+def _joint_covariance(fit: Linear) -> Array:
+    carry = np.vstack([np.eye(len(fit.covariance)), -fit.coupling])
+    own = np.append(np.zeros(len(fit.covariance)), fit.effect_variance)
+    return carry @ fit.covariance @ carry.T + np.diag(own)
+
+
+def _with_covariance(fit: Linear, joint: Array) -> Linear:
+    size = len(fit.covariance)
+    covariance, cross = joint[:size, :size], joint[size:, :size]
+    coupling = -cross @ np.linalg.pinv(covariance, hermitian=True)
+    root = symmetric_root(joint[size:, size:] + coupling @ cross.T)
+    return replace(
+        fit,
+        covariance=covariance,
+        coupling=coupling,
+        effect_variance=(root**2).sum(axis=0),
+        effect_root=root if root.size else None,
+    )
