@@ -1,3 +1,5 @@
+import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -89,3 +91,18 @@ def test_bad_settings_are_refused(settings):
 def test_an_atom_off_the_grid_is_refused():
     with pytest.raises(gm.InputError, match="not on the grid"):
         gm.fit([0, 1], 1, prior=gm.Efron(atom=0.01), grid=np.linspace(-2, 2, 21))
+
+
+@pytest.mark.parametrize("case", ["normal", "binomial", "truncated_poisson"])
+def test_matches_deconvolver_on_simulated_data(case):
+    run = json.loads((Path(__file__).parents[1] / "fixtures" / "deconvolver.json").read_text())[
+        case
+    ]
+    data = {
+        "normal": lambda: gm.Estimates(run["estimate"], run["se"]),
+        "binomial": lambda: gm.Binomial(run["successes"], run["trials"]),
+        "truncated_poisson": lambda: gm.Poisson(run["counts"], zero_truncated=True),
+    }[case]()
+    family = gm.Efron(run["df"], run["c0"], information=run["information"])
+    fit = gm.fit(data, prior=family, grid=run["grid"], weights=run.get("weights"))
+    assert_same_table(fit.table(), run)

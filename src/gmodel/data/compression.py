@@ -67,33 +67,43 @@ def without_exact_rows(sample: Sample) -> Sample:
 
 @dataclass(frozen=True)
 class Outline:
-    """The first pass: the most precise row, and a scatter of positions chosen by their bits."""
+    """The first pass: the most precise row, and a scatter (2, rows) of positions and log scales."""
 
     anchor: tuple[float, float]
-    positions: Array
+    scatter: Array
 
     @classmethod
     def of(cls, sample: Sample) -> "Outline":
         position, log_scale = _coordinates(_counted(sample).data).axes[:2]
+        scatter = _scatter(position, log_scale)
         log_scale = np.where(log_scale > np.log(TINY) + 1, log_scale, np.inf)  # skip exact rows
         least = log_scale.min()
-        return cls((least, position[log_scale == least].min()), _scatter(position))
+        return cls((least, position[log_scale == least].min()), scatter)
 
     @classmethod
     def merge(cls, parts: Sequence["Outline"]) -> "Outline":
-        positions = np.concatenate([part.positions for part in parts])
-        return cls(min(part.anchor for part in parts), _scatter(positions))
+        scatter = _scatter(*np.hstack([part.scatter for part in parts]))
+        return cls(min(part.anchor for part in parts), scatter)
 
     def lattice(self) -> Lattice:
         log_scale, origin = self.anchor
         log_scale = log_scale if np.isfinite(log_scale) else 0.0
-        gaps = np.diff(np.unique(self.positions))
-        # The median gap reflects the spread within clusters, whatever lies between them.
-        floor = float(np.median(gaps)) / 2 if len(gaps) > OUTLINE_ROWS / 16 else 0.0
-        middle = float(np.median(self.positions))
+        floor, middle = self._floor(), float(np.median(self.scatter[0]))
         if abs(origin - middle) > 1e9 * max(floor, np.exp(log_scale)):
             origin = middle  # so far an anchor would cost the other rows their digits
         return Lattice(origin, log_scale, lambda position: floor)
+
+    def _floor(self) -> float:
+        """A cell width that splits the rows narrower than it into a few thousand cells."""
+        positions, log_scales = self.scatter
+        floor = np.inf
+        for _ in range(3):
+            gaps = np.diff(np.unique(positions[log_scales < np.log(floor)]))
+            if len(gaps) < OUTLINE_ROWS / 32:
+                return 0.0
+            # A typical gap reflects the spread within clusters, whatever lies between them.
+            floor = min(floor, float(np.median(gaps)) / 2 * len(gaps) / OUTLINE_ROWS)
+        return floor
 
 
 @dataclass(frozen=True)
@@ -185,9 +195,10 @@ def _counted(sample: Sample) -> Sample:
     return sample if sample.weights.all() else sample.take(sample.weights > 0)
 
 
-def _scatter(positions: Array) -> Array:
-    """A subsample that does not depend on the order or the partition of the rows."""
+def _scatter(positions: Array, log_scales: Array) -> Array:
+    """A subsample chosen by the positions' bits, and so not by the rows' order or partition."""
     if len(positions) <= OUTLINE_ROWS:
-        return positions
+        return np.array([positions, log_scales])
     scrambled = np.ascontiguousarray(positions).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return positions[np.argpartition(scrambled, OUTLINE_ROWS)[:OUTLINE_ROWS]]
+    chosen = np.argpartition(scrambled, OUTLINE_ROWS)[:OUTLINE_ROWS]
+    return np.array([positions[chosen], log_scales[chosen]])

@@ -115,7 +115,7 @@ class Block:
         """Rows so precise that the posterior is the likelihood, and nodes would round together."""
         nodes = self.draws.domain.nodes
         return width <= (
-            1e-11 * np.maximum(np.abs(centre), np.ptp(nodes)) if nodes.size else TINY * 2
+            1e-11 * np.maximum(np.abs(centre), np.diff(nodes).min()) if nodes.size else TINY * 2
         )
 
     def _placed(self, pieces: Pieces, rows: Array) -> Pieces:

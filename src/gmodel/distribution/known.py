@@ -111,7 +111,9 @@ def _read(prior: Any, link: Link) -> Distribution:
         raise InputError("The prior must be one distribution with valid parameters. Check them.")
     below = prior.cdf(np.nextafter(link.low, -np.inf))
     refuse_impossible_mass(below + 1 - prior.cdf(link.high), link)
-    points = np.where(SCORES < 0, ppf(ndtr(SCORES)), isf(ndtr(-SCORES)))
+    # A link stretches the ends of the scale, so the nodes need to be closer.
+    scores = SCORES if link is IDENTITY else np.linspace(SCORES[0], SCORES[-1], 2 * len(SCORES) - 1)
+    points = np.where(scores < 0, ppf(ndtr(scores)), isf(ndtr(-scores)))
     if hasattr(prior, "pmf") and prior.pmf(ppf(0.5)) > 0:
         return _read_discrete(prior, points, link)
 
@@ -126,7 +128,7 @@ def _read(prior: Any, link: Link) -> Distribution:
 
     open_ends = (bool(np.isinf(low)), bool(np.isinf(high)))
     domain = FormulaSupport(nodes[usable], link=link, open_ends=open_ends, formula=log_density)
-    return Distribution(domain, normalised_exp(-(SCORES[usable] ** 2) / 2))
+    return Distribution(domain, normalised_exp(-(scores[usable] ** 2) / 2))
 
 
 def _read_discrete(prior: Any, quantiles: Array, link: Link) -> Distribution:

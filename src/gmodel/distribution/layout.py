@@ -15,10 +15,12 @@ from gmodel.arrays import Array, normalised_exp, weighted_quantile
 from gmodel.data.base import Sample
 from gmodel.distribution.support import Support, working_grid
 from gmodel.errors import InputError
+from gmodel.links import IDENTITY
 
 NODES_PER_SD = 13
 STRETCH_FROM = 2.5  # SDs from the centre at which nodes start to spread out
 RANGE_IN_SDS = 4.5
+WIDEST_LINKED_GAP = 0.25  # on a log scale, a wider bump would distort G's mean
 MAX_ISLANDS = 12
 UNSEEN_PERSONS = 0.01  # the mass kept for values unlike any seen, in persons
 
@@ -41,12 +43,20 @@ class Island:
         z = (theta - self.centre) / (STRETCH_FROM * self.spread)
         return STRETCH_FROM * 1.5 * np.arcsinh(np.arcsinh(z) / 1.5)
 
+    def place(self, axis: Array) -> Array:
+        """The θ at a point of that axis."""
+        z = np.sinh(1.5 * np.sinh(axis / (1.5 * STRETCH_FROM)))
+        return self.centre + STRETCH_FROM * self.spread * z
+
+    def widened(self, low: float, high: float, nodes: float) -> Array:
+        """The stretch from `low` to `high`, with room for this many more nodes on each side."""
+        ends = self.straighten(np.array([low, high]))
+        return self.place(ends + np.array([-nodes, nodes]) / NODES_PER_SD)
+
     def nodes(self, low: float, high: float, per_sd: float) -> Array:
         """Nodes evenly spaced on that axis, from just above `low` to just below `high`."""
         first, last = self.straighten(np.array([low, high])) * per_sd
-        axis = np.arange(np.ceil(first + 0.25), np.floor(last - 0.25) + 1) / per_sd
-        z = np.sinh(1.5 * np.sinh(axis / (1.5 * STRETCH_FROM)))
-        return self.centre + STRETCH_FROM * self.spread * z
+        return self.place(np.arange(np.ceil(first + 0.25), np.floor(last - 0.25) + 1) / per_sd)
 
 
 @dataclass(frozen=True)
@@ -107,7 +117,7 @@ def lay_out(sample: Sample, grid: Array | None = None) -> Layout:
     groups, stray = _split(sample)
     islands = _separated([_island(sample.take(rows)) for rows in groups])
     centre, scale = (values[stray] for values in sample.data.approximation())
-    nodes = _nodes(islands, centre, scale)
+    nodes = _nodes(islands, centre, scale, np.inf if link is IDENTITY else WIDEST_LINKED_GAP)
     domain = Support(nodes, link=link, open_ends=(True, True))
     place = np.interp(centre, nodes, np.arange(len(nodes)))[:, None]
     width = np.maximum(1, scale / domain.spacing(centre))[:, None]
@@ -130,8 +140,12 @@ def _density_nodes(sample: Sample, grid: Array) -> Array:
 def _split(sample: Sample) -> tuple[list[Array], Array]:
     """The rows of each island, in increasing order, and which rows are strays."""
     (centre, scale), weights = sample.data.approximation(), sample.weights
-    # Much noisier rows than most can neither bridge a gap nor make one.
-    witness = scale <= max(5 * weighted_quantile(scale, weights, 0.5), _spread(centre, weights))
+    # A row that is noisy beside the spread of the precise ones can neither bridge a gap nor make
+    # one, unless it stands out all the same.
+    precise = scale <= 5 * weighted_quantile(scale, weights, 0.1)
+    middle = weighted_quantile(centre[precise], weights[precise], 0.5)
+    witness = precise | (scale <= 2 * _spread(centre[precise], weights[precise]))
+    witness |= np.abs(centre - middle) > 5 * scale
     order = np.flatnonzero(witness)[np.argsort(centre[witness])]
     x, reach = centre[order], 5 * scale[order]
     covered = (
@@ -158,10 +172,12 @@ def _spread(values: Array, weights: Array) -> float:
 
 def _island(sample: Sample) -> Island:
     (x, scale), weights = sample.data.approximation(), sample.weights
-    noise = float(weighted_quantile(scale, weights, 0.5))
-    scale = np.minimum(scale, 1e30 * noise)
-    centre, centre_se, sd_limit = _pilot(x, scale, weights, noise)
-    low, middle, high = weighted_quantile(x, weights, [0.1, 0.5, 0.9])
+    rough_noise = float(weighted_quantile(scale, weights, 0.25))
+    scale = np.minimum(scale, 1e30 * rough_noise)
+    centre, centre_se, sd_limit = _pilot(x, scale, weights, rough_noise)
+    information = weights / (1 + (scale / sd_limit) ** 2)
+    noise = float(weighted_quantile(scale, information, 0.5))
+    low, middle, high = weighted_quantile(x, information, [0.1, 0.5, 0.9])
     bulk = max((high - low) / 2, noise)  # 1.3 SDs of a normal, but blind to heavy tails
     if not sample.data.bell_shaped:
         sd_limit = max(sd_limit, 0.7 * noise)
@@ -174,12 +190,11 @@ def _island(sample: Sample) -> Island:
     if not sample.data.bell_shaped:
         pull[scale <= 3 * noise] = 1
     sides = [centre + pull * (x - centre + side * 3 * scale) for side in (-1, 1)]
-    ends = np.concatenate(
-        [*sides, [centre - margin, centre + margin], sample.data.reach(weights) or []]
-    )
-    return Island(
-        ends.min(), ends.max(), centre, min(float(np.hypot(sd_limit, centre_se)), bulk), noise
-    )
+    ends = np.concatenate([*sides, sample.data.reach(weights) or []])
+    spread = min(float(np.hypot(sd_limit, centre_se)), float(bulk))
+    island = Island(centre - margin, centre + margin, centre, spread, noise)
+    low, high = island.widened(ends.min(), ends.max(), nodes=2)
+    return replace(island, low=min(low, island.low), high=max(high, island.high))
 
 
 def _pilot(x: Array, scale: Array, weights: Array, noise: float) -> tuple[float, float, float]:
@@ -218,15 +233,21 @@ def _separated(islands: list[Island]) -> list[Island]:
     ]
 
 
-def _nodes(islands: list[Island], stray_centre: Array, stray_scale: Array) -> Array:
+def _nodes(islands: list[Island], stray_centre: Array, stray_scale: Array, widest: float) -> Array:
     low, high = islands[0].low, islands[-1].high
-    # A stray's bump is about as wide as the nodes are apart out there.
-    lowest = np.min(stray_centre - 4 * stray_scale - np.maximum(low - stray_centre, 0), initial=low)
-    highest = np.max(
-        stray_centre + 4 * stray_scale + np.maximum(stray_centre - high, 0), initial=high
-    )
+    lowest = np.min(stray_centre - 4 * stray_scale, initial=low)
+    highest = np.max(stray_centre + 4 * stray_scale, initial=high)
     borders = [(left.high + right.low) / 2 for left, right in pairwise(islands)]
-    ends = [lowest - 0.3 * islands[0].spread, *borders, highest + 0.3 * islands[-1].spread]
+    # A stray's bump is about as wide as the nodes are apart out there.
+    first = islands[0].widened(lowest, high, nodes=6 if lowest < low else 2)[0]
+    last = islands[-1].widened(low, highest, nodes=6 if highest > high else 2)[1]
+    widest = max(widest, 2 * max(island.spread for island in islands) / NODES_PER_SD)
+    ends = [max(first, lowest - 6 * widest), *borders, min(last, highest + 6 * widest)]
     per_sd = NODES_PER_SD / len(islands) ** 0.4
     stretches = zip(islands, pairwise(ends), strict=True)
-    return np.concatenate([island.nodes(*stretch, per_sd) for island, stretch in stretches])
+    nodes = np.concatenate([island.nodes(*stretch, per_sd) for island, stretch in stretches])
+    if np.diff(nodes).max() <= widest:
+        return nodes
+    nodes = np.concatenate([ends[:1], nodes, ends[-1:]])
+    count = np.cumulative_sum(np.maximum(np.diff(nodes) / widest, 1), include_initial=True)
+    return np.interp(np.linspace(0, count[-1], round(count[-1]) + 1), count, nodes)

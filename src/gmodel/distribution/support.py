@@ -74,6 +74,16 @@ class Support:
             distance
         )
 
+    @cached_property
+    def nodes_with_tails(self) -> Array:
+        """The nodes, continued ever more sparsely into each open tail."""
+        first, last = self.nodes[[0, -1]]
+        below, above = (
+            np.geomspace(1e-6 * width, 1e12 * self.tail_scale, 150) * is_open
+            for width, is_open in zip(self.widths[[0, -1]], self.open_ends, strict=True)
+        )
+        return np.unique(np.concatenate([first - below, self.nodes, last + above]))
+
     @property
     def tail_scale(self) -> float:
         return float(self.nodes[-1] - self.nodes[0]) / 4

@@ -107,7 +107,7 @@ def _notes(candidates: Sequence[Candidate], layout: Layout) -> tuple[str, ...]:
             "There is no detectable spread: noise alone could explain the differences between "
             "rows, so the true values may all be equal.",
         )
-    if best.log_evidence - (normal.log_evidence - NORMAL.log_odds) < CLEAR_LOG_EVIDENCE:
+    if best.log_evidence - (normal.log_evidence - NORMAL.favour) < CLEAR_LOG_EVIDENCE:
         link = layout.domain.link.name
         scales = {"identity": "", "reliability": " in -log(1 - reliability)"}
         scale = scales.get(link, f" on the {link} scale")

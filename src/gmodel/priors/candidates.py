@@ -111,16 +111,14 @@ class FormObjective:
         return value, gradient, curvature / self.steps / self.steps[:, None]
 
 
-def form_candidate(form: Form, rows: Rows, least_evidence: float) -> Candidate:
+def form_candidate(form: Form, rows: Rows, log_odds: float, least_evidence: float) -> Candidate:
     """Raises ConvergenceError if the fit fails, or has no prospect of `least_evidence`."""
     start, mean, sd = form.setup(rows.frame)
     steps = np.full(len(start), STEP)
     steps[: getattr(form, "atoms", 0)] *= rows.sharpest
     objective, penalty = FormObjective(form, rows, steps), Penalty(sd**-2, mean)
     least_price = len(start) / 2 * np.log1p(rows.weights.sum() / 30)  # of its parameters
-    optimum = minimise(
-        objective, start, penalty, hopeless=form.log_odds - least_price - least_evidence
-    )
+    optimum = minimise(objective, start, penalty, hopeless=log_odds - least_price - least_evidence)
 
     def draw(count: int) -> tuple[Shapes, Array]:
         # Mirrored in the first parameter, so that symmetric data give a symmetric answer.
@@ -135,7 +133,7 @@ def form_candidate(form: Form, rows: Rows, least_evidence: float) -> Candidate:
     return Candidate(
         form.name,
         optimum,
-        laplace_evidence(optimum, penalty) + form.log_odds,
+        laplace_evidence(optimum, penalty) + log_odds,
         penalty(optimum.point) - optimum.value,
         form.shapes(optimum.point[None], rows.frame),
         draw,

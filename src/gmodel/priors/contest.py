@@ -11,7 +11,7 @@ from gmodel.distribution.layout import Layout
 from gmodel.errors import ConvergenceError
 from gmodel.priors.base import Likelihood
 from gmodel.priors.candidates import Candidate, Rows, form_candidate, spline_candidate
-from gmodel.priors.forms import FORMS, LOCATION_SD, LOG_SCALE, NORMAL, POINT, SPIKE, Frame
+from gmodel.priors.forms import FORMS, LOCATION_SD, NORMAL, POINT, SPIKE, Frame, log_prior_of_sd
 from gmodel.priors.smooth import QUADRATIC_SD, PathPoint, SmoothModel
 
 SPLINE_LOG_ODDS = -1.0  # for each penalty on the path
@@ -19,6 +19,7 @@ SPIKED_SPLINE_LOG_ODDS = -2.0
 SLAB_PENALTIES = (1.0, 0.1, 0.01, 0.001)
 # A penalty this weak, with a peak twice as high as a normal's, hints at an atom.
 PEAKED_PENALTY, PEAKED_HEIGHT = 0.02, 0.75
+ATOM_BIAS = 0.04  # in SEs of a typical row
 FEW_PERSONS = 25
 OUT_OF_REACH = 4.0  # a form is given up if its log evidence must fall this far below the best
 
@@ -63,6 +64,11 @@ class Contest:
         """The splines' penalty: its geometric mean by evidence."""
         return float(np.exp(_shares(self.path) @ np.log([found.strength for found in self.path])))
 
+    @property
+    def noise(self) -> float:
+        """A typical likelihood's width, in standard units."""
+        return min(island.noise for island in self.layout.islands) / self.unit
+
     def splines(self) -> list[Candidate]:
         odds = SPLINE_LOG_ODDS + self._same_prior(self.rows.frame.sd)
         return [spline_candidate(self.model, found, odds) for found in self.path]
@@ -79,7 +85,8 @@ class Contest:
             scouting = form is SPIKE and peaked
             # A form that cannot be fitted simply gets no share.
             with suppress(ConvergenceError), np.errstate(all="ignore"):
-                found.append(form_candidate(form, self.rows, -np.inf if scouting else least))
+                odds = form.log_odds(frame)
+                found.append(form_candidate(form, self.rows, odds, -np.inf if scouting else least))
                 if scouting:
                     found += self._spiked_splines(found[-1])
         # Laplace's approximation flatters a flexible fit to a handful of persons.
@@ -111,16 +118,17 @@ class Contest:
 
         odds = SPIKED_SPLINE_LOG_ODDS + self._same_prior(float(np.exp(spike.optimum.point[-1])))
         odds += np.log(place_sd / (LOCATION_SD * self.rows.frame.sd))
+        # A slab that is not smooth at the atom pulls it slightly off, however many rows there are.
+        doubt = np.hypot(1.5 * place_sd, ATOM_BIAS * self.noise)
         for found in model.path(penalties=SLAB_PENALTIES):
-            yield spline_candidate(model, found, odds, atom=(place, place_sd))
+            yield spline_candidate(model, found, odds, atom=(place, doubt))
 
     def _same_prior(self, sd: float) -> float:
         """What a spline's log evidence gains by taking the forms' prior on its mean and SD."""
         if len(self.layout.islands) > 1:
             return 0.0
         spread = self.layout.islands[0].spread / self.unit
-        centre, width = LOG_SCALE
-        forms = -np.log(LOCATION_SD / spread * width) - ((np.log(sd) - centre) / width) ** 2 / 2
+        forms = log_prior_of_sd(sd) - np.log(LOCATION_SD / spread)
         # Near a normal, ∂(mean, log SD) / ∂(the quadratic's coefficients) is SD⁴.
         return float(forms + 4 * np.log(min(sd / spread, 1)) + 2 * np.log(QUADRATIC_SD))
 

@@ -81,8 +81,11 @@ class Setup(NamedTuple):
 @dataclass(frozen=True)
 class Form(ABC):
     name: str
-    #: The prior odds against a stiff spline, as a logarithm.
-    log_odds: float
+    #: The log of the prior odds on this form.
+    favour: float
+
+    def log_odds(self, frame: Frame) -> float:
+        return self.favour
 
     @abstractmethod
     def setup(self, frame: Frame) -> Setup: ...
@@ -98,6 +101,12 @@ class Bumps(Form):
 
     atoms: int = 0
     normals: int = 0
+
+    def log_odds(self, frame: Frame) -> float:
+        if self.atoms + self.normals == 1:
+            return self.favour
+        # Several bumps get priors in the first fit's SD, so they must pay for knowing it.
+        return self.favour + np.log(frame.sd) + log_prior_of_sd(frame.sd)
 
     def setup(self, frame: Frame) -> Setup:
         count = self.atoms + self.normals
@@ -149,6 +158,12 @@ class Curve(Form):
         y = (frame.z - mean) * (precision if frame.skewness >= 0 else -precision)
         logs = self.log_density(y, EDGE_BLUR * frame.spacing * precision, *shape)
         return Shapes(frame.masses(logs), parameters[:, :0], parameters[:, :0])
+
+
+def log_prior_of_sd(sd: float) -> float:
+    """The log density of the prior on G's log SD, less that of a standard normal at 0."""
+    centre, width = LOG_SCALE
+    return float(-np.log(width) - ((np.log(sd) - centre) / width) ** 2 / 2)
 
 
 def _exp(logs: Array) -> Array:
