@@ -11,19 +11,22 @@ from numbers import Real
 
 import numpy as np
 
-from gmodel.arrays import Array, frozen
+from gmodel.arrays import Array, chunks, frozen
 from gmodel.distribution.posterior import Marginals
 from gmodel.distribution.prior import Distribution
-from gmodel.ensemble.group import MOST_ROWS_EXACT, Group
+from gmodel.ensemble.group import CHUNK_EDGES, MOST_ROWS_EXACT, Group
 from gmodel.ensemble.ogive import Ogives, Places, Tally
 from gmodel.ensemble.scenarios import scenarios
 from gmodel.errors import InputError
 
-CELLS = 192
+CELLS = 128
+COARSE = 8  # cuts per step for the rows that have only a slight chance to be near the border
+SLIGHT = 0.05
 LEEWAY = 2.0  # lets an interpolated chance p be off by 0.4% of √(p(1 - p))
 
 #: Persons are pooled by their chance of lying above t, on this grid.
-_CHANCES = np.sin(np.linspace(0, np.pi / 2, 1024)) ** 2
+_CHANCES = np.sin(np.linspace(0, np.pi / 2, 512)) ** 2
+_VARIANCES = _CHANCES * (1 - _CHANCES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,15 +90,22 @@ class Border:
 
     def chance(self, exactly: bool) -> Array:
         """For a person of each row, that exactly k - 1 others lie above, or at most that many."""
-        table, cuts = self._table(exactly), np.arange(len(self._cuts))
+        table = self._table(exactly)
+        # Simpson's rule, since a person's CDF is all but straight across two cells.
+        simpson = (table[:-1:2] + 4 * table[1::2] + table[2::2]) / 6
+        coarse = simpson.reshape(-1, COARSE // 2, len(_CHANCES)).mean(axis=1)
 
         def statistic(ogives: Ogives, own: int) -> Array:
-            below = self._below(ogives)
-            left, fraction = _pool(own * (1 - below))
-            given = (1 - fraction) * table[cuts, left] + fraction * table[cuts, left + 1]
-            # Simpson's rule, since a person's CDF is all but straight across two cells.
-            mean = (given[:, :-1:2] + 4 * given[:, 1::2] + given[:, 2::2]) / 6
-            chance = np.vecdot(np.diff(below[:, ::2]), mean) + (not exactly) * (1 - below[:, -1])
+            first, last = self._below(ogives, 2 * CELLS).T
+            chance = (not exactly) * (1 - last)
+            slight = self._is_slight(ogives, last - first)
+            for chosen, means in (~slight, simpson), (slight & (last > first), coarse):
+                for rows in _batches(chosen, len(means)):
+                    below = self._below(ogives.take(rows), 2 * CELLS // len(means))
+                    left, fraction = _pool(own * (1 - (below[:, 1:] + below[:, :-1]) / 2))
+                    left += np.arange(len(means)) * len(_CHANCES)
+                    given = (1 - fraction) * means.take(left) + fraction * means.take(left + 1)
+                    chance[rows] += np.vecdot(np.diff(below), given)
             least = 1 / self.group.persons
             return np.array([LEEWAY * np.sqrt(np.abs(chance * (1 - chance)) + least**2), chance])
 
@@ -115,44 +125,73 @@ class Border:
 
     @cached_property
     def _cuts(self) -> Array:
-        """Even steps in the expected number of persons below."""
-        total = self.group.tally.total
-        ends = np.clip(total - self.k + np.array([-1, 1]) * self._reach, 0, total)
-        return np.linspace(ends[0], ends[1], 2 * CELLS + 1)
+        """The ends and middles of cells, nearly even in the expected number of persons below."""
+        tally = self.group.tally
+        low, high = np.clip(tally.total - self.k + np.array([-1, 1]) * self._reach, 0, tally.total)
+        ends, step = np.linspace(low, high, CELLS + 1, retstep=True)
+        # CDFs bend where an atom starts and ends, so a cell should end there too.
+        bends = tally.mean[np.diff(tally.mean)[:, 0] > step].ravel()
+        bends = bends[(bends > low + step) & (bends < high - step)]
+        ends[np.rint((bends - low) / step).astype(np.intp)] = bends
+        return np.interp(np.arange(2 * CELLS + 1) / 2, np.arange(CELLS + 1), ends)
 
     @cached_property
     def _ends(self) -> Places:
         return self.group.tally.places(self._cuts)
 
-    def _below(self, ogives: Ogives) -> Array:
-        below = ogives.at(self._ends)
-        below[:, self._cuts <= 0], below[:, self._cuts >= self.group.tally.total] = 0, 1
+    def _below(self, ogives: Ogives, step: int) -> Array:
+        """Each CDF at every `step`-th cut."""
+        cuts, below = self._cuts[::step], ogives.at(Places(*(v[::step] for v in self._ends)))
+        below[:, cuts <= 0], below[:, cuts >= self.group.tally.total] = 0, 1
         return below
 
+    def _is_slight(self, ogives: Ogives, mass: Array) -> Array:
+        """Which of very many rows are so seldom here that they need not be followed closely."""
+        many = len(self.group.counts) > MOST_ROWS_EXACT and len(ogives.edges) > 1
+        return many & (mass < SLIGHT)
+
     @cached_property
-    def _persons_by_chance(self) -> Array:
-        """Shape (cuts, chances)."""
-        size = len(self._cuts) * len(_CHANCES)
-        persons, offset = np.zeros(size), np.arange(0, size, len(_CHANCES))
-        for ogives, counts in self.group.weighted():
-            left, fraction = _pool(1 - self._below(ogives))
+    def _census(self) -> tuple[Array, Array, Array]:
+        """Persons by cut and by chance of lying above it, and the mean and variance of the rest."""
+        persons, slight_persons = np.zeros((len(self._cuts), len(_CHANCES))), 0.0
+
+        def add(target: Array, chance: Array, counts: Array) -> None:
+            left, fraction = _pool(chance)
+            left += np.arange(len(target)) * len(_CHANCES)
             for place, share in (left, 1 - fraction), (left + 1, fraction):
-                np.add.at(persons, (offset + place).ravel(), (share * counts[:, None]).ravel())
-        return persons.reshape(len(self._cuts), -1)
+                np.add.at(target.ravel(), place.ravel(), (share * counts[:, None]).ravel())
+
+        throughout = np.zeros((1, len(_CHANCES)))
+        for ogives, counts in self.group.weighted():
+            ends = self._below(ogives, 2 * CELLS)
+            slight = self._is_slight(ogives, ends[:, 1] - ends[:, 0])
+            add(throughout, 1 - ends[slight, 1:], counts[slight])
+            slight_persons += counts[slight] @ np.diff(ends[slight])[:, 0]
+            for rows in _batches(~slight, len(self._cuts)):
+                add(persons, 1 - self._below(ogives.take(rows), 1), counts[rows])
+        persons += throughout
+        if slight_persons < 1e-9:
+            return persons, 0 * self._cuts, 0 * self._cuts
+        tally = self.group.tally
+        mean = tally.total - self._cuts - persons @ _CHANCES
+        return persons, mean, tally.variance_at(self._cuts) - persons @ _VARIANCES
 
     def _table(self, exactly: bool) -> Array:
         """P(k - 1 others lie above, or at most that), by cut and by one's own chance to do so."""
-        persons, half = self._persons_by_chance, 2 * int(self._reach) + 2
+        (persons, mean, variance), half = self._census, 2 * int(self._reach) + 2
         size = 2 * half + 1
         angles = 2 * np.pi * np.arange(half + 1) / size
-        least_variance = (persons @ (_CHANCES * (1 - _CHANCES))).min()
+        least_variance = (persons @ _VARIANCES + variance).min()
         angles = angles[least_variance * (1 - np.cos(angles)) < 30]  # the rest have died out
         one = 1 + _CHANCES[:, None] * np.expm1(1j * angles)
-        logs = np.log(one)
-        everyone = np.exp(persons @ logs.real + 1j * (persons @ logs.imag))
+        everyone = np.exp(
+            persons @ np.log(np.abs(one))
+            - np.outer(variance, 1 - np.cos(angles))
+            + 1j * (persons @ np.angle(one) + np.outer(mean, np.sin(angles)))
+        )
         wanted = self.k - 1 - np.arange(1 if exactly else half)
         kernel = np.exp(-1j * np.outer(angles, wanted)).sum(axis=1) * np.where(angles, 2, 1) / size
-        return np.clip((everyone * kernel @ (1 / one.T)).real, 0, 1)
+        return np.clip((everyone * kernel).view(float) @ (1 / one).conj().view(float).T, 0, 1)
 
 
 def _borders(posterior: Marginals, k: int) -> Iterator[tuple[float, Border]]:
@@ -161,9 +200,14 @@ def _borders(posterior: Marginals, k: int) -> Iterator[tuple[float, Border]]:
     levels = np.array([0.5, level**3, level, 1 - (1 - level) / 3])
     # Who is in a large top group hardly depends on G, though the very largest values do.
     crowded = min(k, persons - k) > 100
-    most = 1 if crowded else 24 if persons <= 100 else 8 if persons <= MOST_ROWS_EXACT else 4
+    most = 1 if crowded else int(np.clip(200 / np.sqrt(persons), 4, 64))
     for share, given in scenarios(posterior, most, levels):
         yield share, Border(Group(given, tails=not crowded), k)
+
+
+def _batches(chosen: Array, cuts: int) -> Iterator[Array]:
+    rows = np.flatnonzero(chosen)
+    return (rows[part] for part in chunks(len(rows), CHUNK_EDGES // cuts))
 
 
 def _pool(chance: Array) -> tuple[Array, Array]:

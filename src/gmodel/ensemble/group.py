@@ -21,7 +21,7 @@ Statistic = Callable[[Ogives], Array]
 
 MOST_ROWS_EXACT = 3000
 MOST_PLACES = 64  # distinct locations and scales that are each worth pooling on their own
-FEWEST_TO_POOL = 30_000  # rows of like precision, times their width over the grid's spacing
+FEWEST_TO_POOL = 10_000  # rows of like precision, times their width over the grid's spacing
 SKETCH_EDGES = 2**20  # in all, unless that leaves a row fewer than the least
 CHUNK_EDGES = 2**16
 
@@ -42,12 +42,15 @@ class Pooled:
         return self.block.summarise(lambda pieces: statistic(self._placed(Ogives.of(pieces))))
 
     def weighted(self, counts: Array) -> Iterator[tuple[Ogives, Array]]:
-        block = self.block
-        if len(counts) > MOST_ROWS_EXACT and block.location is None:
-            data, counts = compressed(Sample(block.data, counts))
-            block = replace(block, rows=np.arange(len(data)), data=data)
-        for rows, pieces in block.pieces():
+        for rows, pieces in self.block.pieces():
             yield self._placed(Ogives.of(pieces)), counts[rows]
+
+    def reduced(self, counts: Array) -> tuple["Pooled", Array]:
+        """Fewer weighted rows with the same sums."""
+        if len(counts) <= MOST_ROWS_EXACT:
+            return self, counts
+        data, counts = compressed(Sample(self.block.data, counts))
+        return replace(self, block=Block(np.arange(len(data)), data, self.block.draws)), counts
 
     def _placed(self, ogives: Ogives) -> Ogives:
         moved = (self.location, self.scale) != (0, 1)
@@ -110,9 +113,8 @@ class Group:
 
     def weighted(self) -> Iterator[tuple[Ogives, Array]]:
         """Ogives that stand for the whole group, and how many persons each stands for."""
-        for part in self._parts:
-            if (counts := self.counts[part.rows]).any():
-                yield from part.weighted(counts)
+        for part, counts in self._reduced:
+            yield from part.weighted(counts)
 
     @cached_property
     def tally(self) -> Tally:
@@ -142,6 +144,14 @@ class Group:
         for part, values in zip(self._parts, parts, strict=True):
             results[:, part.rows] = values
         return results
+
+    @cached_property
+    def _reduced(self) -> list[tuple[Pooled | Sketched, Array]]:
+        return [
+            part.reduced(counts) if isinstance(part, Pooled) else (part, counts)
+            for part in self._parts
+            if (counts := self.counts[part.rows]).any()
+        ]
 
     @cached_property
     def _parts(self) -> list[Pooled | Sketched]:
@@ -222,9 +232,9 @@ def _stand_alone(block: Block) -> Array:
         return alone
     narrow = np.flatnonzero(width < 1.25 * np.diff(domain.nodes).max())
     if len(narrow):
-        ratio = width[narrow] / domain.spacing(centre[narrow])
-        narrow, ratio = narrow[ratio < 1.25], np.maximum(ratio[ratio < 1.25], TINY)
-        layer = (np.log(2 / ratio) / LOG_SCALE_STEP).astype(np.intp)
+        narrow = narrow[width[narrow] < 1.25 * domain.spacing(centre[narrow])]
+        ratio = np.maximum(width[narrow] / np.median(np.diff(domain.nodes)), TINY)
+        layer = (np.log(ratio.max(initial=1) / ratio) / LOG_SCALE_STEP).astype(np.intp)
         alone[narrow] = np.bincount(layer)[layer] * ratio < FEWEST_TO_POOL
     # A few quantiles cannot say how much of a posterior lies on an atom.
     if domain.atoms.size:

@@ -17,6 +17,7 @@ from gmodel.distribution.support import Support
 from gmodel.links import IDENTITY, Link
 
 SLICES_PER_CELL = 3
+SLICES_PER_OWN_CELL = 2  # a row's own nodes lie closer together than G's
 NEGLIGIBLE = 1e-13  # of one person
 OCTAVES_PER_LAYER = 20
 MOST_EDGES_LISTED = 20_000
@@ -39,8 +40,10 @@ class Ogives:
     @classmethod
     def of(cls, pieces: Pieces) -> "Ogives":
         bare = replace(pieces, link=IDENTITY, location=0.0, scale=1.0)
+        bare = _trimmed(bare) if len(bare.nodes) > 1 else bare
         nodes, atoms = bare.nodes, bare.atoms[None]
-        steps = np.arange(SLICES_PER_CELL) / SLICES_PER_CELL
+        slices = SLICES_PER_CELL if len(nodes) == 1 else SLICES_PER_OWN_CELL
+        steps = np.arange(slices) / slices
         inner = nodes[:, :-1, None] + np.diff(nodes)[..., None] * steps
         edges = np.hstack([inner.reshape(len(nodes), -1), nodes[:, -1:]])
         below = bare.cdf(edges)
@@ -66,6 +69,13 @@ class Ogives:
 
     def __len__(self) -> int:
         return max(len(self.edges), len(self.below))
+
+    def take(self, rows: Array) -> "Ogives":
+        return Ogives(*(v if len(v) == 1 else v[rows] for v in (self.edges, self.below)))
+
+    def variance(self) -> Array:
+        mass, middles = np.diff(self.below), (self.edges[:, 1:] + self.edges[:, :-1]) / 2
+        return np.vecdot(mass, (middles - np.vecdot(mass, middles)[:, None]) ** 2)
 
     def at(self, places: Places) -> Array:
         """Each CDF at each place, shape (rows, places)."""
@@ -122,6 +132,12 @@ class Tally:
     def total(self) -> float:
         return float(self.mean[-1, 1])
 
+    @property
+    def mean_sd(self) -> float:
+        """Roughly, the persons' mean SD: for a normal CDF, ∫ H(1 - H) is SD / √π."""
+        area = np.diff(self.knots) @ (self.variance[:-1, 1] + self.variance[1:, 0]) / 2
+        return float(np.sqrt(np.pi) * area / self.total)
+
     def over(self, edges: Array) -> tuple[Array, Array, Array]:
         """The mean and the variance at the ends of each slice, (2, rows, slices), and `tied`."""
         cell, fraction = (v.reshape(edges.shape) for v in self._locate(edges.ravel()))
@@ -140,11 +156,16 @@ class Tally:
 
     def places(self, count: Array) -> Places:
         """Where `count` persons are expected below."""
-        mean = self.mean.reshape(1, -1)
-        step, fraction = (v[0] for v in locate(mean, np.maximum(count, TINY)[None]))
+        step, fraction = self._step(count)
         left, right = self.knots[step // 2], self.knots[(step + 1) // 2]
         theta = np.minimum(left + fraction * (right - left), right)
         return Places(theta, np.where(step % 2 == 0, fraction, 1.0 * (theta < right)))
+
+    def variance_at(self, count: Array) -> Array:
+        """The variance where `count` persons are expected below."""
+        (step, fraction), variance = self._step(count), self.variance.ravel()
+        bulge = (step % 2 == 0) * self.tied[step // 2] * fraction * (1 - fraction)
+        return (1 - fraction) * variance[step] + fraction * variance[step + 1] + bulge
 
     def distribution(self, link: Link) -> Distribution:
         """Mean / total as a distribution, whose density is constant between knots."""
@@ -158,6 +179,11 @@ class Tally:
         mass = np.append(np.repeat(np.diff(smooth[kept]) / 2, 2), jumps[atoms])
         return Distribution(Support(nodes, self.knots[atoms], link), mass / mass.sum())
 
+    def _step(self, count: Array) -> tuple[Array, Array]:
+        """Even steps pass through a knot's tie, and odd ones lead on to the next knot."""
+        step, fraction = locate(self.mean.reshape(1, -1), np.maximum(count, TINY)[None])
+        return step[0], fraction[0]
+
     def _locate(self, theta: Array) -> tuple[Array, Array]:
         """The knot at or before each value, and the way on to the next (below 0 if none)."""
         cell = np.maximum(np.searchsorted(self.knots, theta, "right") - 1, 0)
@@ -167,6 +193,16 @@ class Tally:
 
 def pick(table: Array, columns: Array) -> Array:
     return table[:, columns[0]] if len(columns) == 1 else np.take_along_axis(table, columns, 1)
+
+
+def _trimmed(pieces: Pieces) -> Pieces:
+    """Without the many nodes at either end of each row that have no mass."""
+    matters = pieces.node_mass > NEGLIGIBLE
+    size = matters.shape[1]
+    first, last = matters.argmax(axis=1), size - 1 - matters[:, ::-1].argmax(axis=1)
+    length = min(size, np.max(last - first, where=matters.any(axis=1), initial=0) + 3)
+    kept = np.clip(first - 1, 0, size - length)[:, None] + np.arange(length)
+    return replace(pieces, nodes=pick(pieces.nodes, kept), node_mass=pick(pieces.node_mass, kept))
 
 
 def _slices(parts: Iterable[tuple[Ogives, Array]]) -> tuple[Array, Array]:

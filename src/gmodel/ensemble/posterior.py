@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, Seed
+from gmodel.distribution import scales
 from gmodel.distribution.posterior import Marginals
 from gmodel.distribution.prior import Distribution
 from gmodel.ensemble import conflict, extremes, mode, order, plausible, ranks, selection, spread
@@ -26,6 +27,9 @@ class Posterior(Marginals):
     questions about the group that the rows make up. A row counts as often as its weight says. One
     with a missing value is not counted, and its results are NaN.
     """
+
+    rescaled = scales.rescaled
+    number_correct = scales.number_correct
 
     # Each person
 

@@ -4,6 +4,8 @@ Given θᵢ = t, the rank is 1 plus a sum of independent Bernoulli variables, on
 person, with mean Σ H(t) and variance Σ H(t)(1 - H(t)) over their posterior CDFs H.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
@@ -13,7 +15,7 @@ from gmodel.distribution.pieces import locate
 from gmodel.distribution.posterior import Marginals
 from gmodel.ensemble.group import Group
 from gmodel.ensemble.ogive import Ogives, Tally, pick
-from gmodel.ensemble.scenarios import scenarios
+from gmodel.ensemble.scenarios import scenarios, shared_variance
 
 MOST_PERSONS_EXACT = 100
 SAME_RANK = 1e-11  # of the group's size: expected ranks closer than this differ only by rounding
@@ -24,6 +26,33 @@ _GAUSS = 0.5 + np.array([-1, 1]) / np.sqrt(12)
 _BULK = ndtr(np.linspace(-2, 2, 9))
 
 
+@dataclass(frozen=True)
+class Sway:
+    """How the uncertainty in G moves the imprecise persons of a large group, all together.
+
+    A person follows a shift in G in proportion to their posterior variance, so one of the usual
+    precision keeps their place, and only a more precise one is passed by the crowd.
+    """
+
+    theta: Array
+    variance: Array
+    usual: float
+
+    @classmethod
+    def of(cls, group: Group) -> "Sway":
+        theta = group.tally.places(group.tally.total * ndtr(np.linspace(-3.5, 3.5, 29))).theta
+        if all(len(block.draws) == 1 for block in group.posterior.blocks):
+            return cls(theta, 0 * theta, 0.0)
+        return cls(theta, shared_variance(group.posterior, theta), group.tally.mean_sd**2)
+
+    def felt_by(self, ogives: Ogives) -> Array | float:
+        """The variance that this adds to the rank in each slice."""
+        if not self.usual:
+            return 0.0
+        lag = np.maximum(1 - ogives.variance() / self.usual, 0)[:, None]
+        return lag**2 * np.interp(ogives.edges[:, 1:], self.theta, self.variance, 0, 0)
+
+
 def rank_columns(posterior: Marginals, level: float) -> dict[str, Array]:
     tail = (1 - read_level(level)) / 2
     group = Group(posterior)
@@ -32,8 +61,9 @@ def rank_columns(posterior: Marginals, level: float) -> dict[str, Array]:
     if _is_small(group):
         expected, sd, low, high = _from_chances(rank_chances(posterior), tail)
     else:
+        sway = Sway.of(group)
         _, expected, sd, low, high = group.summarise(
-            lambda ogives, own: _summary(ogives, own, group.tally, tail)
+            lambda ogives, own: _summary(ogives, own, group.tally, sway, tail)
         )
         expected, sd = np.clip(expected, 1, size), np.maximum(sd, 0)
         low, high = (np.clip(np.rint(end), 1, np.ceil(size)) for end in (low, high))
@@ -114,13 +144,13 @@ def _from_chances(chances: Array, tail: float) -> Array:
     return np.where(np.isnan(expected), np.nan, [expected, sd, low, high])
 
 
-def _summary(ogives: Ogives, own: int, tally: Tally, tail: float) -> Array:
+def _summary(ogives: Ogives, own: int, tally: Tally, sway: Sway, tail: float) -> Array:
     """A yardstick, and the rank's mean, SD and two quantiles."""
     below, mass = ogives.below, np.diff(ogives.below)
     ends = np.stack([below[:, :-1], below[:, 1:]])
     count, variance, tied = tally.over(ogives.edges)
     rank = count + (1 - own * ends)
-    variance = variance - own * ends * (1 - ends)
+    variance = variance - own * ends * (1 - ends) + sway.felt_by(ogives)
     tied = np.maximum(tied - own * mass**2, 0)
     mean, sd = _moments(mass, rank, (variance[0] + variance[1]) / 2 + tied / 6)
 

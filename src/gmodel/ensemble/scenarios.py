@@ -1,18 +1,23 @@
 """The uncertainty in G that persons share, as a few scenarios within which they are independent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gmodel.arrays import Array
+from gmodel.distribution.bayes import likelihood_matrix
+from gmodel.distribution.blocks import Block
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.pieces import Pieces
 from gmodel.distribution.posterior import Marginals
 
+DRAWS = 128
+TYPICAL_ROWS = 400
+
 
 def scenarios(posterior: Marginals, most: int, levels: Array) -> Iterator[tuple[float, Marginals]]:
-    """Split the draws of G into a few sets of like draws, and yield each set's weight and posterior.
+    """Split the draws of G into sets of like draws, and yield each set's weight and posterior.
 
     Persons are independent given G, and nearly so given a set. The sets are cut where G's
     quantiles at `levels` differ most. Mixed again, they give each person's posterior exactly.
@@ -21,11 +26,7 @@ def scenarios(posterior: Marginals, most: int, levels: Array) -> Iterator[tuple[
     if most == 1 or all(len(block.draws) == 1 for block in blocks):
         yield 1.0, posterior
         return
-    # Blocks pass through their draws in step, as they do in `rvs`.
-    ends = [np.cumsum(block.draws.weights)[:-1] for block in blocks]
-    cuts = np.unique(np.concatenate([[0, 1], *ends]).round(12))
-    weights = np.diff(cuts)
-    chosen = [np.searchsorted(end, cuts[:-1] + weights / 2) for end in ends]
+    weights, chosen = _in_step(blocks)
     features = np.hstack(
         [
             _quantiles(block.draws, levels)[which]
@@ -41,6 +42,52 @@ def scenarios(posterior: Marginals, most: int, levels: Array) -> Iterator[tuple[
             for b, c in zip(blocks, chosen, strict=True)
         )
         yield share, replace(posterior, blocks=tuple(given))
+
+
+def shared_variance(posterior: Marginals, theta: Array) -> Array:
+    """The variance, over draws of G, of the expected number of persons below each `theta`."""
+    weights, chosen = _in_step(posterior.blocks)
+    picked = np.searchsorted(weights.cumsum(), (np.arange(DRAWS) + 0.5) / DRAWS)
+    below = np.zeros((len(theta), DRAWS))
+    present = sum(len(block.rows) for block in posterior.blocks)
+    for block, which in zip(posterior.blocks, chosen, strict=True):
+        if len(block.draws) == 1:
+            continue
+        size = max(16, TYPICAL_ROWS * len(block.rows) // present)
+        block, counts = _typical(block, posterior.counts[block.rows], size)
+        domain = block.draws.domain
+        order = np.argsort(domain.points)
+        mass = block.draws.mass[which[picked]][:, order]
+        matrix = likelihood_matrix(block.data, domain)[0][:, order]
+        shares = counts[:, None] / np.maximum(matrix @ mass.T, 1e-200)
+        points = domain.points[order][None]
+        if block.location is not None and block.scale is not None:
+            points = block.location[:, None] + block.scale[:, None] * points
+        for place, cut in enumerate(theta):
+            below[place] += np.vecdot((matrix * (points <= cut)).T @ shares, mass.T, axis=0)
+    return below.var(axis=1)
+
+
+def _typical(block: Block, counts: Array, size: int) -> tuple[Block, Array]:
+    """An even sample of the rows that G can move, and how many persons each stands for."""
+    centre, width = block.data.approximation()
+    rows = np.flatnonzero((width > 0) & (counts > 0))
+    total = counts[rows].sum()
+    if len(rows) <= size:
+        return block.take(rows), counts[rows]
+    rows = rows[:: 1 + len(rows) // (64 * size)]
+    rows = rows[np.lexsort([centre[rows], width[rows]])]
+    reached = counts[rows].cumsum()
+    rows = rows[np.searchsorted(reached, (np.arange(size) + 0.5) / size * reached[-1])]
+    return block.take(rows), np.full(size, total / size)
+
+
+def _in_step(blocks: Sequence[Block]) -> tuple[Array, list[Array]]:
+    """Weights, and each block's draw of G under each. Blocks move in step, as they do in `rvs`."""
+    ends = [np.cumsum(block.draws.weights)[:-1] for block in blocks]
+    cuts = np.unique(np.concatenate([[0, 1], *ends]).round(12))
+    weights = np.diff(cuts)
+    return weights, [np.searchsorted(end, cuts[:-1] + weights / 2) for end in ends]
 
 
 def _quantiles(draws: Draws, levels: Array) -> Array:

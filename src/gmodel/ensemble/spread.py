@@ -110,11 +110,13 @@ def shrinkage(posterior: Marginals) -> Array:
 
 def observed(block: Block) -> Array:
     """Each row's unshrunken estimate; NaN if the row says nothing."""
-    centre, width = block.data.approximation()
-    if block.location is None:
-        values = block.data.observed()
-    else:
-        values = block.draws.domain.link.report(block.location + block.scale * centre)
+    data, link = getattr(block, "observations", block.data), block.draws.domain.link
+    centre, width = data.approximation()
+    values = data.observed()
+    if data is block.data and block.location is not None:
+        values = link.report(block.location + block.scale * centre)
+    elif link is not data.link:
+        values = link.report(data.link.work(values))
     return np.where(np.isinf(width), np.nan, values)
 
 

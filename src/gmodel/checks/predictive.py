@@ -1,0 +1,211 @@
+"""Posterior predictive checks: does the fitted model make data like those seen? (Rubin 1981)"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import chdtrc
+
+from gmodel.arrays import Array, Seed, frozen
+from gmodel.distribution.blocks import Block
+from gmodel.ensemble.group import on_working_scale
+from gmodel.ensemble.spread import observed
+from gmodel.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gmodel.fitting import Fit
+
+Statistic = Callable[[Array], float]
+
+ALPHA = 0.01  # for each test, so that the default five together raise a false alarm under 5%
+FEWEST_REPLICATES = 200  # with fewer, no two-sided p-value could fall below ALPHA
+USUAL_REPLICATES = 1000
+USUAL_VALUES = 10**7
+MOST_REPLICATES = 10**6
+MOST_PERSONS = 10**8
+SMOOTH_TERMS = 4
+
+
+def _skewness(values: Array) -> float:
+    centred = values - values.mean()
+    scores = centred / (centred.std() or 1.0)
+    return float(np.mean(scores * scores * scores))
+
+
+STATISTICS: dict[str, Statistic] = {
+    "maximum": np.max,
+    "minimum": np.min,
+    "sd": np.std,
+    "skewness": _skewness,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictiveCheck:
+    """Statistics of the observed scores beside those of replicates from the model.
+
+    Attributes
+    ----------
+    observed, replicated : mapping
+        Each statistic's value in the data, and its value in each replicate.
+    p_values : mapping
+        Two-sided, for each statistic and for the "uniformity" of `cdf_values`.
+    cdf_values : ndarray
+        Where each person's score lies among its replicates, from 0 to 1. A row of weight 3 gives
+        three values, and a row that is missing or says nothing gives none.
+    """
+
+    observed: Mapping[str, float]
+    replicated: Mapping[str, Array]
+    p_values: Mapping[str, float]
+    cdf_values: Array
+
+    @property
+    def failed(self) -> tuple[str, ...]:
+        """The tests whose p-value is below 0.01."""
+        return tuple(name for name, p_value in self.p_values.items() if p_value < ALPHA)
+
+    @property
+    def passed(self) -> bool:
+        return not self.failed
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Each statistic, the central 95% of its replicates, and its p-value."""
+        import pandas as pd
+
+        rows = {
+            name: [value, *np.quantile(self.replicated[name], [0.025, 0.975])]
+            for name, value in self.observed.items()
+        }
+        frame = pd.DataFrame.from_dict(rows, orient="index", columns=["observed", "low", "high"])
+        return frame.reindex(list(self.p_values)).assign(p_value=list(self.p_values.values()))
+
+    def __repr__(self) -> str:
+        verdict = "passed" if self.passed else f"failed ({', '.join(self.failed)})"
+        table = self.to_frame().to_string(float_format="{:.3g}".format, na_rep="")
+        return f"Predictive check: {verdict}\n{table}"
+
+
+def predictive_check(
+    fit: "Fit",
+    statistics: Statistic | Mapping[str, Statistic] | None = None,
+    *,
+    replicates: int | None = None,
+    rng: Seed = None,
+) -> PredictiveCheck:
+    """Compare the observed scores with replicates of them under the fitted model.
+
+    A replicate draws G from its uncertainty, new true values from that G, and new data under the
+    same design. The data chose G, so the p-values are conservative: a failure is strong evidence.
+
+    Parameters
+    ----------
+    statistics : callable or dict of them, optional
+        Each takes the persons' unshrunken scores, in input order, and returns a number. The
+        default is the maximum, minimum, SD and skewness.
+    replicates : int, optional
+        At least 200. The default is 1,000, falling to 200 for large data.
+
+    Examples
+    --------
+    >>> import gmodel as gm
+    >>> schools = gm.datasets.eight_schools()
+    >>> gm.fit(schools["estimate"], schools["se"]).predictive_check(rng=1).passed
+    True
+    """
+    named = _read_statistics(statistics)
+    generator = np.random.default_rng(rng)
+    blocks = list(_persons(fit))
+    order = np.argsort(np.concatenate([block.rows for block in blocks]), kind="stable")
+    scores = frozen(np.concatenate([observed(block) for block in blocks])[order])
+    count = _read_replicates(replicates, len(scores))
+    seen = _evaluate(named, scores)
+
+    values = np.empty((count, len(named)))
+    below, equal = np.zeros((2, len(scores)), np.int32)
+    for row, choice in enumerate(generator.random(count)):
+        again = np.concatenate([_replicate(block, choice, generator) for block in blocks])[order]
+        below += again < scores
+        equal += again == scores
+        values[row] = _evaluate(named, again)
+
+    # With ties broken at random these are uniform, however few the replicates or the outcomes.
+    cdf_values = (below + (equal + 1) * generator.random(len(scores))) / (count + 1)
+    as_far = np.minimum((values <= seen).sum(axis=0), (values >= seen).sum(axis=0))
+    p_values = dict(zip(named, np.minimum(2 * (as_far + 1) / (count + 1), 1).tolist(), strict=True))
+    return PredictiveCheck(
+        MappingProxyType(dict(zip(named, seen.tolist(), strict=True))),
+        MappingProxyType(dict(zip(named, frozen(values.T), strict=True))),
+        MappingProxyType(p_values | {"uniformity": _uniformity(cdf_values)}),
+        frozen(cdf_values),
+    )
+
+
+def _uniformity(values: Array) -> float:
+    """Neyman's smooth test, which looks at the location, spread, skew and tails in turn."""
+    terms = np.polynomial.legendre.legvander(2 * values - 1, SMOOTH_TERMS).mean(axis=0)[1:]
+    statistic = len(values) * (2 * np.arange(1, SMOOTH_TERMS + 1) + 1) @ terms**2
+    return float(chdtrc(SMOOTH_TERMS, statistic))
+
+
+def _persons(fit: "Fit") -> Iterator[Block]:
+    """The informative rows, each as often as its weight says."""
+    posterior = fit.posterior(plug_in=False)
+    if fit.census.persons > MOST_PERSONS:
+        raise InputError(f"A predictive check simulates each person, up to {MOST_PERSONS:,}.")
+    for block in posterior.blocks:
+        counts = posterior.counts[block.rows] * np.isfinite(block.data.approximation()[1])
+        if (counts % 1).any():
+            raise InputError(
+                "A predictive check simulates each person, so the weights must be whole numbers. "
+                "Check a fit without weights, or round them."
+            )
+        if counts.any():
+            yield block.take(np.repeat(np.arange(len(counts)), counts.astype(np.intp)))
+
+
+def _replicate(block: Block, choice: float, generator: np.random.Generator) -> Array:
+    draws = on_working_scale(block).draws
+    prior = draws[int(np.searchsorted(np.cumsum(draws.weights)[:-1], choice))]
+    theta = prior.rvs(len(block.rows), rng=generator)
+    return observed(replace(block, data=block.data.simulate(theta, generator)))
+
+
+def _evaluate(named: Mapping[str, Statistic], scores: Array) -> Array:
+    values = [statistic(scores) for statistic in named.values()]
+    for name, value in zip(named, values, strict=True):
+        if np.ndim(value) or value is None or np.isnan(value):
+            raise InputError(f"The statistic {name!r} gave {value}. Make it return one number.")
+    return np.array(values, dtype=float)
+
+
+def _read_statistics(given: Statistic | Mapping[str, Statistic] | None) -> dict[str, Statistic]:
+    if given is None:
+        return STATISTICS
+    named = {getattr(given, "__name__", "statistic"): given} if callable(given) else given
+    if not isinstance(named, Mapping) or not named or not all(map(callable, named.values())):
+        raise InputError(
+            'Give statistics as a function or a dict of them, as in {"range": np.ptp}.'
+        )
+    if "uniformity" in named:
+        raise InputError('"uniformity" names the test of the CDF values. Choose another name.')
+    return dict(named)
+
+
+def _read_replicates(replicates: int | None, persons: int) -> int:
+    if replicates is None:
+        return int(np.clip(USUAL_VALUES // persons, FEWEST_REPLICATES, USUAL_REPLICATES))
+    if (
+        not isinstance(replicates, Integral)
+        or not FEWEST_REPLICATES <= replicates <= MOST_REPLICATES
+    ):
+        raise InputError(
+            f"replicates is {replicates}. Give a whole number from {FEWEST_REPLICATES} to "
+            f"{MOST_REPLICATES:,}."
+        )
+    return replicates
