@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, Seed
 from gmodel.checks import coefficients as reliabilities
-from gmodel.checks import levels
+from gmodel.checks import levels, predictive, sensitivity
 from gmodel.data.base import Data, Sample
 from gmodel.data.columns import read_grid, read_weights
 from gmodel.data.compression import without_exact_rows
@@ -19,7 +19,7 @@ from gmodel.data.tied import plain_estimates
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
-from gmodel.inference import bands, bootstrap, diagnostics, functionals, sampling, survey
+from gmodel.inference import bands, bootstrap, bounds, diagnostics, functionals, sampling, survey
 from gmodel.priors.base import Family, Solution
 from gmodel.priors.spline import Spline
 from gmodel.regression import results, stages
@@ -323,10 +323,13 @@ class Fit:
     infer = functionals.infer
     band = bands.band
     bootstrap = bootstrap.bootstrap
+    bounds = bounds.bounds
     sample = sampling.sample
     chains = diagnostics.chains
     levels = levels.levels
     reliability = reliabilities.reliability
+    predictive_check = predictive.predictive_check
+    sensitivity = sensitivity.sensitivity
     coefficients = results.coefficients
     conditional = results.conditional
     given = results.given

@@ -177,7 +177,8 @@ def complete_rows(data: Data, weights: Array) -> Array:
         rows = np.flatnonzero(missing)
         message = (
             f"{len(rows):,} of {len(data):,} rows {'have' if len(rows) > 1 else 'has'} a missing "
-            f"value ({name_rows(rows, data.index)}). Such rows keep their place, with missing results."
+            f"value ({name_rows(rows, data.index)}). Such rows keep their place, "
+            "with missing results."
         )
         warnings.warn(message, MissingValuesWarning, stacklevel=3)
     return ~missing

@@ -126,7 +126,7 @@ class Estimation:
             if moved + size < tolerance:
                 return replace(state, log_scale=target)
             if last is not None:
-                # The information is only roughly the curvature; the last two steps show how far off.
+                # The information is only roughly the curvature. Two steps show how far off it is.
                 ratio = information @ (change * last) / (information @ last**2 + 1e-300)
                 length = float(np.clip(length / max(1 - ratio, 0.5), 0.05, 1.5))
             reach = min(length, 1 / max(np.abs(change).max(), 1e-300))

@@ -71,6 +71,19 @@ def formula_for(names: list[str]) -> str:
     return "~ " + " + ".join(plain)
 
 
+def columns_named(text: str) -> list[str]:
+    """The covariates that a formula reads."""
+
+    def named(node: ast.expr) -> list[str]:
+        if (name := _column_name(node)) is not None:
+            return [name]
+        inside = node.args[:1] if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
+        return [name for child in inside if isinstance(child, ast.expr) for name in named(child)]
+
+    nodes = (_parsed(factor.code) for term in _terms(text) for factor in term.factors)
+    return list(dict.fromkeys(name for node in nodes for name in named(node)))
+
+
 @dataclass
 class _Reader:
     table: Table
@@ -96,10 +109,7 @@ class _Reader:
         return info.column_names[1:], np.ascontiguousarray(np.asarray(matrix).T[1:])
 
     def _factor(self, code: str) -> Any:
-        try:
-            node = ast.parse(code, mode="eval").body
-        except (SyntaxError, RecursionError):
-            raise InputError(f"Cannot read {code!r} in the formula. {ALLOWED}") from None
+        node = _parsed(code)
         if _called(node) == "C":
             assert isinstance(node, ast.Call)
             return self._labels(code, *self._arguments(node, "reference"))
@@ -226,6 +236,13 @@ def _terms(text: str) -> list[Any]:
     if len(description.rhs_termlist) - 1 > MAX_COLUMNS:
         raise _too_wide(text)
     return [term for term in description.rhs_termlist if term.factors]
+
+
+def _parsed(code: str) -> ast.expr:
+    try:
+        return ast.parse(code, mode="eval").body
+    except (SyntaxError, RecursionError):
+        raise InputError(f"Cannot read {code!r} in the formula. {ALLOWED}") from None
 
 
 def _called(node: ast.expr) -> str:

@@ -47,7 +47,7 @@ class Stage:
     estimation: Estimation | None = None
 
     def exact(self, shape: Solution) -> Solution:
-        """The family's solution, unless the regression has itself fitted that model, and exactly."""
+        """The family's solution, unless the regression has already fitted that very model."""
         state = self.estimation
         if state is None or not state.method.classical or not isinstance(shape.prior, Normal):
             return shape
@@ -61,8 +61,8 @@ def settled(request: Request, data: Data, family: Family, grid: Array | None) ->
     """Refuse what cannot work, and leave precision to the data only under the defaults."""
     if request.precision and type(data) is not Estimates:
         raise InputError(
-            f"precision_dependence is for Estimates, whose SEs are known. For {type(data).__name__}, "
-            'use a covariate that is fixed in advance, as in location="~ log(trials)".'
+            "precision_dependence is for Estimates, whose SEs are known in advance. For "
+            f'{type(data).__name__}, use a covariate that is, as in location="~ log(trials)".'
         )
     if getattr(family, "constrained", False) and (request.precision or request.predictors):
         raise InputError(
@@ -189,7 +189,8 @@ def _regress(
     )
     shift, stretch = regression.place(location.design, scale.design)
     rows = placed(data, shift + state.leverage_shift(), stretch, spread)
-    left = np.where(leverage < SPENT_LEVERAGE, weights, 0.0) if state.method.restricted else weights
+    spent = (leverage > SPENT_LEVERAGE) & state.method.restricted
+    left = weights if spent.all() else np.where(spent, 0.0, weights)
     regression = replace(regression, log_jacobian=float(left @ log_jacobian(rows, stretch)))
     return Stage(Sample(rows, left), (), regression, state)
 
