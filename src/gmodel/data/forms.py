@@ -12,14 +12,13 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from gmodel.arrays import Array, chunks, normalised_exp
-from gmodel.data.information import InformationCurve
+from gmodel.data.information import ONE_CURVE, InformationCurve
 
-ONE_CURVE = 0.03  # with less scatter than this in log information, there is one form
 MOST_FORMS = 4
 ROWS_TO_SEPARATE = 240
 #: Offsets that are tried, in units of 1 / the items' slope.
 OFFSETS = np.linspace(-3, 3, 41)
-OFFSET_COST = 0.2  # of an offset of 1, against 1 for a size of 1/e
+OFFSET_COST = 0.4  # of an offset of 1, against 1 for a size of 1/e
 
 
 @dataclass(frozen=True)
@@ -116,12 +115,11 @@ def _separate(theta: Array, values: Array, scatter: float) -> list[Array]:
     place = 2 * (theta - theta.min()) / np.ptp(theta) - 1 if np.ptp(theta) else theta * 0
     every = np.argsort(place)[:: 1 + len(place) // ROWS_TO_SEPARATE]
     for count in range(2, MOST_FORMS + 1):
-        degree = min(len(place) // count // 2, 5)
+        degree = min(len(place) // count // 2, 7)
         if degree < 3:
             break
         basis = legvander(place, degree)
-        curves = _fit_curves(basis[every], values[every], count)
-        gaps = np.abs(curves @ basis.T - values)
+        gaps = np.abs(_heights(*_fit_curves(basis[every], values[every], count), basis) - values)
         groups = [gaps.argmin(axis=0) == k for k in range(count)]
         if np.quantile(gaps.min(axis=0), 0.8) < 0.1 * scatter and all(
             g.sum() > degree + 1 and _is_arch(place[g], values[g]) for g in groups
@@ -130,23 +128,37 @@ def _separate(theta: Array, values: Array, scatter: float) -> list[Array]:
     return []
 
 
-def _fit_curves(basis: Array, values: Array, count: int) -> Array:
-    """The best mixture of `count` regressions, from starts that tilt and that stack the curves."""
+def _fit_curves(basis: Array, values: Array, count: int) -> tuple[Array, Array]:
+    """The best mixture of polynomials, and of parabolas, from starts that cross and stack them."""
     residual = values - basis[:, :3] @ np.linalg.lstsq(basis[:, :3], values)[0]
     angle = np.linspace(0, np.pi, 12, endpoint=False)[:, None]
     order = residual * np.sign(np.cos(angle) + 2 * np.sin(angle) * basis[:, 1])
     start = order.argsort(axis=1).argsort(axis=1) * count // len(values)
     share = 1.0 * (start[:, None] == np.arange(count)[:, None])
-    for step in range(16):
-        columns = basis[:, : 3 + step // 3]  # stiff curves first, so that they cannot swap branches
+    misfit = np.zeros(len(angle))
+    for step in range(18):
+        columns = basis[:, : max(step // 2, 3)]  # stiff curves first, so that they cannot swap branches
         weighted = share[:, :, None] * columns.T
         gram = weighted @ columns + 1e-8 * np.eye(columns.shape[1])
-        curves = np.linalg.solve(gram, (weighted @ values)[..., None])[..., 0]
-        squares = (curves @ columns.T - values) ** 2
+        influence = np.linalg.inv(gram) @ weighted
+        curves = influence @ values
+        if columns.shape[1] == 3:
+            # Each point is judged as if left out, or a far one would hold the wrong curve to it.
+            parabolas, leverage = curves, (influence * columns.T).sum(axis=2)
+        squares = (_heights(curves, parabolas, columns) - values) ** 2
+        if columns.shape[1] == 3:
+            squares /= np.maximum(1 - leverage, 0.01) ** 2
         variance = squares.min(axis=1).mean(axis=1) + 1e-12
         share = np.exp((squares.min(axis=1, keepdims=True) - squares) / 2 / variance[:, None, None])
         share /= share.sum(axis=1, keepdims=True)
-    return curves[variance.argmin()]
+        misfit += np.log(variance)
+    return curves[misfit.argmin()], parabolas[misfit.argmin()]
+
+
+def _heights(curves: Array, parabolas: Array, basis: Array) -> Array:
+    """Each polynomial, but its parabola where it curls up past its own points toward others'."""
+    fine, rough = curves @ basis.T, parabolas @ basis[:, :3].T
+    return np.where(fine > rough + 1, rough, fine)
 
 
 def _is_arch(place: Array, values: Array) -> bool:

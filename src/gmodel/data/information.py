@@ -8,9 +8,10 @@ from scipy.interpolate import BSpline, PPoly
 
 from gmodel.arrays import Array
 
-SEGMENTS = 10
-PENALTIES = np.geomspace(1e-3, 1e5, 17)
-STIFFNESS = 3.0  # the least penalty, per unit of the residual sum of squares
+ONE_CURVE = 0.03  # with less scatter than this in log information, there is one form
+SEGMENTS = 16
+PENALTIES = np.geomspace(1e-4, 1e6, 16)
+STIFFNESS = 20.0  # the least penalty, per unit of the residual sum of squares
 WEIGHT_BELOW = 0.02
 BODY_NODES = 161
 #: Where a tail is tabulated, in units of 1 / its rate of decay.
@@ -83,6 +84,16 @@ class InformationCurve:
         """I' / 2I, which Warm's estimator adds to the slope of the log-likelihood."""
         return np.interp(theta, self.nodes, np.gradient(self._logs, self.nodes)) / 2
 
+    def within_reach(self, theta: Array, step: Array) -> Array:
+        """`theta`, moved inward until the raw score has room to change by `step` · I(θ)."""
+        body = self.nodes[np.exp(self._logs - self._logs.max()) > 1e-6]
+        passed, information = self.expected_score(body), self(body)
+        room_below = np.maximum.accumulate(passed / information)
+        room_above = np.maximum.accumulate(((self.total - passed) / information)[::-1])
+        lowest = np.interp(-step, room_below, body, left=-np.inf)
+        highest = np.interp(step, room_above, body[::-1], left=np.inf)
+        return np.clip(theta, lowest, highest)
+
     @cached_property
     def total(self) -> float:
         return float(self.expected_score(self.nodes[-1]))
@@ -135,7 +146,7 @@ def _decay(information: Array, fall: Array, bend: Array, closed: tuple[bool, boo
     last = leaving(ITEMS_LEFT_BY_ML)
     return np.where(
         closed,
-        np.clip(1.5 * slope, last / 2, last),
+        np.maximum(np.clip(1.5 * slope, last / 2, last), 0.9 * fall),
         np.clip(slope, SLOWEST_DECAY * np.sqrt(information), leaving(ITEMS_LEFT_BY_WLE)),
     )
 
@@ -160,11 +171,13 @@ def _upper_edge(place: Array, values: Array) -> tuple[Array, float]:
     squares = ((inverses @ (values @ basis) @ basis.T - values) ** 2).sum(axis=1)
     freedom = np.maximum(len(values) - 1.4 * (inverses * gram).sum(axis=(1, 2)), 0.1)
     best = np.argmin(squares / freedom**2)  # generalised cross-validation
+    # Neighbours' differences measure scatter without taking a wavy curve for it.
+    noise = min(squares[best], (np.diff(values[np.argsort(place)]) ** 2).sum() / 2)
     # Scatter comes in bands of equal raw score, which cross-validation takes for signal.
-    penalty = max(PENALTIES[best], STIFFNESS * squares[best])
+    penalty = max(PENALTIES[best], STIFFNESS * noise)
     weights = np.ones(len(values))
     for _ in range(6):
         weighted = basis.T * (weights / weights.mean())
         coefficients = np.linalg.solve(weighted @ basis + penalty * roughness, weighted @ values)
         weights = np.where(values > basis @ coefficients, 1.0, WEIGHT_BELOW)
-    return coefficients + level, float(np.sqrt(squares[best] / len(values)))
+    return coefficients + level, float(np.sqrt(noise / len(values)))

@@ -62,9 +62,14 @@ class Rebuilt:
         information = scoring.unshrunk(estimate, se)[1] ** -2.0
         place = estimate + offsets(curve, estimate, np.log(information))
         slope = -curve.warm_correction(place) if scoring.kind == "wle" else scoring.pull(estimate)
+        if scoring.prior is not None:
+            place = curve.within_reach(place, slope / information)
         rows = cls(curve, estimate, place, information / curve(place), slope)
         if scoring.kind == "eap":
             rows = rows._with_moments(scoring, se)
+            information = rows.size * curve(place)
+            place = curve.within_reach(place, rows.slope / information)
+            rows = replace(rows, place=place, size=information / curve(place))._with_moments(scoring, se)
         # No raw score lies below zero or above perfect, so no likelihood rises without end.
         passed = curve.expected_score(place)
         limits = -rows.size * passed, rows.size * (curve.total - passed)
@@ -89,8 +94,9 @@ class Rebuilt:
         assert scoring.prior is not None
         step, information = sd[:, None] * _STEPS, self.size * self.curve(self.place)
         bend, prior_bend = self._bend(step), (step / scoring.prior[1]) ** 2 / 2
-        pull, size, tilt = self.slope, self.size, np.zeros(len(sd))
-        for _ in range(5):
+        pull = scoring.pull(self.estimate)
+        size, tilt = self.size, self.slope - pull
+        for _ in range(3):
             mass = normalised_exp(tilt[:, None] * step - size[:, None] * bend - prior_bend)
             mean = mass @ _STEPS
             variance = mass @ _STEPS**2 - mean**2

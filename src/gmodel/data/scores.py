@@ -16,7 +16,6 @@ from gmodel.data.scoretable import Lesson, ScoreTable, digest_rows
 from gmodel.errors import InputError
 
 KINDS = ("ml", "wle", "map", "eap")
-EXTREME_REACH = 2.5  # how far past the last finite score the grid goes, in that score's SEs
 SE_RANGE = 1e5  # an SE this far from the others is no test's, and gets a normal likelihood
 
 
@@ -120,20 +119,15 @@ class Scores(Data):
         centre, width = centre.copy(), width.copy()
         for side in (-1, 1):
             end, se = self._lesson.end(side)
-            centre[self._side == side], width[self._side == side] = end + side * se, 1.7 * se
+            centre[self._side == side], width[self._side == side] = end + side * se / 2, 1.3 * se
         return centre, width
 
     def missing(self) -> Array:
         return super().missing() & (self._side == 0)
 
     def observed(self) -> Array:
-        """The scores as given; a perfect or zero score is put one SE past the last finite one."""
+        """The scores as given; a perfect or zero score is put just past the last finite one."""
         return self.estimate if self.scoring.prior else self.approximation()[0]
-
-    def reach(self, weights: Array) -> tuple[float, float] | None:
-        ends = [(side, *self._lesson.end(side)) for side in (-1, 1) if (self._side == side).any()]
-        far = [end + side * EXTREME_REACH * se for side, end, se in ends]
-        return (min(far), max(far)) if far else None
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         estimate, se = self.estimate.copy(), self.se.copy()

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from gmodel.arrays import Array
-from gmodel.data.forms import ONE_CURVE, Form, Forms
+from gmodel.data.forms import Form, Forms
+from gmodel.data.information import ONE_CURVE
 from gmodel.data.rebuilt import Rebuilt, Scoring
 from gmodel.errors import InputError
 
