@@ -20,6 +20,7 @@ from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
 from gmodel.inference import bands, bootstrap, bounds, diagnostics, functionals, sampling, survey
+from gmodel.partitions import is_partitioned
 from gmodel.priors.base import Family, Solution
 from gmodel.priors.spline import Spline
 from gmodel.regression import results, stages
@@ -102,6 +103,11 @@ def fit(
     >>> fit.posterior().to_frame().shape
     (8, 4)
     """
+    if is_partitioned(data, se, weights):
+        options = dict(locals())  # the arguments, as nothing else is bound yet
+        from gmodel.partitions.lazy import fit_partitioned
+
+        return fit_partitioned(**options)
     rows, signs = _as_data(data, se, weights)
     family, points = read_model(rows, prior, grid, rng)
     counts = read_weights(weights, len(rows), rows.index)

@@ -16,6 +16,7 @@ from gmodel.distribution.known import as_distribution
 from gmodel.distribution.support import working_grid
 from gmodel.ensemble.posterior import Posterior
 from gmodel.errors import InputError, MissingValuesWarning
+from gmodel.partitions import is_partitioned
 from gmodel.priors.base import Solution
 from gmodel.regression.request import Predictors
 
@@ -79,6 +80,12 @@ def posterior(
     covariates, groups : optional
         Those of the new persons, if the prior depends on them.
     """
+    if is_partitioned(data, *columns, *named.values()):
+        from gmodel.partitions.lazy import posterior_partitioned
+
+        if covariates is not None or groups is not None:
+            raise InputError("Covariates and groups cannot go with Dask columns. Compute them all.")
+        return posterior_partitioned(fit, data, columns, named, weights, plug_in)  # type: ignore[return-value]
     regression = fit.regression
     if data is None and not named:
         if any(given is not None for given in (weights, covariates, groups)):

@@ -1,10 +1,8 @@
 import pytest
-from numpy.testing import assert_array_equal
 
 from gmodel.errors import InputError
 from gmodel.io import columns
 from gmodel.io.columns import EstimateColumns, find_estimates, match_column
-from gmodel.io.tables import open_table
 
 
 @pytest.mark.parametrize(
@@ -65,12 +63,5 @@ def test_other_roles():
         columns.COUNTS.require(header)
 
 
-def test_variances_become_standard_errors(tmp_path):
-    path = tmp_path / "meta.csv"
-    path.write_text("yi,vi,bad\n1,0.25,1\n2,4,-99\n")
-    (batch,) = open_table(path)
-    found = find_estimates(batch.frame.columns)
-    assert str(found) == "estimates from 'yi', variances from 'vi'"
-    assert_array_equal(found.read(batch), [[1, 2], [0.5, 2]])
-    with pytest.raises(InputError, match=r"negative.*line 3 \('-99'\)"):
-        EstimateColumns("yi", "bad", is_variance=True).read(batch)
+def test_a_variance_column_is_known_as_such():
+    assert find_estimates(["yi", "vi"]) == EstimateColumns("yi", "vi", is_variance=True)

@@ -48,6 +48,20 @@ main.add_command(
 )
 main.add_command(
     Command(
+        "reliability",
+        """Find the true reliabilities behind a table of estimates.
+
+        FILE has a row for each study: Cronbach's alpha with its numbers of persons and of items,
+        or any coefficient with its standard error.
+
+        \b
+          gmodel reliability studies.csv --clusters study --out shrunken.csv""",
+        [click.Argument(["file"])],
+        options.RELIABILITY,
+    )
+)
+main.add_command(
+    Command(
         "example",
         """Write a small published table to try gmodel on.
 

@@ -1,12 +1,13 @@
 """A command whose options come in sections, and are refused where they cannot apply."""
 
 import importlib
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
-from gmodel.cli.messages import plain_messages
+from gmodel.cli.messages import plain_messages, tell
 from gmodel.errors import InputError
 
 
@@ -14,8 +15,31 @@ class Option(click.Option):
     """An option. `needs` says when it applies, for the refusal when it does not."""
 
     def __init__(self, flag: str, takes: str, help: str, needs: str = "", **details: Any) -> None:
-        super().__init__([flag], metavar=takes or None, is_flag=not takes or None, **details)
+        flags = flag.split()
+        name = flags[0].partition("/")[0].removeprefix("--").replace("-", "_")
+        super().__init__(
+            [name, *flags], metavar=takes or None, is_flag=not takes or None, **details
+        )
         self.help, self.needs = help, needs
+
+    def line(self) -> tuple[str, str]:
+        """For --help."""
+        flag = self.opts[0].replace("--", "--[no-]") if self.secondary_opts else self.opts[0]
+        return f"{flag} {self.metavar or ''}".strip(), self.help or ""
+
+
+class Listed(click.ParamType):
+    """Values of one type, separated by commas."""
+
+    name = "list"
+
+    def __init__(self, each: click.ParamType) -> None:
+        self.each = each
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            return value
+        return [self.each.convert(text.strip(), param, ctx) for text in value.split(",")]
 
 
 Sections = Mapping[str, Sequence[Option]]
@@ -42,10 +66,31 @@ class Settings:
         """Whether the user typed this option. Looking does not count as using it."""
         return name in self._typed
 
+    def peek(self, name: str) -> Any:
+        """An option's value, without counting it as used."""
+        return self._values.get(name)
+
+    def flag(self, name: str) -> str:
+        return self._typed[name].opts[0]
+
+    def seed(self) -> int:
+        """The seed of anything random. One is drawn and shown, if the user gave none."""
+        if self["seed"] is None:
+            self._values["seed"] = secrets.randbelow(10**9)
+            tell(f"To repeat this run exactly, add --seed {self['seed']}.")
+        return self["seed"]
+
     def keywords(self, *names: str, **renamed: str) -> dict[str, Any]:
         """The typed ones among these options, as keywords, so that the library's defaults hold."""
         wanted = {name: name for name in names} | renamed
         return {keyword: self[name] for keyword, name in wanted.items() if name in self}
+
+    def refuse_beside(self, wanted: str, *others: str) -> None:
+        for name in others:
+            if name in self:
+                raise InputError(
+                    f"{wanted} cannot go with {self.flag(name)}. Leave out one of them."
+                )
 
     def refuse_unused(self) -> None:
         """Call once the job is planned: whatever it has not asked for would be ignored."""
@@ -74,4 +119,4 @@ class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, options in self.sections.items():
             with formatter.section(title):
-                formatter.write_dl([r for option in options if (r := option.get_help_record(ctx))])
+                formatter.write_dl([option.line() for option in options], col_max=26)

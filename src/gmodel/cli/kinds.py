@@ -1,148 +1,192 @@
 """Each kind of data on the command line: which columns it reads, and the `Data` that they make."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
-
-import numpy as np
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import gmodel as gm
-from gmodel.arrays import Array
 from gmodel.cli.command import Settings
-from gmodel.data.base import Data
-from gmodel.data.columns import RowError
+from gmodel.cli.reader import Reader, Source
 from gmodel.errors import InputError
 from gmodel.io import columns as roles
-from gmodel.io.batch import Batch
 from gmodel.io.tables import Table
 
-Rows = Table | Batch
+if TYPE_CHECKING:
+    from gmodel.data.items import Items
+    from gmodel.fitting import Fit
+
 IRT_SCORES = ("ml", "wle", "map", "eap")
+ABOUT_PERSONS = ("weights", "sampling_weights", "clusters", "strata", "location", "scale", "groups")
+# Options that only one kind has, and so can stand in for --kind.
+TELLTALES = {
+    "df": "t",
+    "successes": "binomial",
+    "counts": "poisson",
+    "alpha": "alpha",
+    "person": "responses",
+}
 
 
 @dataclass(frozen=True)
-class Reader:
-    """How rows of a table become data.
+class Clues:
+    """What a reader is made from. Under a saved fit, `learnt` fills in for missing options."""
 
-    `columns` maps each argument of `make` to a column's name, or to one number for every row.
-    """
+    table: Table
+    settings: Settings
+    learnt: Mapping[str, Any]
 
-    make: Callable[..., Data]
-    columns: Mapping[str, str | float]
-    options: Mapping[str, Any] = field(default_factory=dict)
+    @cached_property
+    def items(self) -> "Items":
+        if "items" in self.settings:
+            options = self.settings.keywords(model="item_model", D="scaling_constant")
+            return gm.Items(self.settings["items"], **options)
+        if "items" in self.learnt:
+            return gm.Items(self.learnt["items"])
+        raise InputError("Name the file of item parameters with --items.")
 
-    def __str__(self) -> str:
-        return ", ".join(
-            f"{role} from {source!r}" if isinstance(source, str) else f"{role} = {source:g}"
-            for role, source in self.columns.items()
+    def column(self, role: roles.Role) -> str:
+        return role.require(self.table.columns, self.settings[role.name])
+
+    def column_or_number(self, role: roles.Role, default: float | None = None) -> Source:
+        if (number := self.number(role.name)) is not None:
+            return number
+        if default is None:
+            return self.column(role)
+        return role.find(self.table.columns, self.settings[role.name]) or default
+
+    def number(self, option: str) -> float | None:
+        """The option's value as a number, unless it is a column's name."""
+        text = self.settings[option]
+        try:
+            number = math.nan if text is None or text in self.table.columns else float(text)
+        except ValueError:
+            return None
+        return None if math.isnan(number) else number
+
+    def mentions(self, column: str) -> bool:
+        """Whether an option for weights, the design or covariates names this column."""
+        named = re.compile(rf"(?<!\w){re.escape(column)}(?!\w)", re.IGNORECASE)
+        return any(named.search(self.settings.peek(option) or "") for option in ABOUT_PERSONS)
+
+    def learnt_number(self, name: str) -> float | None:
+        value = self.learnt.get(name)
+        return float(value) if isinstance(value, int | float) else None
+
+    def estimates(self, usual_name: str = "") -> dict[str, Source]:
+        columns, given = self.table.columns, self.settings.keywords("estimate", "se", "variance")
+        if (se := self.number("se")) is not None and "variance" not in given:
+            return {"estimate": self.column(roles.ESTIMATE), "se": se}
+        if not given and usual_name in map(str.lower, columns):
+            given = {"estimate": usual_name}
+        found = roles.find_estimates(columns, **given)
+        return {"estimate": found.estimate, "variance" if found.is_variance else "se": found.spread}
+
+
+def stated_kind(settings: Settings) -> str | None:
+    """The kind that --kind names, or that another option gives away."""
+    implied = (kind for option, kind in TELLTALES.items() if option in settings)
+    has_items = "items" in settings and "number_correct" not in settings
+    return settings["kind"] or next(implied, "responses" if has_items else None)
+
+
+def saved_kind(fit: "Fit") -> str:
+    name = fit.kind.__name__
+    if name == "Scores":
+        return fit.learnt["kind"]
+    if name == "Estimates":
+        return "t" if "df" in fit.learnt else "normal"
+    kind = {"Alphas": "alpha", "Reliabilities": "reliability"}.get(name, name.lower())
+    if kind not in KINDS:
+        raise InputError(
+            f"The saved fit was made from {name}. Say with --kind what the file holds."
         )
-
-    def arrays(self, rows: Rows) -> dict[str, Any]:
-        arrays = {
-            role: rows.numbers(source) if isinstance(source, str) else source
-            for role, source in self.columns.items()
-        }
-        if "variance" in arrays:
-            arrays["se"] = self._root(arrays.pop("variance"))
-        return arrays
-
-    def read(self, rows: Rows) -> Data:
-        with numbered_as_in_file(rows, self.columns):
-            return self.make(**self.arrays(rows), **self.options)
-
-    def informed(self, learnt: Mapping[str, Any]) -> "Reader":
-        """A reader of further rows, which takes them as the fitted ones were taken."""
-        return replace(self, make=partial(self.make.like, learnt), options={})  # type: ignore[attr-defined]
-
-    @staticmethod
-    def _root(variance: Array) -> Array:
-        if len(negative := np.flatnonzero(variance < 0)):
-            remedy = "Correct the cells, or leave them empty if they stand for missing values."
-            raise RowError("variance", "is negative", remedy, negative, variance[negative])
-        return np.sqrt(variance)
+    return kind
 
 
-@contextmanager
-def numbered_as_in_file(rows: Rows, columns: Mapping[str, str | float]) -> Iterator[None]:
-    """Restate the library's complaints about rows with the file's own line numbers and names."""
-    try:
-        yield
-    except RowError as error:
-        source = columns.get(error.column)
-        if isinstance(source, float):
-            subject, where = f"--{error.column} {source:g}", rows.locate(error.rows)
-        else:
-            named = source not in (None, error.column)
-            subject = f"{error.column} (column {source!r})" if named else error.column
-            where = rows.locate(error.rows, source)
-        raise InputError(f"{subject} {error.problem} in {where}. {error.remedy}") from None
+def _normal(clues: Clues) -> Reader:
+    return Reader(partial(gm.Estimates), clues.estimates())
 
 
-def reader_for(kind: str, table: Table, settings: Settings) -> Reader:
-    return KINDS[kind](table, settings)
+def _t(clues: Clues) -> Reader:
+    df = clues.column_or_number(roles.DF, clues.learnt_number("df"))
+    return Reader(partial(gm.Estimates), {**clues.estimates(), "df": df})
 
 
-def _normal(table: Table, settings: Settings) -> Reader:
-    return Reader(gm.Estimates, _estimates(table, settings))
+def _scores(kind: str, clues: Clues) -> Reader:
+    prior = None
+    if kind in ("map", "eap"):
+        prior = clues.settings["scoring_prior"] or clues.learnt.get("scoring_prior")
+        if prior is None:
+            raise InputError(
+                f"{kind.upper()} scores need the normal prior that they were made under. Give "
+                "--scoring-prior 0 1 for most 2PL, 3PL and graded models, or for a Rasch model "
+                "the latent mean and SD that the program estimated."
+            )
+    return Reader(partial(gm.Scores, kind=kind, scoring_prior=prior), clues.estimates(kind))
 
 
-def _t(table: Table, settings: Settings) -> Reader:
-    df = _column_or_number(roles.DF, table, settings["df"])
-    return Reader(gm.Estimates, {**_estimates(table, settings), "df": df})
+def _binomial(clues: Clues) -> Reader:
+    trials = clues.column_or_number(roles.TRIALS)
+    return Reader(
+        partial(gm.Binomial), {"successes": clues.column(roles.SUCCESSES), "trials": trials}
+    )
 
 
-def _scores(kind: str, table: Table, settings: Settings) -> Reader:
-    options = {"kind": kind, **settings.keywords("scoring_prior")}
-    return Reader(gm.Scores, _estimates(table, settings), options)
+def _poisson(clues: Clues) -> Reader:
+    exposure = clues.column_or_number(roles.EXPOSURE, 1.0)
+    truncated = bool(clues.settings["zero_truncated"] or clues.learnt.get("zero_truncated"))
+    columns = {"counts": clues.column(roles.COUNTS), "exposure": exposure}
+    return Reader(partial(gm.Poisson, zero_truncated=truncated), columns)
 
 
-def _binomial(table: Table, settings: Settings) -> Reader:
-    successes = roles.SUCCESSES.require(table.columns, settings["successes"])
-    trials = _column_or_number(roles.TRIALS, table, settings["trials"])
-    return Reader(gm.Binomial, {"successes": successes, "trials": trials})
+def _alpha(clues: Clues) -> Reader:
+    columns = {
+        "alpha": clues.column(roles.ALPHA),
+        "n": clues.column_or_number(roles.SAMPLE_SIZE),
+        "n_items": clues.column_or_number(roles.N_ITEMS),
+    }
+    if "inflation" in clues.settings or clues.learnt.get("inflation", 1) != 1:
+        default = clues.learnt_number("inflation")
+        columns["inflation"] = clues.column_or_number(roles.INFLATION, default)
+    return Reader(partial(gm.Alphas), columns)
 
 
-def _poisson(table: Table, settings: Settings) -> Reader:
-    counts = roles.COUNTS.require(table.columns, settings["counts"])
-    exposure = _column_or_number(roles.EXPOSURE, table, settings["exposure"], default=1.0)
-    options = settings.keywords("zero_truncated")
-    return Reader(gm.Poisson, {"counts": counts, "exposure": exposure}, options)
+def _reliability(clues: Clues) -> Reader:
+    columns, named = clues.table.columns, roles.RELIABILITY.candidates(clues.table.columns)
+    usual = named[0].lower() if len(named) == 1 and not roles.ESTIMATE.candidates(columns) else ""
+    return Reader(partial(gm.Reliabilities), clues.estimates(usual))
 
 
-KINDS: dict[str, Callable[[Table, Settings], Reader]] = {
+def _any_reliability(clues: Clues) -> Reader:
+    """Alphas if there are sample sizes and numbers of items, and otherwise estimates with SEs."""
+    columns, settings = clues.table.columns, clues.settings
+    if any(name in settings for name in ("estimate", "se", "variance")):
+        return _reliability(clues)
+    has_errors = any(role.candidates(columns) for role in (roles.SE, roles.VARIANCE))
+    has_alphas = all(
+        role.name in settings or role.candidates(columns)
+        for role in (roles.ALPHA, roles.SAMPLE_SIZE, roles.N_ITEMS)
+    )
+    return _reliability(clues) if has_errors and not has_alphas else _alpha(clues)
+
+
+def _responses(clues: Clues) -> Reader:
+    from gmodel.cli.responses import read_responses
+
+    return read_responses(clues)
+
+
+KINDS: dict[str, Callable[[Clues], Reader]] = {
     "normal": _normal,
     "t": _t,
     **{kind: partial(_scores, kind) for kind in IRT_SCORES},
     "binomial": _binomial,
     "poisson": _poisson,
+    "responses": _responses,
+    "alpha": _alpha,
+    "reliability": _reliability,
+    "any reliability": _any_reliability,
 }
-
-
-def _estimates(table: Table, settings: Settings) -> dict[str, str | float]:
-    se = _number(table, settings["se"])
-    if se is not None and "variance" not in settings:
-        return {"estimate": roles.ESTIMATE.require(table.columns, settings["estimate"]), "se": se}
-    found = roles.find_estimates(table.columns, **settings.keywords("estimate", "se", "variance"))
-    return {"estimate": found.estimate, "variance" if found.is_variance else "se": found.spread}
-
-
-def _column_or_number(
-    role: roles.Role, table: Table, given: str | None, default: float | None = None
-) -> str | float:
-    if (number := _number(table, given)) is not None:
-        return number
-    if default is None:
-        return role.require(table.columns, given)
-    return role.find(table.columns, given) or default
-
-
-def _number(table: Table, text: str | None) -> float | None:
-    """The option's value as a number, unless it is a column's name."""
-    try:
-        number = math.nan if text is None or text in table.columns else float(text)
-    except ValueError:
-        return None
-    return None if math.isnan(number) else number

@@ -1,21 +1,42 @@
 """`gmodel score`."""
 
+from pathlib import Path
+
 import gmodel as gm
+from gmodel.cli.cohort import Cohort
 from gmodel.cli.command import Settings
-from gmodel.cli.kinds import reader_for
-from gmodel.cli.messages import tell
-from gmodel.io.tables import open_table
-from gmodel.io.writing import refuse_overwriting, write_table
+from gmodel.cli.findings import Findings
+from gmodel.cli.job import Job
+from gmodel.cli.kinds import saved_kind, stated_kind
+from gmodel.cli.results import Results
+from gmodel.cli.scoring import Scorer
+from gmodel.errors import InputError
 
 
 def run(settings: Settings) -> None:
-    fit = gm.load(settings["saved"])
-    table = open_table(
-        settings["file"], **settings.keywords("sheet", "encoding", "delimiter", "decimal")
-    )
-    kind = {"Estimates": "normal"}.get(fit.kind.__name__, fit.kind.__name__.lower())
-    reader = reader_for(settings["kind"] or kind, table, settings)
-    out, level = settings["out"], settings["level"]
-    settings.refuse_unused()
-    refuse_overwriting(out, settings["saved"])
-    tell(*write_table(out, table, lambda batch: fit.posterior(reader.read(batch)).columns(level)))
+    fit = _load(Path(settings["saved"]).expanduser())
+    cohort = Cohort.open(settings, stated_kind(settings) or saved_kind(fit), fit.learnt)
+    if fit.regression is not None:
+        recipe = fit.regression.recipe
+        cohort = cohort.with_covariates(recipe.reads)
+        if recipe.levels:
+            groups = settings["groups"] or recipe.group_column
+            if groups is None:
+                raise InputError("The prior depends on the group. Name its column with --groups.")
+            cohort = cohort.with_groups(groups)
+    results = Results.of(settings, cohort)
+    findings = Findings.of_cohort(settings)
+    needs = [*results.needs_all_rows, *findings.needs_all_rows]
+    if cohort.reader.kind.func is gm.Scores and fit.kind is not gm.Scores:
+        needs.append("Learning the test from its scores")
+    job = Job(settings, cohort, needs_all_rows=needs)
+
+    scorer = Scorer(fit, cohort, results)
+    source = f"Prior: {fit.method}, fitted to {fit.census.rows:,} rows of {fit.kind.__name__}"
+    job.finish(scorer, [source, *findings.texts(scorer)])
+
+
+def _load(path: Path) -> "gm.Fit":
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Give one that `gmodel fit --save` wrote.")
+    return gm.load(path)

@@ -5,15 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
-
-import numpy as np
-from numpy.typing import NDArray
 
 from gmodel.errors import InputError
-
-if TYPE_CHECKING:
-    from gmodel.io.batch import Batch
 
 
 @lru_cache(maxsize=2**14)
@@ -52,6 +45,11 @@ class Role:
     option: str
     names: str  # separated by spaces
     vague_names: str = ""  # these count only if no column has one of `names`
+
+    @property
+    def name(self) -> str:
+        """Its option as a Python name."""
+        return self.option.split()[0].removeprefix("--").replace("-", "_")
 
     def candidates(self, columns: Sequence[str]) -> list[str]:
         for names in self.names.split(), self.vague_names.split():
@@ -114,6 +112,11 @@ ALPHA = Role(
 )
 SAMPLE_SIZE = Role("sample size", "--n", "n ni sample_size n_persons n_respondents")
 N_ITEMS = Role("number of items", "--n-items", "n_items nitems number_of_items mi", "items k")
+INFLATION = Role("variance inflation", "--inflation", "inflation")
+RELIABILITY = Role("reliability", "--estimate", "reliability omega alpha icc rxx")
+PERSON = Role("person", "--person", "person person_id pid student student_id subject", "id")
+ITEM = Role("item", "--item", "item item_id item_name question")
+RESPONSE = Role("response", "--response", "response resp answer", "score correct value")
 
 
 @dataclass(frozen=True)
@@ -123,22 +126,6 @@ class EstimateColumns:
     estimate: str
     spread: str
     is_variance: bool = False
-
-    def __str__(self) -> str:
-        kind = "variances" if self.is_variance else "standard errors"
-        return f"estimates from {self.estimate!r}, {kind} from {self.spread!r}"
-
-    def read(self, batch: "Batch") -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The estimates and standard errors of a batch."""
-        estimate, spread = batch.numbers(self.estimate), batch.numbers(self.spread)
-        if (negative := spread < 0).any():
-            role = VARIANCE if self.is_variance else SE
-            raise InputError(
-                f"A {role.description} cannot be negative, but column {self.spread!r} is in "
-                f"{batch.locate(negative, self.spread)}. Correct the cells, or leave them empty "
-                "if they stand for missing values."
-            )
-        return estimate, np.sqrt(spread) if self.is_variance else spread
 
 
 def find_estimates(

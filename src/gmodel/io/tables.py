@@ -1,5 +1,6 @@
 """Tables from files as people save them."""
 
+import copy
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from gmodel.errors import InputError
 from gmodel.io.batch import Batch
-from gmodel.io.cells import OTHER_MARK, infer_notations, is_number
+from gmodel.io.cells import NUMBER, OTHER_MARK, infer_notations, is_number, missing
 from gmodel.io.columns import match_column
 from gmodel.io.opening import common_schema, open_sources
 from gmodel.io.source import Chunk, Source
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SMALL_BYTES = 2**27  # a file up to this size is read once and kept as one batch
+HELD_BYTES = 10**9  # and one up to this size can be held, if a job needs all its rows at once
 _SAMPLE_CELLS = 50_000  # enough to show the decimal mark
 _TOTALS = re.compile(r"(grand )?totals?|sum|average|mean|overall", re.IGNORECASE)
 # Digits that would not survive as a number: 007, +4930123, 756.123.456, or more than a float holds.
@@ -41,8 +43,11 @@ class Table:
         Sentences for the user on what was skipped or assumed; complete after the first pass.
     """
 
-    def __init__(self, path: Path, sources: list[Source], decimal: str | None) -> None:
+    def __init__(
+        self, path: Path, sources: list[Source], decimal: str | None, progress: bool | None = False
+    ) -> None:
         self.path = path
+        self._progress, self._passes = progress, 0
         self.files = [source.path for source in sources]
         self.notes = list(dict.fromkeys(note for source in sources for note in source.notes))
         self._sources = sources
@@ -67,10 +72,10 @@ class Table:
         sample = first.frame.gather_every(1 + first.frame.height // n_sampled)
         self._notations = infer_notations(sample, decimal=decimal, usual_mark=sources[0].usual_mark)
         if is_small:
-            self._held = list(self)
+            self._held = list(self._read())
 
     def __iter__(self) -> Iterator[Batch]:
-        return iter(self._held) if self._held else self._read()
+        return iter(self._held) if self._held else self._read_with_bar()
 
     @property
     def in_memory(self) -> bool:
@@ -90,11 +95,50 @@ class Table:
         """A whole column as floats, with NaN where missing."""
         return np.concatenate([batch.numbers(column) for batch in self])
 
-    def locate(self, rows: NDArray[np.intp], column: str | None = None) -> str:
+    def labels(self, column: str) -> pl.Series:
+        """A whole column as text, with null where empty."""
+        return pl.concat(batch.labels(column) for batch in self)
+
+    def holds_numbers(self, column: str) -> bool:
+        """Whether most of a column's first values are numbers, so that any text is a slip."""
+        batch = next(iter(self))
+        cells = batch.frame[self.column(column)]
+        if cells.dtype != pl.String:
+            return cells.dtype.is_numeric()
+        filled = cells.filter(~missing(cells)).head(_SAMPLE_CELLS).str.strip_chars()
+        return 2 * filled.str.contains(NUMBER).sum() >= len(filled)
+
+    def hold(self, reason: str) -> None:
+        """Keep every row in memory, for a job that needs them all at once."""
+        if self.in_memory:
+            return
+        if (size := sum(source.size for source in self._sources)) > HELD_BYTES:
+            raise InputError(
+                f"{reason} needs every row in memory. The limit for that is "
+                f"{HELD_BYTES / 1e9:g} GB of cells, and {self.path.name} has {size / 1e9:.1f} GB. "
+                "Do without it, or use fewer rows or columns."
+            )
+        self._held = list(self)
+
+    def one_row_per(self, key: str, without: Collection[str]) -> "Table":
+        """The first row for each value of `key`, with the columns that never vary within one."""
+        frame = pl.concat(batch.frame for batch in self).drop(without)
+        labels = self.labels(key)
+        varies = frame.select(pl.all().n_unique().over(labels).max() > 1).row(0, named=True)
+        first = labels.is_first_distinct()
+        kept = frame.select(c for c in frame.columns if c == key or not varies[c]).filter(first)
+        places = np.concatenate([batch.places for batch in self])[first.to_numpy()]
+        table = copy.copy(self)
+        table.columns, table._n_rows = kept.columns, kept.height
+        table._held = [replace(next(iter(self)), frame=kept, places=places)]
+        vars(table).pop("number_types", None)
+        return table
+
+    def locate(self, rows: NDArray[np.intp], column: str | None = None, total: int = 0) -> str:
         """Say where rows (ascending positions in the table) are in the file, for a message."""
         batch = next(batch for batch in self if rows[0] < batch.start + len(batch))
         here = rows[rows < batch.start + len(batch)] - batch.start
-        return batch.locate(here, column, total=len(rows))
+        return batch.locate(here, column, max(total, len(rows)))
 
     @cached_property
     def number_types(self) -> dict[str, type[pl.DataType]]:
@@ -125,6 +169,21 @@ class Table:
             for name, dtype in self.number_types.items()
             if name not in text
         )
+
+    def _read_with_bar(self) -> Iterator[Batch]:
+        from tqdm import tqdm
+
+        self._passes += 1
+        with tqdm(
+            desc=f"Pass {self._passes} over {self.path.name}",
+            total=1.0,
+            bar_format="{l_bar}{bar}| {elapsed}, {remaining} left",
+            leave=False,
+            disable=None if self._progress is None else not self._progress,
+        ) as bar:
+            for batch in self._read():
+                yield batch
+                bar.update(min(batch.progress, 1.0) - bar.n)
 
     def _read(self) -> Iterator[Batch]:
         start = n_blank = bytes_done = 0
@@ -171,13 +230,17 @@ def open_table(
     delimiter: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    progress: bool | None = False,
 ) -> Table:
-    """Open a table for reading in batches, in bounded memory. The options are `read_table`'s."""
+    """Open a table for reading in batches, in bounded memory. The options are `read_table`'s.
+
+    With `progress` a bar follows each pass over a large file; with None, only on a terminal.
+    """
     if decimal is not None and decimal not in OTHER_MARK:
         raise InputError(f"--decimal takes . or , not {decimal!r}.")
     path = Path(path).expanduser()
     sources = open_sources(path, encoding=encoding, delimiter=delimiter, sheet=sheet)
-    return Table(path, sources, decimal)
+    return Table(path, sources, decimal, progress)
 
 
 def read_table(

@@ -6,7 +6,6 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
@@ -54,7 +53,7 @@ def check_output(path: PathLike, table: Table) -> None:
 def write_table(
     path: PathLike,
     table: Table,
-    new_columns: Callable[[Batch], Mapping[str, ArrayLike]],
+    new_columns: Callable[[Batch], Mapping[str, ArrayLike] | pl.DataFrame],
     *,
     escape_formulas: bool = True,
 ) -> list[str]:
@@ -82,10 +81,8 @@ def write_table(
     def frames() -> Iterator[pl.DataFrame]:
         for batch in table:
             old = _with_decimal_points(batch) if suffix in _SEPARATORS else table.typed(batch)
-            new = [
-                pl.Series(k, np.asarray(v), nan_to_null=True) for k, v in new_columns(batch).items()
-            ]
-            for name, renamed in _make_way(old.columns, [column.name for column in new]).items():
+            new = pl.DataFrame(new_columns(batch)).fill_nan(None)
+            for name, renamed in _make_way(old.columns, new.columns).items():
                 old = old.rename({name: renamed})
                 notes[f"The input already had a column {name!r}; it is kept as {renamed!r}."] = None
             yield old.hstack(new)

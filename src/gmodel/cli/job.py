@@ -1,0 +1,34 @@
+"""What every command does before its work, and after it."""
+
+from collections.abc import Sequence
+
+import click
+
+from gmodel.cli.cohort import Cohort
+from gmodel.cli.command import Settings
+from gmodel.cli.outputs import Outputs, preview
+from gmodel.cli.scoring import Scorer
+from gmodel.partitions.parts import Missing
+
+
+class Job:
+    """Made once the options are read. It refuses now whatever would stop the work later.
+
+    `needs_all_rows` names anything that keeps a large table from being streamed.
+    """
+
+    def __init__(self, settings: Settings, cohort: Cohort, needs_all_rows: Sequence[str]) -> None:
+        self._outputs = Outputs(settings, cohort.table)
+        settings.refuse_unused()
+        reasons = [*needs_all_rows, *["--report"] * ("report" in settings)]
+        if reasons:
+            cohort.table.hold(reasons[0])
+        cohort.introduce()
+
+    def finish(self, scorer: Scorer, texts: Sequence[str], missing: Missing | None = None) -> None:
+        """Write the files, and only then print, so that a closed pipe costs no file."""
+        shown = [] if self._outputs.has_rows else [preview(scorer)]
+        self._outputs.write(scorer)
+        scorer.cohort.conclude(missing or scorer.missing)
+        click.echo("\n\n".join([*texts, *shown]))
+        self._outputs.announce()

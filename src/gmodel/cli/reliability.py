@@ -1,0 +1,23 @@
+"""`gmodel reliability`."""
+
+import gmodel as gm
+from gmodel.cli.cohort import Cohort
+from gmodel.cli.command import Settings
+from gmodel.cli.job import Job
+from gmodel.cli.kinds import stated_kind
+from gmodel.cli.model import Model
+from gmodel.cli.results import Results
+from gmodel.cli.scoring import Scorer
+
+
+def run(settings: Settings) -> None:
+    kind = stated_kind(settings) or "any reliability"
+    model = Model.of(settings, Cohort.open(settings, kind, {}))
+    results = Results.of(settings, model.cohort)
+    options = settings.keywords("thresholds", "level")
+    job = Job(settings, model.cohort, needs_all_rows=["gmodel reliability"])
+
+    fit, missing = model.fit()
+    summary = gm.reliability_summary(fit, **options)
+    scorer = Scorer(fit, model.cohort, results, is_fitted=True, more=summary.columns())
+    job.finish(scorer, [str(summary)], missing)

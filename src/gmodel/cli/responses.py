@@ -1,0 +1,75 @@
+"""Item responses from a file: wide, with a column per item, or long, with a row per answer."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from gmodel.cli.reader import Reader, Rows, numbered_as_in_file
+from gmodel.data.base import Data
+from gmodel.data.item_tables import listed
+from gmodel.data.responses import Responses
+from gmodel.errors import InputError
+from gmodel.io import columns as roles
+
+if TYPE_CHECKING:
+    from gmodel.cli.kinds import Clues
+
+LONG_ROLES = roles.PERSON, roles.ITEM, roles.RESPONSE
+
+
+def read_responses(clues: "Clues") -> Reader:
+    columns = clues.table.columns
+    if any(role.name in clues.settings for role in LONG_ROLES):
+        return _long(clues)
+    position = clues.items.positions(columns)
+    named = [name for name, place in zip(columns, position, strict=True) if place >= 0]
+    if named and clues.items.named:
+        return _wide(clues, named)
+    if roles.ITEM.candidates(columns) and roles.RESPONSE.candidates(columns):
+        return _long(clues)
+    others = [name for name in columns if not _is_about_person(name, clues)]
+    if not clues.items.named and len(others) == len(clues.items):
+        return _wide(clues, others)
+    raise InputError(
+        f"No column of {clues.table.path.name} is named as one of the "
+        f"{listed('item', clues.items.names)}. Make the names agree with the item table's or, for "
+        "a table with one row per answer, give --person, --item and --response."
+    )
+
+
+def _wide(clues: "Clues", names: list[str]) -> Reader:
+    items = clues.items
+    others = [n for n in clues.table.columns if n not in names and not _is_about_person(n, clues)]
+    if len(names) < len(items):
+        # An item may be there under a misspelt name, which the library refuses to pass over.
+        names = names + [name for name in others if clues.table.holds_numbers(name)]
+    elif others:
+        clues.table.notes.append(f"Not in the item table, so not used: {listed('column', others)}.")
+
+    def make(rows: Rows) -> Data:
+        return Responses(pl.DataFrame([pl.Series(n, rows.numbers(n)) for n in names]), items)
+
+    titles = {f"The response to item {name}": name for name in names}
+    return Reader(partial(Responses), titles, make, "responses from a column for each item")
+
+
+def _long(clues: "Clues") -> Reader:
+    table = clues.table
+    table.hold("A table with one row per answer")
+    columns = {role.name: clues.column(role) for role in LONG_ROLES}
+    person, item, response = columns.values()
+    if len(set(columns.values())) < len(columns):
+        raise InputError("--person, --item and --response must name three different columns.")
+    with numbered_as_in_file(table, columns):
+        labels = table.labels(person).to_numpy(), table.labels(item).to_numpy()
+        data = Responses.from_long(*labels, table.numbers(response), clues.items)
+    persons = table.one_row_per(person, without=[item, response])
+    if varying := [n for n in table.columns if n not in (*persons.columns, item, response)]:
+        table.notes.append(f"Left out {listed('column', varying)}: not constant within a person.")
+    return Reader(partial(Responses), columns, lambda rows: data, persons=persons)
+
+
+def _is_about_person(name: str, clues: "Clues") -> bool:
+    """Whether a column is an id, or is named in another option such as --weights or --groups."""
+    return roles.is_id_name(name) or bool(roles.PERSON.candidates([name])) or clues.mentions(name)

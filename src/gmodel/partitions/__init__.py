@@ -1,0 +1,9 @@
+"""Rows that come in parts: batches of a file too large to hold, or partitions on a Dask cluster.
+
+Each part is summarised where it lies, the summaries are merged, and G is fitted once.
+"""
+
+
+def is_partitioned(*columns: object) -> bool:
+    """Whether any of these is a Dask collection, or `Partitioned` data."""
+    return any(hasattr(type(column), "npartitions") for column in columns)
