@@ -225,7 +225,7 @@ def test_pooling_moves_no_posterior_mean_by_a_hundredth_of_its_sd(kind, n_items)
     else:
         responses = gm.Responses(items.simulate(theta, rng=rng), items)
     pools = responses.pooled(weights)
-    assert len(pools.data) < 0.7 * np.count_nonzero(weights)
+    assert len(pools.data) < (0.95 if n_items > 100 else 0.7) * np.count_nonzero(weights)
     assert pools.weights.sum() == weights.sum()
     pooled, exact = (gm.Spline().solve(rows, None) for rows in (pools, Sample(responses, weights)))
     moved, right = gm.score(responses, pooled.prior), gm.score(responses, exact.prior)

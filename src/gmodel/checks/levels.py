@@ -108,7 +108,7 @@ def _observed(fit: "Fit", scale: Any) -> tuple[Array, Array]:
     from gmodel.data.responses import Responses
 
     origin = fit.origin
-    data, weights = origin.data.take(origin.complete), origin.counts[origin.complete]
+    data, weights = origin.data.take(origin.complete), origin.weights[origin.complete]
     if isinstance(data, Responses) and hasattr(scale, "expected_score"):
         scores = _number_correct(data, scale)
     elif isinstance(scale, Sequence):

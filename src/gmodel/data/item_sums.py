@@ -45,7 +45,7 @@ class CurveSums:
         answers = counts.nnz if isinstance(counts, csr_array) else np.count_nonzero(counts)
         table_size = len(self.curves) * (2 * self._last_knot + 1)
         cost = answers * theta.shape[1]
-        worthwhile = cost > max(table_size / 20, 2 * theta.size, len(theta) * self._last_knot / 10)
+        worthwhile = cost > max(table_size / 20, 2 * theta.size, len(theta) * self._last_knot / 25)
         if worthwhile and table_size <= LARGEST_TABLE:
             return self._interpolated(counts, theta)
         return self._answer_by_answer(counts, theta)

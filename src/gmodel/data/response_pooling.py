@@ -4,26 +4,29 @@ A log-likelihood is linear in the counts of answers, so the average of a cell's 
 the cell's average log-likelihood. The error is of second order in the size of a cell.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from gmodel.arrays import Array, chunks
+from gmodel.arrays import Array, chunks, weighted_quantile
 from gmodel.data.base import Data, Sample
 from gmodel.data.cells import number_cells
 from gmodel.data.item_sums import Counts
-from gmodel.data.response_tables import in_best_format
-from gmodel.distribution.bayes import chunk_rows, posteriors
+from gmodel.distribution.bayes import WIDE_FOR_POSTERIOR, chunk_rows, posteriors
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import Normal
+from gmodel.distribution.prior import Distribution
 
 # The sides of the largest cells, in terms of the posterior under a rough normal G.
 MEAN_STEP = 0.1  # in SDs
 LOG_SD_STEP = 0.045
 SKEWNESS_STEP = 0.15
-FINENESS = (1.5, 2.5, 4)
+LOW_NOISE = 0.25  # a posterior SD, over G's, above which cells are made smaller
+FINEST = 3
 FEW_CELLS = 2_000
+MOST_PILOT_NODES = 1_000
 CHUNK_CELLS = 2**20
 
 
@@ -36,22 +39,26 @@ class Likeness(NamedTuple):
     log_marginal: Array
 
     @classmethod
-    def of(cls, data: Data, pilot: Normal) -> "Likeness":
-        results, draws = np.empty((4, len(data))), Draws.of(pilot)
+    def of(cls, data: Data, pilot: Distribution) -> "Likeness":
+        results, draws, middle = np.empty((4, len(data))), Draws.of(pilot), pilot.mean()
         for chunk in chunks(len(data), chunk_rows(pilot.domain)):
             for rows, pieces, log_marginal in posteriors(data.take(chunk), draws):
                 mean, sd = pieces.moments()
-                shift = mean - pilot.location
-                cube = pieces.expect(lambda theta: (theta - pilot.location) ** 3)
+                shift = mean - middle
+                cube = pieces.expect(lambda theta: (theta - middle) ** 3)
                 skewness = (cube - 3 * shift * sd**2 - shift**3) / sd**3
                 results[:, chunk.start + rows] = mean, sd, skewness, log_marginal
         return cls(*results)
 
-    def cells(self) -> Array:
+    def cells(self, weights: Array, pilot: Distribution) -> Array:
         """Each row's cell, in the finest lattice that leaves few cells."""
-        cell = self._cells(1)
-        for fineness in FINENESS:
-            if cell.max() >= FEW_CELLS or (finer := self._cells(fineness)).max() >= FEW_CELLS:
+        # The noisier the rows, the more deconvolution magnifies any error.
+        noise = np.sqrt(np.average(self.sd**2, weights=weights)) / pilot.std()
+        fineness = float(np.clip(noise / LOW_NOISE, 1, 2))
+        cell = self._cells(fineness)
+        while fineness < FINEST and cell.max() < FEW_CELLS:
+            finer = self._cells(fineness := 1.5 * fineness)
+            if finer.max() >= FEW_CELLS:
                 break
             cell = finer
         return cell
@@ -63,12 +70,17 @@ class Likeness(NamedTuple):
         return number_cells([np.rint(place), layer, np.rint(tilt)])[0]
 
 
-def pilot_prior(sample: Sample) -> Normal:
-    """A normal G that is rather too wide than too narrow."""
+def pilot_prior(sample: Sample) -> Distribution:
+    """A normal G that is rather too wide than too narrow, on nodes fine enough for most rows."""
     centre, width = sample.data.approximation()
     mean = np.average(centre, weights=sample.weights)
     variance = np.average((centre - mean) ** 2 + width**2 / 4, weights=sample.weights)
-    return Normal(mean, np.sqrt(variance))
+    normal = Normal(mean, np.sqrt(variance))
+    low, high = normal.grid[[0, -1]]
+    needed = (high - low) * WIDE_FOR_POSTERIOR / weighted_quantile(width, sample.weights, 0.02)
+    nodes = np.linspace(low, high, int(np.clip(needed + 2, len(normal.grid), MOST_PILOT_NODES)))
+    mass = normal.pdf(nodes)
+    return Distribution(replace(normal.domain, nodes=nodes), mass / mass.sum())
 
 
 def average_counts(counts: Counts, rows: Array, cell: Array, share: Array) -> Counts:
@@ -76,7 +88,7 @@ def average_counts(counts: Counts, rows: Array, cell: Array, share: Array) -> Co
     cells = cell.max() + 1
     if isinstance(counts, csr_array):
         places = cell.astype(np.int32), rows.astype(np.int32)
-        return in_best_format(csr_array((share, places), shape=(cells, counts.shape[0])) @ counts)
+        return csr_array((share, places), shape=(cells, counts.shape[0])) @ counts
     total, order = np.zeros((cells, counts.shape[1])), np.argsort(cell, kind="stable")
     for chunk in chunks(len(order), 1 + CHUNK_CELLS // counts.shape[1]):
         members = order[chunk]

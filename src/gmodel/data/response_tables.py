@@ -98,10 +98,6 @@ def read_long(person: ArrayLike, item: ArrayLike, response: ArrayLike, items: It
 def count_answers(row: Array, item: Array, category: Array, rows: int, bank: Bank) -> Counts:
     places = row.astype(np.int32), bank.curve_of[item, category]
     counts = csr_array((np.ones(len(row), np.uint8), places), shape=(rows, len(bank.curves[0])))
-    return in_best_format(counts)
-
-
-def in_best_format(counts: csr_array) -> Counts:
     return counts.toarray() if counts.nnz >= DENSE_FROM * np.prod(counts.shape) else counts
 
 

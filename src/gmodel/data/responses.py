@@ -104,7 +104,7 @@ class Responses(Data):
         data, weights = Sample(self, weights).take(weights > 0)
         pilot = pooling.pilot_prior(Sample(data, weights))
         likeness = pooling.Likeness.of(data, pilot)
-        cell = likeness.cells()
+        cell = likeness.cells(weights, pilot)
         total = np.bincount(cell, weights)
         share = weights / total[cell]
         pools = self._with_counts(

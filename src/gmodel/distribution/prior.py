@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from gmodel.data.items import Items
     from gmodel.distribution.export import Density, Quadrature
 
-_TAIL_STEPS = np.geomspace(1e-6, 1e12, 120)  # where a tail is evaluated, in units of its scale
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Distribution:
@@ -199,11 +197,7 @@ class Distribution:
         domain = self.domain
         if not any(domain.open_ends):
             return self._body
-        below, above = (domain.tail_scale * _TAIL_STEPS * is_open for is_open in domain.open_ends)
-        nodes = np.concatenate(
-            [domain.nodes[0] - below[::-1], domain.nodes, domain.nodes[-1] + above]
-        )
-        nodes = np.unique(nodes)[None]
+        nodes = domain.nodes_with_tails[None]
         mass = np.exp(domain.log_density(self._body.node_mass, nodes)) * trapezoid_widths(nodes)
         total = mass.sum() + self._body.atom_mass.sum()
         return replace(
