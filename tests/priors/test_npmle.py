@@ -58,11 +58,11 @@ def test_no_distribution_on_the_line_does_better(seed, n, se_spread, sd):
 
 
 def test_counts_may_put_mass_at_a_rate_of_zero():
-    counts, units = np.arange(9), np.array([700, 40, 60, 65, 50, 35, 20, 8, 3])
+    counts, units = np.arange(9), np.array([700, 20, 60, 65, 50, 35, 20, 8, 3])
     fit = npmle(gm.Poisson(counts), weights=units)
     rates = np.linspace(0, 12, 2000)
     assert true_gap(lambda t: stats.poisson.pmf(counts[:, None], t), fit, rates, units) < 1e-4
-    assert fit.prior.cdf(1e-9) > 0.4
+    assert fit.prior.cdf(1e-9) > 0.65
 
 
 def test_one_huge_count_adds_just_its_own_share_to_the_sd():

@@ -119,7 +119,7 @@ def _default_cuts(interval: tuple[float, float]) -> Array:
 
 
 def _distinct(sample: Sample) -> Sample:
-    """Equal rows pooled and sorted, so that neither their order nor their weighting moves a fold."""
+    """Equal rows pooled and sorted, so that neither order nor weighting moves a fold."""
     sample = sample.take(sample.weights > 0)
     table = np.column_stack([v.reshape(len(v), -1) for v in sample.data.columns.values()])
     rows = np.ascontiguousarray(table).view(np.dtype((np.void, table.itemsize * table.shape[1])))

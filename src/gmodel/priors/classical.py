@@ -133,7 +133,7 @@ def _freedom(count: int, toward: str) -> int:
         raise InputError(f'toward is {toward!r}. Use "mean" or "zero".')
     if count - TARGETS[toward] < 3:
         raise InputError(
-            f"James-Stein shrinkage toward {toward!r} needs {3 + TARGETS[toward]} or more estimates "
+            f"Shrinkage toward {toward!r} needs {3 + TARGETS[toward]} or more estimates "
             f"with a finite se above 0, and has {count}. With fewer, keep the raw estimates."
         )
     return count - TARGETS[toward]

@@ -146,7 +146,7 @@ def _bounded_units(sample: Sample) -> float:
 
 
 def _surface(sample: Sample, grid: Array | None, criterion: Criterion) -> Surface:
-    """The closed form if there is one, or else a table on nodes moved to where G turns out to be."""
+    """The closed form if there is one, or else a table on nodes that move to where G lies."""
     link = sample.data.link
     if grid is not None:
         if len(grid) < FEWEST_GRID_POINTS:

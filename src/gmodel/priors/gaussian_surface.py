@@ -99,7 +99,7 @@ class Surface:
 
 
 class TabulatedSurface(Surface):
-    """Σ weights · log ∫ L(θ) N(θ; μ, τ²) dθ for any likelihood L, summed over a support's points."""
+    """Σ weights · log ∫ L(θ) N(θ; μ, τ²) dθ for any likelihood L, summed over a support."""
 
     def __init__(self, sample: Sample, domain: Support) -> None:
         self.domain = domain

@@ -154,7 +154,7 @@ class _Model:
             raise ConvergenceError(f"The convex solver failed: {error}") from error
         if step.value is None:
             raise ConvergenceError(f"The convex solver ended with the status {problem.status}.")
-        return np.maximum(self.point + step.value, 0)
+        return np.maximum(self.point + np.asarray(step.value), 0)
 
     def search(self, target: Array) -> Mixture:
         """The mixture a safe way towards `target`, without the points that have lost their mass."""
