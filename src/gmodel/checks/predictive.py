@@ -1,7 +1,7 @@
 """Posterior predictive checks: does the fitted model make data like those seen? (Rubin 1981)"""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from types import MappingProxyType
 from typing import TYPE_CHECKING
@@ -156,6 +156,12 @@ def _uniformity(values: Array) -> float:
 def _persons(fit: "Fit") -> Iterator[Block]:
     """The informative rows, each as often as its weight says."""
     posterior = fit.posterior(plug_in=False)
+    design = fit.origin.design
+    if design is not None and np.nanmin(design.weights) < np.nanmax(design.weights):
+        raise InputError(
+            "With sampling weights G describes the population, and need not predict the sample. "
+            "Check a fit of the same rows without them."
+        )
     if fit.census.persons > MOST_PERSONS:
         raise InputError(f"A predictive check simulates each person, up to {MOST_PERSONS:,}.")
     for block in posterior.blocks:
@@ -170,10 +176,13 @@ def _persons(fit: "Fit") -> Iterator[Block]:
 
 
 def _replicate(block: Block, choice: float, generator: np.random.Generator) -> Array:
-    draws = on_working_scale(block).draws
-    prior = draws[int(np.searchsorted(np.cumsum(draws.weights)[:-1], choice))]
-    theta = prior.rvs(len(block.rows), rng=generator)
-    return observed(replace(block, data=block.data.simulate(theta, generator)))
+    which = int(np.searchsorted(np.cumsum(block.draws.weights)[:-1], choice))
+    given = on_working_scale(block).given(which)
+    theta = given.draws[0].rvs(len(block.rows), rng=generator)
+    if given.location is not None:
+        theta = given.location + given.scale * theta
+    data = getattr(block, "observations", block.data).simulate(theta, generator)
+    return observed(Block(block.rows, data, block.draws))
 
 
 def _evaluate(named: Mapping[str, Statistic], scores: Array) -> Array:

@@ -14,9 +14,11 @@ import numpy as np
 from gmodel.arrays import Array, chunks, frozen
 from gmodel.distribution.posterior import Marginals
 from gmodel.distribution.prior import Distribution
-from gmodel.ensemble.group import CHUNK_EDGES, MOST_ROWS_EXACT, Group
-from gmodel.ensemble.ogive import Ogives, Places, Tally
+from gmodel.ensemble.group import MOST_ROWS_EXACT, Group
+from gmodel.ensemble.ogive import Ogives, Places
 from gmodel.ensemble.scenarios import scenarios
+from gmodel.ensemble.sketch import CHUNK_EDGES
+from gmodel.ensemble.tally import Tally
 from gmodel.errors import InputError
 
 CELLS = 128
@@ -84,28 +86,35 @@ class Border:
         first, last = np.searchsorted(tally.knots, self._ends.theta[[0, -1]])
         near = slice(max(first - 1, 0), last + 1 if cuts[-1] < tally.total else None)
         fewer = np.maximum.accumulate(self._table(exactly=False)[:, 0])
-        below = np.interp(tally.mean[near].ravel(), cuts, fewer)
+        # The value can be known far more closely than any one person's, so knots alone are too few.
+        between = ~np.isin(self._ends.theta, tally.knots[near])
+        edges = np.sort(np.append(np.repeat(tally.knots[near], 2), self._ends.theta[between]))
+        below = np.interp(np.sort(np.append(tally.mean[near], cuts[between])), cuts, fewer)
         below[0], below[-1] = 0, 1
-        return Ogives(np.repeat(tally.knots[near], 2)[None], below[None])
+        return Ogives(edges[None], below[None])
 
     def chance(self, exactly: bool) -> Array:
         """For a person of each row, that exactly k - 1 others lie above, or at most that many."""
         table = self._table(exactly)
-        # Simpson's rule, since a person's CDF is all but straight across two cells.
-        simpson = (table[:-1:2] + 4 * table[1::2] + table[2::2]) / 6
-        coarse = simpson.reshape(-1, COARSE // 2, len(_CHANCES)).mean(axis=1)
+
+        def given(table: Array, above: Array) -> Array:
+            left, fraction = _pool(above)
+            left += np.arange(len(table)) * len(_CHANCES)
+            return (1 - fraction) * table.take(left) + fraction * table.take(left + 1)
+
+        coarse = _simpson(table.T).T.reshape(-1, COARSE // 2, len(_CHANCES)).mean(axis=1)
 
         def statistic(ogives: Ogives, own: int) -> Array:
             first, last = self._below(ogives, 2 * CELLS).T
             chance = (not exactly) * (1 - last)
             slight = self._is_slight(ogives, last - first)
-            for chosen, means in (~slight, simpson), (slight & (last > first), coarse):
-                for rows in _batches(chosen, len(means)):
-                    below = self._below(ogives.take(rows), 2 * CELLS // len(means))
-                    left, fraction = _pool(own * (1 - (below[:, 1:] + below[:, :-1]) / 2))
-                    left += np.arange(len(means)) * len(_CHANCES)
-                    given = (1 - fraction) * means.take(left) + fraction * means.take(left + 1)
-                    chance[rows] += np.vecdot(np.diff(below), given)
+            for rows in _batches(~slight, len(table)):
+                below = self._below(ogives.take(rows), 1)
+                means = _simpson(given(table, own * (1 - below)))
+                chance[rows] += np.vecdot(np.diff(below[:, ::2]), means)
+            for rows in _batches(slight & (last > first), len(coarse)):
+                below = self._below(ogives.take(rows), COARSE)
+                chance[rows] += np.vecdot(np.diff(below), given(coarse, own * (1 - below[:, 1:])))
             least = 1 / self.group.persons
             return np.array([LEEWAY * np.sqrt(np.abs(chance * (1 - chance)) + least**2), chance])
 
@@ -141,9 +150,7 @@ class Border:
 
     def _below(self, ogives: Ogives, step: int) -> Array:
         """Each CDF at every `step`-th cut."""
-        cuts, below = self._cuts[::step], ogives.at(Places(*(v[::step] for v in self._ends)))
-        below[:, cuts <= 0], below[:, cuts >= self.group.tally.total] = 0, 1
-        return below
+        return ogives.at(Places(*(values[::step] for values in self._ends)))
 
     def _is_slight(self, ogives: Ogives, mass: Array) -> Array:
         """Which of very many rows are so seldom here that they need not be followed closely."""
@@ -203,6 +210,11 @@ def _borders(posterior: Marginals, k: int) -> Iterator[tuple[float, Border]]:
     most = 1 if crowded else int(np.clip(200 / np.sqrt(persons), 4, 64))
     for share, given in scenarios(posterior, most, levels):
         yield share, Border(Group(given, tails=not crowded), k)
+
+
+def _simpson(values: Array) -> Array:
+    """The mean over each cell, from the values at its ends and its middle."""
+    return (values[:, :-1:2] + 4 * values[:, 1::2] + values[:, 2::2]) / 6
 
 
 def _batches(chosen: Array, cuts: int) -> Iterator[Array]:

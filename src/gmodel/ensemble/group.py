@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
 
-from gmodel.arrays import TINY, Array, chunks
+from gmodel.arrays import TINY, Array
 from gmodel.data.base import LOG_SCALE_STEP, Sample
 from gmodel.data.compression import compress
 from gmodel.distribution.blocks import Block
 from gmodel.distribution.posterior import Marginals
-from gmodel.ensemble.ogive import Ogives, Tally
+from gmodel.ensemble.ogive import Ogives
+from gmodel.ensemble.sketch import Crowded, Sketched, sketches
+from gmodel.ensemble.tally import Tally
 from gmodel.errors import InputError
 from gmodel.links import IDENTITY, Link
 
@@ -22,8 +23,6 @@ Statistic = Callable[[Ogives], Array]
 MOST_ROWS_EXACT = 3000
 MOST_PLACES = 64  # distinct locations and scales that are each worth pooling on their own
 FEWEST_TO_POOL = 10_000  # rows of like precision, times their width over the grid's spacing
-SKETCH_EDGES = 2**20  # in all, unless that leaves a row fewer than the least
-CHUNK_EDGES = 2**16
 
 
 @dataclass(frozen=True)
@@ -55,40 +54,6 @@ class Pooled:
     def _placed(self, ogives: Ogives) -> Ogives:
         moved = (self.location, self.scale) != (0, 1)
         return ogives.placed(self.location, self.scale) if moved else ogives
-
-
-@dataclass(frozen=True)
-class Sketched:
-    """Many rows of which no two are alike, each known by a few quantiles."""
-
-    rows: Array
-    edges: Array
-    below: Array
-
-    @classmethod
-    def of(cls, block: Block, fewest_edges: int) -> "Sketched":
-        size = int(np.clip(SKETCH_EDGES // len(block.rows), fewest_edges, 96))
-        scores = np.linspace(-1, 1, size) * min(np.sqrt(size), 6.0)
-        below = np.concatenate([[0], ndtr(scores[1:-1]), [1]])
-        # Straight lines between quantiles add variance, which drawing them in takes out again.
-        variance = np.diff(below) @ (
-            (scores[1:] + scores[:-1]) ** 2 / 4 + np.diff(scores) ** 2 / 12
-        )
-        edges = on_working_scale(block).quantiles(ndtr(scores / np.sqrt(variance))[None], False)
-        order = np.argsort(
-            edges[size // 2]
-        )  # neighbours in turn make look-ups several times faster
-        return cls(block.rows[order], np.sort(edges.T[order]), below[None])
-
-    def summarise(self, statistic: Statistic) -> Array:
-        return np.hstack([statistic(ogives) for _, ogives in self._chunks()])
-
-    def weighted(self, counts: Array) -> Iterator[tuple[Ogives, Array]]:
-        return ((ogives, counts[rows]) for rows, ogives in self._chunks())
-
-    def _chunks(self) -> Iterator[tuple[slice, Ogives]]:
-        for rows in chunks(len(self.rows), CHUNK_EDGES // self.below.size):
-            yield rows, Ogives(self.edges[rows], self.below).placed(0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -148,28 +113,26 @@ class Group:
     @cached_property
     def _reduced(self) -> list[tuple[Pooled | Sketched, Array]]:
         return [
-            part.reduced(counts) if isinstance(part, Pooled) else (part, counts)
-            for part in self._parts
-            if (counts := self.counts[part.rows]).any()
+            part.reduced(counts) for part in self._parts if (counts := self.counts[part.rows]).any()
         ]
 
     @cached_property
-    def _parts(self) -> list[Pooled | Sketched]:
+    def _parts(self) -> list[Pooled | Sketched | Crowded]:
         return [part for block in self.posterior.blocks for part in self._split(block)]
 
-    def _split(self, block: Block) -> Iterator[Pooled | Sketched]:
+    def _split(self, block: Block) -> Iterator[Pooled | Sketched | Crowded]:
         if len(block.rows) <= MOST_ROWS_EXACT:
             yield Pooled(block)
             return
         places = by_place(block)
         if places is None:
-            yield Sketched.of(block, 28 if self.tails else 8)
+            yield from sketches(on_working_scale(block), 28 if self.tails else 8)
         for part, location, scale in places or []:
             alone = _stand_alone(part)
             if alone.any():
-                placed = (np.full(alone.sum(), value) for value in (location, scale))
-                chosen = part.take(alone)
-                yield Sketched.of(Block(chosen.rows, chosen.data, chosen.draws, *placed), 8)
+                chosen = on_working_scale(part.take(alone))
+                placed = (np.full(len(chosen.rows), v) for v in (location, scale))
+                yield from sketches(Block(chosen.rows, chosen.data, chosen.draws, *placed), 8)
             if not alone.all():
                 yield Pooled(part.take(~alone) if alone.any() else part, location, scale)
 

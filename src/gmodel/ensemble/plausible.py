@@ -1,13 +1,14 @@
 """Plausible values: random draws from each posterior, which together have the shape of G."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 
 import numpy as np
 
 from gmodel.arrays import Array, Seed
 from gmodel.data.base import Coordinates, Data
-from gmodel.data.cells import Lattice, number_cells
+from gmodel.data.cells import Lattice
 from gmodel.distribution.blocks import Block
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.interpolation import _floor
@@ -32,12 +33,15 @@ def plausible_values(posterior: Marginals, n: int, rng: Seed) -> Array:
     choice = generator.random(n)
 
     def draw(block: Block) -> Array:
-        draws = on_working_scale(block).draws
-        batches = Batches.of(block.data, draws)
+        working, batches = on_working_scale(block), None
         values = np.empty((n, len(block.rows)))
-        for row, which in enumerate(np.searchsorted(np.cumsum(draws.weights)[:-1], choice)):
-            u = batches.draw(Draws.of(draws[which]), generator)
-            u = u if block.location is None else block.location + block.scale * u
+        for row, which in enumerate(np.searchsorted(np.cumsum(block.draws.weights)[:-1], choice)):
+            given = working.given(which)
+            # A regression's rows move with the draw of its coefficients.
+            if batches is None or batches.data is not given.data:
+                batches = Batches.of(given.data, given.draws)
+            u = batches.draw(given.draws, generator)
+            u = u if given.location is None else given.location + given.scale * u
             values[row] = block.draws.domain.link.report(u)
         return values
 
@@ -65,8 +69,9 @@ class Batches:
         if coordinates is None:
             return cls(data, nothing, nothing, data)
         axes, key = coordinates
-        origin, floor = float(np.median(draws.domain.points)), _floor(draws.domain, coordinates)
-        cell, _ = number_cells(Lattice(origin, axes[1][0], floor, FINENESS).locate(coordinates))
+        origin = float(np.median(draws.domain.points))
+        floor = partial(_floor, draws.domain, thorough=False)
+        cell, _ = Lattice(origin, axes[1][0], floor, FINENESS).number(coordinates)
         sizes = np.bincount(cell)
         sizes[sizes < SMALLEST_BATCH] = 0
         order = np.argsort(cell.astype(np.min_scalar_type(len(sizes))), kind="stable")

@@ -14,8 +14,9 @@ from gmodel.data.columns import read_level
 from gmodel.distribution.pieces import locate
 from gmodel.distribution.posterior import Marginals
 from gmodel.ensemble.group import Group
-from gmodel.ensemble.ogive import Ogives, Tally, pick
+from gmodel.ensemble.ogive import Ogives, pick
 from gmodel.ensemble.scenarios import scenarios, shared_variance
+from gmodel.ensemble.tally import Tally
 
 MOST_PERSONS_EXACT = 100
 SAME_RANK = 1e-11  # of the group's size: expected ranks closer than this differ only by rounding
@@ -78,7 +79,8 @@ def standing(group: Group) -> Array:
         return expected - np.where(group.counts < 1, 1, 0.5)
 
     def statistic(ogives: Ogives, own: int) -> Array:
-        mean, sd = _moments(np.diff(ogives.below), group.tally.over(ogives.edges)[0], 0.0)
+        count, average, *_ = group.tally.over(ogives.edges)
+        mean, sd = _moments(np.diff(ogives.below), average, count[1] - count[0], 0.0)
         return np.array([LEEWAY * sd, mean])
 
     return group.summarise(statistic)[1]
@@ -148,11 +150,13 @@ def _summary(ogives: Ogives, own: int, tally: Tally, sway: Sway, tail: float) ->
     """A yardstick, and the rank's mean, SD and two quantiles."""
     below, mass = ogives.below, np.diff(ogives.below)
     ends = np.stack([below[:, :-1], below[:, 1:]])
-    count, variance, tied = tally.over(ogives.edges)
+    count, average, variance, tied = tally.over(ogives.edges)
     rank = count + (1 - own * ends)
     variance = variance - own * ends * (1 - ends) + sway.felt_by(ogives)
     tied = np.maximum(tied - own * mass**2, 0)
-    mean, sd = _moments(mass, rank, (variance[0] + variance[1]) / 2 + tied / 6)
+    average = average + 1 - own * (ends[0] + ends[1]) / 2
+    noise = (variance[0] + variance[1]) / 2 + tied / 6
+    mean, sd = _moments(mass, average, rank[1] - rank[0], noise)
 
     # The rank varies with the person's own value and with the others'. With each on the scale of
     # a normal score, a quantile is the most extreme rank on the circle of that quantile's radius.
@@ -170,9 +174,7 @@ def _summary(ogives: Ogives, own: int, tally: Tally, sway: Sway, tail: float) ->
     return np.array([LEEWAY * sd, mean, sd, *limits])
 
 
-def _moments(mass: Array, ends: Array, variance: Array | float) -> tuple[Array, Array]:
-    """The mean and SD of what rises evenly between `ends` over each slice, plus noise."""
-    middle = (ends[0] + ends[1]) / 2
-    mean = np.vecdot(mass, middle)
-    within = variance + (ends[1] - ends[0]) ** 2 / 12
+def _moments(mass: Array, middle: Array, rise: Array, noise: Array | float) -> tuple[Array, Array]:
+    """The mean and SD of what rises evenly about `middle` over each slice, plus noise."""
+    mean, within = np.vecdot(mass, middle), noise + rise**2 / 12
     return mean, np.sqrt(np.maximum(np.vecdot(mass, (middle - mean[:, None]) ** 2 + within), 0))
