@@ -100,8 +100,8 @@ def sampled_solution(
     draws = mass[:, kept].reshape(-1, size)
     prior = Distribution(layout.domain, mass.mean(axis=(0, 1)))
     note = (
-        f"Sampled by {count} chains of {length * chains.thinning:,} sweeps after warm-up. The SD of "
-        f"G has {chains.ess['SD']:,.0f} effective draws, and the largest R-hat is "
+        f"Sampled by {count} chains of {length * chains.thinning:,} sweeps after warm-up. The SD "
+        f"of G has {chains.ess['SD']:,.0f} effective draws, and the largest R-hat is "
         f"{max(chains.rhat.values()):.3f}."
     )
     return Solution(

@@ -1,19 +1,27 @@
 """Full Bayes for the g-model: a posterior over G, by Markov chain Monte Carlo."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from gmodel.arrays import Seed
+from numpy.random import Generator
+
+from gmodel.arrays import Array, Seed
+from gmodel.data.base import Sample
 from gmodel.distribution.layout import lay_out
 from gmodel.errors import InputError
 from gmodel.inference import mcmc
 from gmodel.inference.spline_sampler import SplineSampler
-from gmodel.priors.base import Likelihood
+from gmodel.priors.base import Family, Likelihood, Solution
 from gmodel.priors.smooth import SmoothModel
 from gmodel.priors.spline import Spline
 
 if TYPE_CHECKING:
     from gmodel.fitting import Fit
+
+REGRESSION_NOTE = (
+    "Only the shape of G is sampled, and the chains describe it for an average person. The "
+    "regression's coefficients keep their normal approximation."
+)
 
 
 def sample(
@@ -31,6 +39,7 @@ def sample(
 
     The prior on the quadratic is about flat in the mean and the SD of a normal G. Only the spline
     is sampled: the point masses and named shapes that the default fit also weighs are left out.
+    Covariates and sampling designs are allowed for just as they are in the default fit.
 
     Parameters
     ----------
@@ -52,22 +61,45 @@ def sample(
         Its `prior` is the posterior mean of G, its `draws` are up to 1,000 samples, and
         `chains()` gives the diagnostics.
     """
-    origin, family = fit.origin, _spline_of(fit)
-    schedule = mcmc.Schedule(chains, effective_draws, max_sweeps, progress)
-    layout = lay_out(origin.sample, origin.grid)
-    likelihood = Likelihood.of(origin.sample, layout.domain)
-    model = SmoothModel.of(layout, layout.reduce(likelihood.matrix), likelihood.weights)
-    sampler = SplineSampler(model, chains, mcmc.generator(rng), family.penalty)
-    solution = mcmc.sampled_solution(sampler, schedule, layout, likelihood)
-    return replace(fit, solution=solution, method=f"{family!r}, sampled")
-
-
-def _spline_of(fit: "Fit") -> Spline:
-    family = fit.origin.family
-    if not isinstance(family, Spline):
+    spline = fit.origin.family
+    if not isinstance(spline, Spline):
         raise InputError(
             f"sample() draws the coefficients of the default prior, and this fit is {fit.method}. "
             "Fit again without prior=. DirichletProcess() and Gaussian(hyperprior=...) are "
             "already full Bayes."
         )
-    return family
+    if spline.constrained:
+        raise InputError(
+            f"sample() cannot keep the constraints of {spline!r}. Fit again without them, or use "
+            "this fit's own intervals or bootstrap()."
+        )
+    schedule = mcmc.Schedule(chains, effective_draws, max_sweeps, progress)
+    sampled = fit.refit(family=_Sampled(spline, schedule, mcmc.generator(rng)))
+    notes = fit.data_notes if fit.regression is None else (*fit.data_notes, REGRESSION_NOTE)
+    # Whatever refits the result, such as the bootstrap, gets the quick family back.
+    return replace(sampled, data_notes=tuple(dict.fromkeys(notes)), _origin=fit.origin)
+
+
+@dataclass(frozen=True, repr=False)
+class _Sampled(Family):
+    """The spline, solved by sampling. As a family it serves under covariates and designs too."""
+
+    spline: Spline
+    schedule: mcmc.Schedule
+    generator: Generator
+
+    def prepare(self, sample: Sample) -> Sample:
+        return self.spline.prepare(sample)
+
+    def fits_exactly(self, sample: Sample) -> bool:
+        return self.spline.fits_exactly(sample)
+
+    def solve(self, sample: Sample, grid: Array | None) -> Solution:
+        layout = lay_out(sample, grid)
+        likelihood = Likelihood.of(sample, layout.domain)
+        model = SmoothModel.of(layout, layout.reduce(likelihood.matrix), likelihood.weights)
+        sampler = SplineSampler(model, self.schedule.chains, self.generator, self.spline.penalty)
+        return mcmc.sampled_solution(sampler, self.schedule, layout, likelihood)
+
+    def __repr__(self) -> str:
+        return f"{self.spline!r}, sampled"

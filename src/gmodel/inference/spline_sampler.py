@@ -83,7 +83,7 @@ class SplineSampler:
         self.objective, self.rng, self.chains = model.objective, rng, chains
         self.hyperpriors, self.fixed_ridge = hyperpriors(model, penalty)
         self.patterns = np.array([prior.pattern for prior in self.hyperpriors])
-        self.squares = np.flatnonzero(model.centre)
+        self.squares = np.flatnonzero(model.centre).tolist()
         self.penalty_is_sampled = penalty is None
 
         # The chains start from Laplace fits under different penalties.
@@ -158,8 +158,8 @@ class SplineSampler:
         self._take(taken, mode=mode, axes=axes)
 
     def _move_penalty_with_scale(self, which: int | slice) -> None:
-        """Change one penalty or all, and scale their coefficients to match: the non-centred update."""
-        strengths = self._proposed_strengths(which, np.exp(self.rng.uniform(-2, 1.3)))
+        """The non-centred update: change one penalty or all, and scale the coefficients too."""
+        strengths = self._proposed_strengths(which, np.exp(self.rng.uniform(-1, 1.5)))
         stretch = np.sqrt(self._ridge(self.strengths) / self._ridge(strengths))
         self._consider(strengths, self.point * stretch, stretch)
 

@@ -14,6 +14,9 @@ from gmodel.inference import mcmc
 from gmodel.priors.base import Family, Likelihood, Solution
 from gmodel.priors.mixture_sampler import CONCENTRATION_LEVELS, MixtureSampler
 
+MOST_PERSONS = 100_000  # unless max_sweeps is raised to match
+PERSONS_PER_SWEEP = 5  # for a skewed G, the sweeps that mixing takes grow at about this rate
+
 
 @dataclass(frozen=True)
 class DirichletProcess(Family):
@@ -24,6 +27,7 @@ class DirichletProcess(Family):
     The normals are on the working scale of the data, such as log-odds for proportions. The base
     measure H takes its centre and its unit from a normal fit to the data, so nothing depends on
     their scale. The fit's `prior` is the posterior mean of G, and its `draws` are the samples.
+    Mixing slows as the data grow, so more than 100,000 persons need a larger `max_sweeps`.
 
     Parameters
     ----------
@@ -65,6 +69,13 @@ class DirichletProcess(Family):
         self._schedule()
 
     def solve(self, sample: Sample, grid: Array | None) -> Solution:
+        persons = sample.weights.sum()
+        if round(persons) > max(MOST_PERSONS, PERSONS_PER_SWEEP * self.max_sweeps):
+            raise InputError(
+                f"With {persons:,.0f} persons the chains of DirichletProcess() would need about "
+                f"{persons / PERSONS_PER_SWEEP:,.0f} sweeps to mix. Use fit(...).sample(), whose "
+                "time does not grow with the data, or raise max_sweeps above that number."
+            )
         layout = lay_out(sample, grid)
         likelihood = Likelihood.of(sample, layout.domain)
         shape, rate = self.concentration
