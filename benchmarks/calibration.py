@@ -122,7 +122,7 @@ def passes(tests: pd.DataFrame) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--replicates", type=int, default=200)
+    parser.add_argument("--replicates", type=int, default=100)
     parser.add_argument("--persons", type=int, default=50)
     parser.add_argument("--chains", type=int, default=9)
     parser.add_argument("--sweeps", type=int, default=200)

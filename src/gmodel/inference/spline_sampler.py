@@ -110,11 +110,13 @@ class SplineSampler:
         with np.errstate(over="ignore", invalid="ignore"):  # a wild proposal is simply rejected
             for _ in range(2):
                 self._move_penalty_along_fit()
-            for which in 2 * [*range(len(self.hyperpriors)), slice(None)]:
-                self._move_penalty_with_scale(which)
-            for square in self.squares:
-                for _ in range(2):
+            for _ in range(2):
+                self._move_penalty_with_scale(-1)
+                self._move_penalty_with_scale(slice(None))
+                for island, square in enumerate(self.squares):
                     self._move_location(square)
+                    for _ in range(3):  # with few persons, G's width is the slowest to mix
+                        self._move_penalty_with_scale(island)
             self.mode, self.axes = self.quadratic.posterior(self._ridge(self.strengths))
             acceptance = self._move_coefficients()
         self.sweeps += 1
