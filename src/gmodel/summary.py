@@ -121,7 +121,8 @@ def _regression_notes(regression: Regression) -> list[str]:
         notes.append(
             "True values are modelled as depending on precision: their mean and SD are smooth "
             "functions of log se, and each row is shrunk towards rows of like SE. The table is "
-            "for all rows together. For one prior for everybody, pass precision_dependence=False."
+            "for all rows together. For one prior for everybody, pass precision_dependence=False "
+            "(--no-precision-dependence)."
         )
     if regression.ridge is not None:
         notes.append(

@@ -15,10 +15,11 @@ from gmodel.arrays import Array, chunks, normalised_exp, weighted_quantile
 from gmodel.data.base import Data, Sample
 from gmodel.data.estimates import Estimates
 from gmodel.errors import ConvergenceError
-from gmodel.regression.linear import Equation, Linear
+from gmodel.regression.linear import Equation, Linear, entangled
 
 MAX_STEPS = 1_000
-MAX_PASSES = 60
+MAX_PASSES = 200
+MEMORY = 4  # passes from which the next is extrapolated
 OUTLYING = 4.5  # a row pulls no harder than one whose posterior mean is this many SDs out
 LOG_SCALE_RANGE = 16.0  # how far the log scale may stray from that of the rows' whole spread
 PASS_TOLERANCE = 1e-3  # the squared change, in SEs, at which the stand-ins are left alone
@@ -35,10 +36,8 @@ class Method(NamedTuple):
 
     restricted: bool = True
     classical: bool = False
-
-    @property
-    def tolerance(self) -> float:
-        return 1e-14 if self.classical else 1e-4
+    #: The squared size of a step, in SEs, at which the iteration ends.
+    tolerance: float = 1e-3
 
 
 def is_normal(data: Data) -> bool:
@@ -62,7 +61,7 @@ class StandIns:
 
     centre: Array
     variance: Array
-    bend: Array | float = 0.0
+    bend: Array | None = None
 
     def derivatives(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The slope of each log marginal likelihood in the prior mean, and minus its curvature."""
@@ -81,7 +80,7 @@ class StandIns:
             first = mass @ _NODES
             shift[rows] += sd[:, 0] * first
             spread[rows] *= np.maximum(mass @ _NODES**2 - first**2, 0.05)
-        kept = np.minimum(spread / variance, 1 - 1e-4 * np.minimum(variance * information, 1))
+        kept = np.minimum(spread / variance, 1 - 1e-4)
         information = (1 - kept) / variance
         return StandIns(
             mean + shift / (1 - kept),
@@ -179,26 +178,75 @@ class Estimation:
 
     def scale_derivatives(self, variance: Array) -> tuple[Array, Array]:
         """Each person's score and information for the log scale."""
+        slope, curvature = self._scale_likelihood(variance)
+        # Tails heavier than the normal's make the scale less sure than its likelihood says.
+        least = 0.5 if self.rows.bend is None else 1.0
+        dispersion = (
+            1.0 if self.method.classical else max(self._dispersion(slope, curvature), least)
+        )
+        # A half-normal prior keeps the scale off 0, where its logarithm would have no optimum.
+        prior = (1e-9 if self.method.classical else 1.0) / self.counts.sum()
+        wide = variance / self.spread**2 / (4 if self.rows.bend is None else 1)
+        return slope / dispersion + prior * (1 - wide), curvature / dispersion + 2 * prior * (
+            1 + wide
+        )
+
+    def _scale_likelihood(self, variance: Array) -> tuple[Array, Array]:
         score, information = self.rows.derivatives(self.mean, variance)
         reliability, square = variance * information, variance * score**2
         if not self.method.classical:
             square = np.minimum(square, OUTLYING**2)
-        slope = square - reliability - variance * self.rows.bend
+        slope = square - reliability
+        if self.rows.bend is not None:
+            slope -= variance * self.rows.bend
         if self.method.restricted:
             slope += (
                 reliability * information * self.location.variance(self.location_equation.design)
             )
-        curvature = reliability * (square + reliability)
-        # Tails heavier than the normal's make the scale less sure than its likelihood says.
-        dispersion = 1.0
-        if not self.method.classical:
-            dispersion = max((self.counts @ slope**2 + 20) / (self.counts @ curvature + 20), 0.5)
-        # A half-normal prior keeps the scale off 0, where its logarithm would have no optimum.
-        prior = (1e-9 if self.method.classical else 1.0) / self.counts.sum()
-        wide = variance / (3 * self.spread) ** 2
-        return slope / dispersion + prior * (1 - wide), curvature / dispersion + 2 * prior * (
-            1 + wide
+        return slope, reliability * (square + reliability)
+
+    def _dispersion(self, slope: Array, curvature: Array) -> float:
+        """The variance of the scores over what normal theory expects, drawn a little towards 1."""
+        return float((self.counts @ slope**2 + 20) / (self.counts @ curvature + 20))
+
+    # For likelihoods that are not normal
+
+    @property
+    def point(self) -> Array:
+        fits = self.location, self.log_scale
+        return np.concatenate([part for fit in fits for part in (fit.coefficients, fit.effects)])
+
+    def extrapolated(self, visited: Array, reached: Array) -> "Estimation":
+        """Anderson's acceleration. Passes are slow where rows say little, as single counts do."""
+        fits = self.location, self.log_scale
+        variances = [
+            part for fit in fits for part in (np.diag(fit.covariance), fit.effect_variance)
+        ]
+        moves = (reached - visited) / np.sqrt(np.concatenate(variances))
+        mixing = np.linalg.lstsq(np.diff(moves, axis=0).T, moves[-1], rcond=1e-3)[0]
+        leap = -mixing @ np.diff(reached, axis=0)
+        parts = np.split(leap, np.cumsum([len(part) for part in variances[:-1]]))
+        location, log_scale = self.location.moved(*parts[:2]), self.log_scale.moved(*parts[2:])
+        change = np.abs(self._log_sd(log_scale) - self._log_sd(self.log_scale)).max()
+        length = 1 / max(change / 0.3, 1.0)
+        return replace(
+            self,
+            location=self.location.towards(location, length),
+            log_scale=self.log_scale.towards(log_scale, length),
         )
+
+    def with_honest_errors(self) -> "Estimation":
+        """Count what the stand-ins hide: they tell more of the scale than the rows do, and they
+        keep it apart from the location."""
+        variance, counts = self.variance, self.counts
+        slope, curvature = self.scale_derivatives(variance)
+        share = min(self._dispersion(*self._scale_likelihood(variance)), 1.0)
+        wider = self.scale_equation.step(self.log_scale, counts * slope, counts * curvature * share)
+        fits = self.location, self.log_scale.towards(wider, 0.0)
+        scores = self.location_derivatives(self.mean, variance)[0], slope
+        designs = self.location_equation.design, self.scale_equation.design
+        location, log_scale = entangled(fits, designs, scores, counts)
+        return replace(self, location=location, log_scale=log_scale)
 
 
 def estimate(
@@ -213,16 +261,23 @@ def estimate(
     if is_normal(data):
         return state.solved(method.tolerance)
 
-    mean, variance = state.mean, state.variance
+    visited: list[Array] = []
+    reached: list[Array] = []
     for _ in range(MAX_PASSES):
+        mean, variance = state.mean, state.variance
         rows = state.rows.matched(data, mean, variance)
-        state = replace(state, rows=rows).solved(PASS_TOLERANCE / 10)
-        before, (mean, variance) = (mean, variance), (state.mean, state.variance)
+        visited.append(state.point)
+        state = replace(state, rows=rows).solved(PASS_TOLERANCE / 100)
+        reached.append(state.point)
         information = rows.derivatives(mean, variance)[1]
-        change = information * (mean - before[0]) ** 2
-        change += (information * (variance - before[1])) ** 2 / 2
+        change = information * (state.mean - mean) ** 2
+        change += (information * (state.variance - variance)) ** 2 / 2
         if counts @ change < PASS_TOLERANCE:
-            return state
+            return state.with_honest_errors()
+        if len(visited) > 2:
+            state = state.extrapolated(
+                np.array(visited[1:][-MEMORY:]), np.array(reached[1:][-MEMORY:])
+            )
     raise _no_convergence()
 
 

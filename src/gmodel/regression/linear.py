@@ -123,6 +123,28 @@ class Linear:
         return values @ self.effect_root
 
 
+def entangled(
+    fits: tuple[Linear, Linear],
+    designs: tuple[Design, Design],
+    scores: tuple[Array, Array],
+    counts: Array,
+) -> tuple[Linear, Linear]:
+    """Two fits, each less sure by as much as its rows' scores are correlated with the other's."""
+    roots, whitened = [symmetric_root(fit.covariance) for fit in fits], []
+    for fit, (columns, group), score, root in zip(fits, designs, scores, roots, strict=True):
+        own = columns if group is None else columns - fit.coupling.T.take(group, axis=1)
+        terms = root @ own * (score * np.sqrt(counts))
+        values, vectors = np.linalg.eigh(terms @ terms.T)
+        # Where a penalty gives the information, the rows' correlation does not count.
+        whitened.append((vectors / np.sqrt(np.maximum(values, 1))) @ vectors.T @ terms)
+    cross = whitened[0] @ whitened[1].T * 0.999
+    first, second = (
+        replace(fit, covariance=root @ np.linalg.solve(np.eye(len(root)) - part @ part.T, root))
+        for fit, root, part in zip(fits, roots, (cross, cross.T), strict=True)
+    )
+    return first, second
+
+
 def symmetric_root(covariance: Array) -> Array:
     values, vectors = np.linalg.eigh(covariance)
     return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T

@@ -18,7 +18,10 @@ LEAST_RANGE = 0.02  # of log se, below which the SEs count as equal
 CLEAR = float(chdtri(4, 1e-4))  # the test statistic that chance exceeds once in 10,000 times
 LEAST_GAIN = 0.001  # log-likelihood per person, below which dependence does not matter
 TIED_SHARE = 0.85  # of the estimates' variance, if explained by the SEs
-COMPONENTS = 32
+# SEs that hardly differ (their 90th percentile over their 10th), and yet tell much about the
+# estimates (in log-likelihood per person), were computed from them.
+ALIKE, TELLING_GAIN = 1.45, 0.1
+COMPONENTS = 24
 
 
 @dataclass(frozen=True)
@@ -162,6 +165,9 @@ def judge(raw: Sample, standardised: Sample, se: Array) -> Verdict:
     if typical @ (after.reined() * stretch) ** 2 / typical.sum() < (1 - TIED_SHARE) * total:
         return Verdict.DETERMINED
     gain = _flexible_fit(after) - _flexible_fit(before)
+    low, high = weighted_quantile(se, weights, [0.1, 0.9])
+    if gain > TELLING_GAIN * persons and high < ALIKE * low:
+        return Verdict.DETERMINED
     return Verdict.USEFUL if gain > max(3.0, LEAST_GAIN * persons / 2) else Verdict.NO_BETTER
 
 

@@ -198,5 +198,5 @@ def _regress(
 def _method(family: Family) -> Method:
     """A normal G that is taken as known gets the textbook estimates."""
     if getattr(family, "hyperprior", True) is None:
-        return Method(restricted=getattr(family, "method", None) == "reml", classical=True)
+        return Method(getattr(family, "method", None) == "reml", classical=True, tolerance=1e-14)
     return Method()
