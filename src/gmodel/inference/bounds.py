@@ -175,7 +175,7 @@ class _Localisation:
         bands = [_band(group, (1 - level) / len(groups)) for group in groups]
         self.theta = _grid(outcomes, np.concatenate([band[0] for band in bands]), needed)
         self.level = level
-        # Charnes and Cooper: a ratio of linear functionals is linear in the masses over its divisor.
+        # Charnes and Cooper: a ratio is linear in the masses, once they are over its divisor.
         mass = cp.Variable(len(self.theta), nonneg=True)
         total = cp.Variable(nonneg=True)
         self.numerator, self.divisor = cp.Parameter(mass.size), cp.Parameter(mass.size)

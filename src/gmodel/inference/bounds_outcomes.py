@@ -80,7 +80,7 @@ class Outcomes:
         shares, se, inverse_df = _pooled(names, self.weights, self.size, inverse_df)
 
         def chance(threshold: float, strictly: bool) -> Array:
-            with np.errstate(divide="ignore", invalid="ignore"):
+            with np.errstate(all="ignore"):
                 z = (threshold - theta) / se
             z[np.isnan(z)] = -np.inf if strictly else np.inf  # an exact value on the threshold
             return shares @ (ndtr(z) if df is None else stdtr(1 / inverse_df, z))

@@ -13,6 +13,7 @@ from gmodel.distribution.draws import Draws, normal_scores, perturbed
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
 from gmodel.errors import ConvergenceError
+from gmodel.priors.averaging import average_fits
 from gmodel.priors.base import Likelihood, Solution
 from gmodel.priors.constrained_grid import ShapeGrid, working_support
 from gmodel.priors.constrained_rules import Misfit, Rules
@@ -25,6 +26,8 @@ from gmodel.solver.subproblem import InfeasibleError, inverse_root
 DRAWS = 128
 LEAST_SHARE = 0.03
 ROUGH_TOLERANCE = 3e-3  # of log-likelihood, for a draw or a trial: under a tenth of an SE
+TRIAL_STEPS = 40
+MODE_STEPS = (8, 3, 1)
 LEAST_LOG_MASS = -600.0
 REACHED = 1e-4  # moments this close to their targets, in SDs, can be met exactly
 CONFLICT = 10.0  # the loss of log-likelihood at which the summary doubts the constraints
@@ -51,7 +54,7 @@ def constrained_fit(
 ) -> Solution:
     """The constrained spline with the most evidence. An average could break a constraint."""
     model = _Model.of(shape, sample, grid)
-    path = list(model.path(PENALTIES if penalty is None else np.array([penalty])))
+    path = list(model.path(penalty))
     best = max(path, key=lambda fitted: fitted.log_evidence)
     confirm([best.optimum])
     mass = best.rules.exact_mass(best.optimum)
@@ -69,21 +72,24 @@ def constrained_fit(
         _without_tails(domain, mass) if shape.log_concave else Distribution(domain, mass),
         Draws(domain, np.vstack([stack for stack, _ in stacks]), weights),
         model.likelihood(mass),
-        notes=model.notes(best),
+        notes=_conflict_note(model.likelihood(mass), sample, grid),
         details={"penalty": float(best.strength)},
     )
 
 
-def conforming(shape: Shape, draws: Draws, sample: Sample, grid: Array | None) -> Draws:
+def conforming(
+    shape: Shape, sample: Sample, grid: Array | None, penalty: float | None, draws: Draws
+) -> Draws:
     """The nearest priors of this shape, in Kullback-Leibler distance, to draws that were moved."""
     model = _Model.of(shape, sample, grid)
-    rules, start = model.feasible
+    best = max(model.path(penalty), key=lambda fitted: fitted.log_evidence)
     weight, identity = 100 * sample.weights.sum(), np.eye(len(draws.domain.points))
     masses = []
     for mass in draws.mass:
         objective = replace(model.objective, matrix=identity, weights=weight * mass)
-        own, optimum = model.near_mode(objective, model.penalty(0.01), rules, start, mass)
-        masses.append(own.exact_mass(optimum))
+        masses.append(
+            _refit(objective, best.optimum, model.penalty(best.strength), best.rules, mass)
+        )
     return Draws(draws.domain, np.array(masses), draws.weights)
 
 
@@ -109,64 +115,67 @@ class _Model:
         return Penalty(np.where(self.grid.rough, strength, QUADRATIC_SD**-2), self.grid.centre)
 
     @cached_property
-    def feasible(self) -> tuple[Rules, Array]:
+    def feasible(self) -> tuple[Rules, Optimum]:
         """A prior that meets the constraints, found without the data; or why there is none."""
         nearest = []
         for rules in Rules(self.shape, self.grid.domain, self.objective).first_modes():
             point, penalty = self.grid.start, replace(self.penalty(0.01), centre=self.grid.start)
+            distance = 0.0
             for weight in 100.0 ** np.arange(1, 6):
                 misfit = Misfit(rules, weight)
-                point = minimise(misfit, point, penalty, rules.shape_only, tolerance=1e-3).point
+                found = minimise(
+                    misfit,
+                    point,
+                    penalty,
+                    rules.shape_only,
+                    tolerance=1e-3 + 1e-6 * weight * distance**2,
+                )
+                point = found.point
                 if (distance := np.abs(rules(point).target).sum()) < REACHED:
-                    return rules, point
+                    return rules, replace(found, multipliers=None)
             nearest.append((distance, self.objective.mass(point)))
         prior = Distribution(self.grid.domain, min(nearest, key=lambda pair: pair[0])[1])
         raise self.shape.impossible(
             f"the nearest smooth one has mean {prior.mean():.4g} and variance {prior.var():.4g}"
         )
 
-    def path(self, strengths: Array) -> Iterator[_Fitted]:
+    def path(self, fixed: float | None) -> Iterator[_Fitted]:
         """Fits from the stiffest penalty down, each starting from the last."""
         (rules, start), best = self.feasible, -np.inf
-        for strength in strengths:
+        for strength in PENALTIES if fixed is None else [fixed]:
             penalty = self.penalty(strength)
-            if rules.seeks_mode:
-                rules, start = self._best_mode(penalty, rules, start)
             optimum = minimise(self.objective, start, penalty, rules)
-            _, scores = self.objective.scores(start := optimum.point)
+            if rules.seeks_mode:
+                rules, optimum = self._best_mode(penalty, rules, optimum)
+            _, scores = self.objective.scores(optimum.point)
             information = (scores.T * self.objective.weights) @ scores
             root = inverse_root(information + np.diag(penalty.ridge))
             volume = np.log(penalty.ridge).sum() / 2 + np.linalg.slogdet(root)[1]
             yield (fitted := _Fitted(strength, rules, optimum, root, volume - optimum.value))
-            best = max(best, fitted.log_evidence)
+            start, best = optimum, max(best, fitted.log_evidence)
             if fitted.log_evidence < best - LOST_CAUSE:
                 return
 
-    def _best_mode(self, penalty: Penalty, rules: Rules, start: Array) -> tuple[Rules, Array]:
+    def _best_mode(self, penalty: Penalty, rules: Rules, first: Optimum) -> tuple[Rules, Optimum]:
         """Try each peak of the fit that may have many, then climb from the best of them."""
-        tried: dict[int, Optimum] = {}
-
-        def attempt(modes: list[int], start: Array) -> int:
-            for mode in np.clip(modes, 0, len(self.grid.domain.nodes) - 1).tolist():
-                if mode not in tried and (found := self._trial(penalty, rules.at(mode), start)):
-                    tried[mode] = found
-            return min(tried, key=lambda mode: tried[mode].value)
-
         assert rules.mode is not None
-        tried[rules.mode] = minimise(self.objective, start, penalty, rules)
-        free = self._trial(penalty, rules.at(None), start)
-        best = attempt(rules.peaks(free.point) if free else [], start)
-        for step in 8, 3, 1:
-            while best != (best := attempt([best - step, best + step], tried[best].point)):
-                pass
-        return rules.at(best), tried[best].point
+        found, tried = {rules.mode: first}, {rules.mode}
 
-    def _trial(self, penalty: Penalty, rules: Rules, start: Array) -> Optimum | None:
-        """None where no prior with this mode has the fixed moments."""
-        try:
-            return minimise(self.objective, start, penalty, rules, tolerance=ROUGH_TOLERANCE)
-        except (ConvergenceError, InfeasibleError):
-            return None
+        def attempt(modes: list[int], start: Optimum) -> int:
+            for mode in sorted(
+                set(np.clip(modes, 0, len(rules.domain.nodes) - 1).tolist()) - tried
+            ):
+                tried.add(mode)
+                if trial := _trial(self.objective, start, penalty, rules.at(mode)):
+                    found[mode] = trial
+            return min(found, key=lambda mode: found[mode].value)
+
+        free = _trial(self.objective, first, penalty, rules.at(None))
+        best = attempt(rules.peaks(free.point) if free else [], first)
+        for step in MODE_STEPS:
+            while best != (best := attempt([best - step, best + step], found[best])):
+                pass
+        return rules.at(best), minimise(self.objective, found[best], penalty, rules.at(best))
 
     def draws(self, fitted: _Fitted, count: int) -> Array:
         """Constrained refits, with data and penalty moved as if the truth were a normal step away.
@@ -180,33 +189,52 @@ class _Model:
             objective.weights, steps @ objective.scores(point)[1].T
         )
         guesses = perturbed(mass, steps @ objective.centred(mass).T)
-        masses = []
-        for step, row_weights, guess in zip(steps, weights, guesses, strict=True):
-            rules, optimum = self.near_mode(
-                replace(objective, weights=row_weights),
-                replace(penalty, centre=penalty.centre + step),
-                fitted.rules,
-                point,
-                guess,
-            )
-            masses.append(rules.exact_mass(optimum))
-        return np.array(masses)
+        return np.array(
+            [
+                _refit(
+                    replace(objective, weights=row_weights),
+                    fitted.optimum,
+                    replace(penalty, centre=penalty.centre + step),
+                    fitted.rules,
+                    guess,
+                )
+                for step, row_weights, guess in zip(steps, weights, guesses, strict=True)
+            ]
+        )
 
-    def near_mode(
-        self, objective: LogLinear, penalty: Penalty, rules: Rules, start: Array, guess: Array
-    ) -> tuple[Rules, Optimum]:
-        """A rough fit with its mode where `guess` has it, or failing that where `rules` has it."""
-        if rules.seeks_mode:
-            domain = self.grid.domain
-            moved = rules.at(int(np.argmax(guess[: len(domain.nodes)] / domain.widths)))
-            try:
-                return moved, minimise(objective, start, penalty, moved, tolerance=ROUGH_TOLERANCE)
-            except (ConvergenceError, InfeasibleError):
-                pass
-        return rules, minimise(objective, start, penalty, rules, tolerance=ROUGH_TOLERANCE)
 
-    def notes(self, best: _Fitted) -> tuple[str, ...]:
+def _trial(objective: LogLinear, start: Optimum, penalty: Penalty, rules: Rules) -> Optimum | None:
+    """A rough fit with another mode, or None: no prior with that mode may have the moments."""
+    try:
+        return minimise(
+            objective, start, penalty, rules, tolerance=ROUGH_TOLERANCE, max_steps=TRIAL_STEPS
+        )
+    except (ConvergenceError, InfeasibleError):
+        return None
+
+
+def _refit(
+    objective: LogLinear, start: Optimum, penalty: Penalty, rules: Rules, guess: Array
+) -> Array:
+    """A rough fit's masses, with the mode of `rules` or of `guess`, whichever fits better."""
+    optimum = minimise(objective, start, penalty, rules, tolerance=ROUGH_TOLERANCE)
+    widths = rules.domain.widths
+    moved = rules.at(int(np.argmax(guess[: len(widths)] / widths)))
+    if rules.seeks_mode and moved.mode != rules.mode:
+        other = _trial(objective, optimum, penalty, moved)
+        if other and other.value < optimum.value:
+            return moved.exact_mass(other)
+    return rules.exact_mass(optimum)
+
+
+def _conflict_note(log_likelihood: float, sample: Sample, grid: Array | None) -> tuple[str, ...]:
+    loss = average_fits(sample, grid).log_likelihood - log_likelihood
+    if loss < CONFLICT:
         return ()
+    return (
+        f"The data disagree with the constraints: without them the log-likelihood is higher by "
+        f"{loss:,.0f}. Estimates and intervals take the constraints as true.",
+    )
 
 
 def _without_tails(domain: Support, mass: Array) -> Distribution:

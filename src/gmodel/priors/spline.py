@@ -75,4 +75,4 @@ class Spline(Shape, Family):
             return draws
         from gmodel.priors.constrained import conforming
 
-        return conforming(self, draws, sample, grid)
+        return conforming(self, sample, grid, self.penalty, draws)

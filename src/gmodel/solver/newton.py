@@ -30,6 +30,8 @@ class Optimum:
     model: Subproblem
     #: Any constraints on a further step.
     limits: Linear | None = None
+    #: Those of any equalities, for a nearby search to start from.
+    multipliers: Array | None = None
 
     @property
     def point(self) -> Array:
@@ -38,13 +40,14 @@ class Optimum:
 
 def minimise(
     objective: Objective,
-    start: Array,
+    start: Array | Optimum,
     penalty: Penalty,
     constraints: Constraints | None = None,
     *,
     tolerance: float = TOLERANCE,
     shortcut: bool = True,
     hopeless: float = np.inf,
+    max_steps: int = MAX_STEPS,
 ) -> Optimum:
     """A local minimum of objective + penalty, or a ConvergenceError.
 
@@ -52,11 +55,14 @@ def minimise(
     before it is reported. A search without constraints is given up once it has no prospect of
     getting below the value `hopeless`.
     """
-    point = np.array(start, dtype=float)
+    point = np.array(start.point if isinstance(start, Optimum) else start, dtype=float)
     if constraints:
-        return _minimise_within(objective, point, penalty, constraints, tolerance, shortcut)
+        known = start.multipliers if isinstance(start, Optimum) else None
+        return _minimise_within(
+            objective, point, known, penalty, constraints, tolerance, shortcut, max_steps
+        )
     expansion = objective.expand(point)
-    for step_number in range(MAX_STEPS):
+    for step_number in range(max_steps):
         value, gradient, curvature = _penalised(expansion, point, penalty)
         model = Subproblem.around(point, gradient, curvature, penalty.norm)
         y = model.shortcut() if shortcut else model.solve().step
@@ -82,34 +88,42 @@ def minimise(
 def _minimise_within(
     objective: Objective,
     point: Array,
+    multipliers: Array | None,
     penalty: Penalty,
     constraints: Constraints,
     tolerance: float,
     shortcut: bool,
+    max_steps: int,
 ) -> Optimum:
     """Sequential quadratic programming. A point's merit includes a price for broken constraints.
 
-    Constraints that are not linear may have a method `curvature(point, multipliers)`.
+    Constraints that are not linear may have a method `curvature(point, multipliers)`. They can
+    reward mass where there is none yet, and so no curvature to limit a step. A step that had to
+    be cut therefore damps the next, as in Levenberg and Marquardt's method.
     """
-    linear, price = constraints(point), 0.0
+    linear, price, damping = constraints(point), 0.0, 0.0
     bend = getattr(constraints, "curvature", None) if len(linear.target) else None
-    pressures, multipliers = np.zeros(len(linear.limit)), np.zeros(len(linear.target))
-    for _ in range(MAX_STEPS):
+    pressures = np.zeros(len(linear.limit))
+    multipliers = np.zeros(len(linear.target)) if multipliers is None else multipliers
+    for _ in range(max_steps):
         value, gradient, curvature = _penalised(objective.expand(point), point, penalty)
+        curvature.flat[:: len(point) + 1] += damping * penalty.ridge
         if bend:
             curvature += bend(point, multipliers)
-        held = np.vstack([linear.at_most[pressures > 0], linear.exactly])
-        curvature = curvature if penalty.norm else convex_along(curvature, held)
+        if not penalty.norm:
+            held = np.vstack([linear.at_most[pressures > 0], linear.exactly])
+            curvature = convex_along(curvature, held)
         model = Subproblem.around(point, gradient, curvature, penalty.norm)
         solve = model.projection if shortcut and not penalty.norm else model.solve
         y, pressures, multipliers = solve(linear)
         gain, violation = model.gain(y), linear.violation()
-        if gain < tolerance + 1e-18 * abs(value) and violation < FEASIBLE:
-            return Optimum(value, model, linear)
+        if gain * (1 + damping) < tolerance + 1e-18 * abs(value) and violation < FEASIBLE:
+            return Optimum(value, model, linear, multipliers)
 
-        if violation:
-            needed = max(2 * np.abs(multipliers).max(initial=0), -2 * gain / violation)
-            price = max(needed, (price + needed) / 2)
+        needed = 2 * np.abs(multipliers).max(initial=0)
+        if violation > FEASIBLE:
+            needed = max(needed, -2 * gain / violation)
+        price = max(needed, (price + needed) / 2)
         step, correction = model.axes @ y, np.zeros(len(point))
         if bend:
             correction = _correction(model, solve, linear, step, constraints(point + step))
@@ -122,6 +136,7 @@ def _minimise_within(
                 break
         else:
             break
+        damping = damping / 3 if length == 1 else (1 + damping) / max(length, 0.1) - 1
     raise ConvergenceError(NOT_CONVERGED)
 
 

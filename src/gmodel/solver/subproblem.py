@@ -96,29 +96,15 @@ class Subproblem:
         return (pull * length / (curvature * length + self.norm) - start) / lengths
 
     def projection(self, constraints: Linear) -> Answer:
-        """The solution with constraints and no norm: the feasible point nearest to the shortcut.
-
-        Lawson and Hanson turn this least-distance problem into non-negative least squares.
-        """
-        from scipy.optimize import nnls
-
+        """The solution with constraints and no norm: the feasible point nearest the shortcut."""
         at_most, limit, exactly, target = constraints
         rows = np.vstack([at_most, exactly, -exactly]) @ self.axes
         lengths = np.sqrt(np.vecdot(rows, rows)) + TINY
-        step = -self.slope
-        excess = (rows @ step - np.concatenate([limit, target, -target])) / lengths
-        forces = np.zeros(len(rows))
-        if (unit := excess.max(initial=0)) > 0:
-            rows /= lengths[:, None]
-            system = np.vstack([rows.T, np.maximum(excess / unit, -1e12)])
-            try:
-                forces, residual = nnls(system, np.eye(len(system))[-1], maxiter=30 * len(rows))
-            except RuntimeError:
-                return self.solve(constraints)
-            if residual < 1e-5:  # infeasible, or too nearly so to tell
-                return self.solve(constraints)
-            forces *= unit / residual**2
-            step = step - forces @ rows
+        rows /= lengths[:, None]
+        excess = -rows @ self.slope - np.concatenate([limit, target, -target]) / lengths
+        if (forces := _least_distance(rows, excess)) is None:
+            return self.solve(constraints)
+        step = -self.slope - forces @ rows
         pressures, up, down = np.split(forces / lengths, [len(limit), len(limit) + len(target)])
         return Answer(step, pressures, up - down)
 
@@ -155,6 +141,31 @@ def inverse_root(curvature: Array) -> Array:
     scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(curvature)), 1e-10))
     values, vectors = np.linalg.eigh(curvature * scale * scale[:, None])
     return scale[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-8))
+
+
+def _least_distance(rows: Array, excess: Array) -> Array | None:
+    """Multipliers f ≥ 0 of the shortest move v = -f @ rows with rows @ v + excess ≤ 0.
+
+    Lawson and Hanson turn this into non-negative least squares. The result is None if there is no
+    such move, or if rounding has spoilt it, as can happen when rows are nearly parallel.
+    """
+    from scipy.optimize import nnls
+
+    if (unit := excess.max(initial=0)) <= 0:
+        return np.zeros(len(rows))
+    excess = np.maximum(excess / unit, -1e12)
+    system = np.vstack([rows.T, excess])
+    for order in slice(None), slice(None, None, -1):
+        try:
+            forces = nnls(system[:, order], np.eye(len(system))[-1], maxiter=30 * len(rows))[0]
+        except RuntimeError:
+            continue
+        if (room := 1 - excess @ forces[order]) > 1e-10:
+            forces = forces[order] / room
+            left = excess - rows @ (forces @ rows)
+            if np.where(forces > 0, np.abs(left), left).max() < 1e-11 * (1 + forces.sum()):
+                return unit * forces
+    return None
 
 
 def convex_along(curvature: Array, held: Array) -> Array:
