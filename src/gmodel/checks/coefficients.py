@@ -71,7 +71,7 @@ def reliability(fit: "Fit", level: float = 0.95) -> "pd.DataFrame":
     eap = float(spread / max(spread + error, TINY))
     table = fit.infer(_of_prior(Sample(data, weights), fit.prior, eap), level=level).to_frame()
     if (scores := _scores(data)) is not None:
-        design = getattr(origin, "design", None)
+        design = origin.design
         clusters = None if design is None or design.clusters is None else design.clusters[counted]
         row = _separation(*scores, weights, origin.counts[counted], clusters, level)
         if row is not None:
@@ -82,8 +82,7 @@ def reliability(fit: "Fit", level: float = 0.95) -> "pd.DataFrame":
 def fit_weights(fit: "Fit") -> Array:
     """How much of the population each fitted row stands for; 0 if it has a missing value."""
     origin = fit.origin
-    design = getattr(origin, "design", None)
-    return np.where(origin.complete, origin.counts if design is None else design.weights, 0.0)
+    return np.where(origin.complete, origin.weights, 0.0)
 
 
 def _of_prior(sample: Sample, fitted: Distribution, eap: float) -> Callable[[Distribution], dict]:

@@ -137,7 +137,9 @@ def _fit_curves(basis: Array, values: Array, count: int) -> tuple[Array, Array]:
     share = 1.0 * (start[:, None] == np.arange(count)[:, None])
     misfit = np.zeros(len(angle))
     for step in range(18):
-        columns = basis[:, : max(step // 2, 3)]  # stiff curves first, so that they cannot swap branches
+        columns = basis[
+            :, : max(step // 2, 3)
+        ]  # stiff curves first, so that they cannot swap branches
         weighted = share[:, :, None] * columns.T
         gram = weighted @ columns + 1e-8 * np.eye(columns.shape[1])
         influence = np.linalg.inv(gram) @ weighted

@@ -69,7 +69,9 @@ class Rebuilt:
             rows = rows._with_moments(scoring, se)
             information = rows.size * curve(place)
             place = curve.within_reach(place, rows.slope / information)
-            rows = replace(rows, place=place, size=information / curve(place))._with_moments(scoring, se)
+            rows = replace(rows, place=place, size=information / curve(place))._with_moments(
+                scoring, se
+            )
         # No raw score lies below zero or above perfect, so no likelihood rises without end.
         passed = curve.expected_score(place)
         limits = -rows.size * passed, rows.size * (curve.total - passed)

@@ -86,8 +86,8 @@ def check_known(estimate: Array, se: Array, weights: Array | None = None) -> tup
         return ()
     return (
         f"The SEs are related to the estimates (R² = {found.explained:.2f} on ranks), but were "
-        "taken as known and unrelated to the true values. If these are test scores, proportions "
-        "or rates, fit them as Scores, Binomial or Poisson (--kind).",
+        "taken as known. If these are test scores, proportions or rates, "
+        "fit them as Scores, Binomial or Poisson (--kind).",
     )
 
 
