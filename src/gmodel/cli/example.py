@@ -10,12 +10,13 @@ from gmodel.cli.command import Settings
 from gmodel.errors import InputError
 from gmodel.io.atomic import atomic_path
 
-# Each bundled table, and the options that fit it.
+# Each bundled table, and the command for it.
 EXAMPLES = {
-    "eight_schools": "",
-    "baseball": " --kind binomial",
-    "number_right_scores": " --kind binomial --trials items --weights examinees",
-    "insurance_claims": " --kind poisson --weights policies",
+    "eight_schools": "fit {}",
+    "baseball": "fit {} --kind binomial",
+    "number_right_scores": "fit {} --kind binomial --trials items --weights examinees",
+    "insurance_claims": "fit {} --kind poisson --weights policies",
+    "depression_alphas": "reliability {}",
 }
 
 
@@ -37,4 +38,5 @@ def run(settings: Settings) -> None:
         raise InputError(f"{path} exists already. Name the file to write with --out.")
     with atomic_path(path) as scratch:
         scratch.write_bytes(content)
-    click.echo(f"Wrote {path}. Now try:\n  gmodel fit {path}{EXAMPLES[name]} --out scores.csv")
+    command = EXAMPLES[name].format(f'"{path}"' if " " in str(path) else path)
+    click.echo(f"Wrote {path}. Now try:\n  gmodel {command} --out scores.csv")

@@ -79,7 +79,7 @@ class Clues:
         columns, given = self.table.columns, self.settings.keywords("estimate", "se", "variance")
         if (se := self.number("se")) is not None and "variance" not in given:
             return {"estimate": self.column(roles.ESTIMATE), "se": se}
-        if not given and usual_name in map(str.lower, columns):
+        if usual_name and not given and usual_name in map(str.lower, columns):
             given = {"estimate": usual_name}
         found = roles.find_estimates(columns, **given)
         return {"estimate": found.estimate, "variance" if found.is_variance else "se": found.spread}

@@ -3,9 +3,10 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import numpy as np
 
@@ -139,6 +140,10 @@ class Partitions(Parts):
 class _Task:
     reading: Reading
     function: Callable[[Part], Any]
+    token: str = field(default_factory=lambda: uuid4().hex)
+
+    def __dask_tokenize__(self) -> str:
+        return self.token  # or else Dask would hash a whole fit to name the task
 
     def __call__(self, *pieces: Any, partition_info: Mapping[str, Any] | None = None) -> Any:
         number = partition_info["number"] if partition_info else 0

@@ -1,0 +1,307 @@
+"""Each option gives what the library call that it stands for gives."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gmodel as gm
+from gmodel.priors.hierarchical import HalfCauchy, InverseGamma
+
+BASIC = ["posterior_mean", "posterior_sd", "posterior_low", "posterior_high"]
+NORMAL = gm.Gaussian()
+
+
+def read(path="out.csv"):
+    return pd.read_csv(path, dtype={"id": str})
+
+
+def assert_scores(posterior, path="out.csv"):
+    assert_allclose(read(path)[BASIC], posterior.to_frame(), rtol=1e-7, atol=1e-9)
+
+
+def test_the_main_job(run, people):
+    result = run("fit people.csv --out out.csv --save prior.json")
+    fit = gm.fit(people["estimate"], people["se"])
+    assert result.stdout == f"{fit}\n"
+    assert "estimate from 'estimate', se from 'se'" in result.stderr
+    assert_scores(fit.posterior())
+    typed = Path("people.csv").read_text().splitlines()
+    written = Path("out.csv").read_text().splitlines()
+    assert [line.rsplit(",", 4)[0] for line in written] == typed
+    run("score prior.json people.csv --out again.csv")
+    assert_scores(fit.posterior(), "again.csv")
+
+
+def test_without_out_the_first_rows_are_shown_and_nothing_is_written(run, people):
+    shown = run("fit people.csv --prior gaussian").stdout.splitlines()
+    means = gm.fit(people["estimate"], people["se"], prior=NORMAL).posterior().mean()
+    assert shown[-1].split()[:2] == ["009", f"{means[9]:.4g}"]
+    assert [path.name for path in Path().iterdir()] == ["people.csv"]
+
+
+KINDS = {
+    "--se 0.5": lambda t: gm.Estimates(t["estimate"], 0.5),
+    "--variance se --estimate estimate": lambda t: gm.Estimates(t["estimate"], t["se"] ** 0.5),
+    "--kind t": lambda t: gm.Estimates(t["estimate"], t["se"], t["dof"]),
+    "--df 4": lambda t: gm.Estimates(t["estimate"], t["se"], 4),
+    "--kind wle": lambda t: gm.Scores(t["estimate"], t["se"], "wle"),
+    "--kind eap --scoring-prior 0.5 2": lambda t: gm.Scores(
+        t["estimate"], t["se"], "eap", (0.5, 2)
+    ),
+    "--kind binomial --trials 20": lambda t: gm.Binomial(t["hits"], 20),
+    "--counts events --exposure years": lambda t: gm.Poisson(t["events"], t["years"]),
+    "--counts w --zero-truncated": lambda t: gm.Poisson(t["w"], zero_truncated=True),
+    "--kind alpha --n-items 8 --inflation 2": lambda t: gm.Alphas(t["alpha"], t["n"], 8, 2),
+    "--kind reliability --estimate alpha --se 0.05": lambda t: gm.Reliabilities(t["alpha"], 0.05),
+}
+
+
+@pytest.mark.parametrize("options", KINDS)
+def test_kinds_of_data(run, people, options):
+    run(f"fit people.csv {options} --prior gaussian --out out.csv")
+    assert_scores(gm.fit(KINDS[options](people), prior=NORMAL).posterior())
+
+
+@pytest.mark.parametrize(
+    ("options", "repeated"),
+    [
+        ("--df 4", ""),
+        ("--kind eap --scoring-prior 0.5 2", ""),
+        ("--counts w --zero-truncated", "--counts w"),
+        ("--kind alpha --n-items 8 --inflation 2", "--n-items 8"),
+        ("--location age+C(w) --groups region", ""),
+    ],
+)
+def test_a_saved_fit_scores_a_few_rows_alone_as_it_did_among_all(run, people, options, repeated):
+    people = people.drop(columns="dof")
+    people.to_csv("people.csv", index=False)
+    people[:2].to_csv("two.csv", index=False)
+    run(f"fit people.csv {options} --prior gaussian --out all.csv --save prior.json")
+    run(f"score prior.json two.csv {repeated} --out out.csv")
+    assert_allclose(read()[BASIC], read("all.csv")[BASIC][:2], rtol=1e-7)
+
+
+MODELS = {
+    "--penalty 3 --atom 0": lambda t: {"prior": gm.Spline(penalty=3, atom=0)},
+    "--lower -4 --log-concave --fix-mean 0.3 --penalty 1": lambda t: {
+        "prior": gm.Spline(penalty=1, support=(-4, None), log_concave=True, mean=0.3)
+    },
+    "--prior efron --spline-df 4 --c0 0.5 --grid -4 4 41": lambda t: {
+        "prior": gm.Efron(df=4, c0=0.5),
+        "grid": np.linspace(-4, 4, 41),
+    },
+    "--prior gaussian --method reml --weights w": lambda t: {
+        "prior": gm.Gaussian("reml"),
+        "weights": t["w"],
+    },
+    "--hyperprior flat-variance": lambda t: {"prior": gm.Gaussian(hyperprior="flat_variance")},
+    "--hyperprior half-cauchy --hyper-scale 0.1": lambda t: {
+        "prior": gm.Gaussian(hyperprior=HalfCauchy(0.1))
+    },
+    "--hyperprior inverse-gamma --hyper-shape 9 --hyper-scale 2": lambda t: {
+        "prior": gm.Gaussian(hyperprior=InverseGamma(9, 2))
+    },
+    "--prior gaussian --location AGE,region --scale w --ridge 2": lambda t: {
+        "prior": NORMAL,
+        "location": "age + region",
+        "scale": "w",
+        "covariates": t,
+        "ridge": 2,
+    },
+    "--prior gaussian --groups region --precision-dependence": lambda t: {
+        "prior": NORMAL,
+        "groups": t["region"],
+        "precision_dependence": True,
+    },
+    "--penalty 1 --sampling-weights years --clusters school --strata region": lambda t: {
+        "prior": gm.Spline(penalty=1),
+        "sampling_weights": t["years"],
+        "clusters": t["school"],
+        "strata": t["region"],
+    },
+    "--penalty 1 --sampling-weights years --replicate-weights 'rep*' --replicate-scale 0.3": (
+        lambda t: {
+            "prior": gm.Spline(penalty=1),
+            "sampling_weights": t["years"],
+            "replicate_weights": t.filter(like="rep"),
+            "replicate_scale": 0.3,
+        }
+    ),
+}
+
+
+@pytest.mark.parametrize("options", MODELS)
+def test_models(run, people, options):
+    run(f"fit people.csv {options} --out out.csv")
+    assert_scores(gm.fit(people["estimate"], people["se"], **MODELS[options](people)).posterior())
+
+
+def test_bootstrap(run, people):
+    options = "--prior gaussian --bootstrap parametric --replicates 40 --seed 1"
+    shown = run(f"fit people.csv {options} --out out.csv").stdout
+    fit = gm.fit(people["estimate"], people["se"], prior=NORMAL)
+    assert shown == f"{fit.bootstrap('parametric', 40, rng=1)}\n"
+
+
+def test_samplers_get_their_settings(run, people):
+    pytest.importorskip("arviz_stats")
+    for sampler in "--sample", "--prior dirichlet --components 5":
+        run(f"fit people.csv {sampler} --chains 1 --seed 1 --out out.csv", fails="chains")
+
+
+def test_more_columns(run, people):
+    run(
+        "fit people.csv --prior gaussian --level 0.8 --rescale 500 100 --top 5 --bottom 0.1 "
+        "--add median,map,shrinkage,conflict,constrained,triple-goal,ranks,largest "
+        "--select 500 --fdr 0.1 --side below --cuts 450,550 --level-names low,mid,high "
+        "--plausible-values 2 --seed 7 --out out.csv"
+    )
+    out, plain = read(), gm.fit(people["estimate"], people["se"], prior=NORMAL).posterior()
+    selection = plain.select(0, 0.1, side="below")
+    on_scale = {
+        "posterior_low": plain.interval(0.8)[0],
+        "posterior_median": plain.median(),
+        "posterior_map": plain.mode(),
+        "constrained": plain.constrained(),
+        "triple_goal": plain.triple_goal(),
+        "pv_2": plain.plausible_values(2, rng=7)[:, 1],
+    }
+    expected = {name: 500 + 100 * values for name, values in on_scale.items()} | {
+        "shrinkage": plain.shrinkage(),
+        "conflict_z": plain.conflict().z,
+        "rank_expected": plain.ranks(0.8)["expected"],
+        "rank_high": plain.ranks(0.8)["high"],
+        "p_top": plain.chance_of_top(5),
+        "p_bottom": plain.chance_of_bottom(share=0.1),
+        "p_largest": plain.largest().holder,
+        "selected": selection.selected,
+        "q_value": selection.q_value,
+        "p_mid": plain.cdf(0.5) - plain.cdf(-0.5),
+    }
+    for name, values in expected.items():
+        assert_allclose(out[name], values, rtol=1e-4, atol=1e-6, err_msg=name)
+    assert out["selected"].dtype == out["rank_low"].dtype == np.int64
+
+
+def test_a_seed_that_was_drawn_is_shown_and_repeats_the_run(run, people):
+    line = "fit people.csv --prior gaussian --plausible-values 1"
+    seed = run(f"{line} --out out.csv").stderr.split("--seed ")[1].partition(".")[0]
+    run(f"{line} --seed {seed} --out again.csv")
+    assert Path("out.csv").read_text() == Path("again.csv").read_text()
+
+
+def test_findings(run, people):
+    shown = run(
+        "fit people.csv --prior gaussian --cuts 0 --bounds 0 --seed 1 --add sensitivity "
+        "--show variance,order,extremes,reliability,sensitivity,predictive --out out.csv"
+    ).stdout
+    fit = gm.fit(people["estimate"], people["se"], prior=NORMAL)
+    for figure in (
+        fit.prior.sf(0),
+        (people["estimate"] >= 0).mean(),
+        fit.posterior().variance_decomposition().between,
+        fit.posterior().largest().value.median(),
+        fit.reliability().loc["eap", "estimate"],
+    ):
+        assert f"{figure:.4g}" in shown
+    assert all(title in shown for title in ("Predictive check: passed", "Sensitivity", "Order"))
+    assert read().filter(like="sensitivity").shape[1] == 3
+
+
+def test_groups_are_compared_with_the_reference(run, people):
+    options = "--prior gaussian --groups region --reference south --show groups"
+    shown = run(f"fit people.csv {options} --out out.csv").stdout
+    fit = gm.fit(people["estimate"], people["se"], prior=NORMAL, groups=people["region"])
+    gap = fit.group_differences(reference="south").loc[("north", "mean"), "estimate"]
+    assert gap < 0
+    assert f"{gap:.4g}" in shown
+
+
+def test_exports(run, people):
+    run(
+        "fit people.csv --prior efron --table g.csv --quadrature q.csv --mirt m.R --tam t.R "
+        "--nodes 21"
+    )
+    fit = gm.fit(people["estimate"], people["se"], prior=gm.Efron())
+    assert_allclose(read("g.csv"), fit.table())
+    assert_allclose(read("q.csv").T, fit.prior.quadrature(21))
+    assert Path("m.R").read_text("utf-8") == fit.prior.snippet("mirt", 21)
+    assert Path("t.R").read_text("utf-8") == fit.prior.snippet("tam", 21)
+
+
+@pytest.fixture
+def test(run):
+    """Simulated answers to five items, saved wide and long."""
+    table = pd.DataFrame({"item": list("ABCDE"), "a": 1.2, "b": np.linspace(-1, 1, 5)})
+    table.to_csv("items.csv", index=False)
+    items = gm.Items(table, D=1.7)
+    answers = items.simulate(np.random.default_rng(0).normal(size=80), rng=1).astype(float)
+    answers[3, 1] = np.nan
+    wide = pd.DataFrame(answers, columns=items.names)
+    wide.insert(0, "id", [f"{i:03d}" for i in range(80, 0, -1)])
+    wide["girl"] = np.arange(80) % 2
+    wide.to_csv("wide.csv", index=False)
+    long = wide.melt(["id", "girl"], var_name="item", value_name="response")
+    long.assign(seconds=np.arange(len(long))).to_csv("long.csv", index=False)
+    return gm.Responses(answers, items)
+
+
+@pytest.mark.parametrize("file", ["wide.csv", "long.csv"])
+def test_item_responses(run, test, file):
+    options = "--items items.csv --scaling-constant 1.7 --prior gaussian --location girl"
+    run(f"fit {file} {options} --out out.csv --save prior.json")
+    posterior = gm.fit(test, prior=NORMAL, location={"girl": np.arange(80) % 2}).posterior()
+    assert_scores(posterior)
+    assert read()["id"].equals(read("wide.csv")["id"])
+    run(f"score prior.json {file} --number-correct --out out.csv")
+    assert_allclose(read()["posterior_mean"], posterior.expect(test.items.expected_score), 1e-4)
+
+
+def test_a_misspelt_item_is_not_passed_over(run, test):
+    read("wide.csv").rename(columns={"C": "CC"}).to_csv("wide.csv", index=False)
+    run("fit wide.csv --items items.csv", fails="CC")
+
+
+def test_a_bad_answer_is_placed_in_the_file(run, test):
+    for file, column in ("wide.csv", "C"), ("long.csv", "response"):
+        table = read(file)
+        table.loc[5, column] = 9
+        table.to_csv(file, index=False)
+        run(f"fit {file} --items items.csv", fails=f"line 7 ('9.0') of {file}")
+
+
+def test_reliability(run, people):
+    options = "--n-items 8 --clusters school --thresholds 0.75,0.8 --level 0.9 --prior gaussian"
+    shown = run(f"reliability people.csv {options} --out out.csv").stdout
+    summary = gm.reliability_summary(
+        gm.Alphas(people["alpha"], people["n"], 8),
+        thresholds=[0.75, 0.8],
+        level=0.9,
+        clusters=people["school"],
+        prior=NORMAL,
+    )
+    assert shown == f"{summary}\n"
+    for name, values in summary.columns().items():
+        assert_allclose(read()[name], values, rtol=1e-7)
+
+
+def test_reliabilities_with_their_own_standard_errors(run):
+    Path("omega.csv").write_text("study,omega,se\na,0.8,0.03\nb,0.7,0.05\nc,0.9,0.01\nd,0.6,0.05\n")
+    run("reliability omega.csv --prior gaussian --out out.csv")
+    data = gm.Reliabilities([0.8, 0.7, 0.9, 0.6], [0.03, 0.05, 0.01, 0.05])
+    assert_scores(gm.fit(data, prior=NORMAL).posterior())
+
+
+def test_each_example_runs_as_it_says(run):
+    for name in [line.split()[0] for line in run("example").stdout.splitlines()]:
+        suggestion = run(f"example {name}").stdout.rpartition("gmodel ")[2]
+        run(f"{suggestion.strip()} --prior gaussian")
+        assert len(read("scores.csv").dropna()) == len(getattr(gm.datasets, name)())
+
+
+def test_an_example_replaces_no_other_file(run):
+    Path("baseball.csv").write_text("mine")
+    run("example baseball", fails="exists already")
