@@ -49,19 +49,26 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "checksum": _checksum(content),
         "fit": content,
     }
-    with atomic_path(path) as scratch:
-        scratch.write_text(json.dumps(document, allow_nan=False), encoding="utf-8")
+    try:
+        with atomic_path(path) as scratch:
+            scratch.write_text(json.dumps(document, allow_nan=False), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. It scores new persons exactly as the original did."""
-    if Path(path).stat().st_size > MAX_BYTES:
+    try:
+        raw = Path(path).read_bytes() if Path(path).stat().st_size <= MAX_BYTES else None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    if raw is None:
         raise InputError(f"{path} is larger than any saved fit. Give the file that save() wrote.")
     damaged = (
         f"{path} is damaged or is not a saved gmodel fit ({{}}). Restore it, or save the fit again."
     )
     try:
-        document = json.loads(Path(path).read_bytes())
+        document = json.loads(raw)
         if document["format"] != FORMAT:
             raise ValueError("it has another format")
         if document["version"] > VERSION:
@@ -84,7 +91,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
         raise
     except KeyError as error:
         raise InputError(damaged.format(f"it lacks {error}")) from None
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, IndexError, RecursionError) as error:
         raise InputError(damaged.format(error)) from None
 
 

@@ -1,0 +1,147 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import gmodel as gm
+from gmodel.data.base import Sample
+from gmodel.regression.precision import is_suggested
+
+
+def dependent(n, seed=0):
+    """Simulated: θ ~ N(1.2 log se, (0.5 √se)²). Returns θ, the data and the oracle's means."""
+    rng = np.random.default_rng(seed)
+    se = np.exp(rng.uniform(np.log(0.25), np.log(1.5), n))
+    mean, variance = 1.2 * np.log(se), 0.25 * se
+    theta = rng.normal(mean, np.sqrt(variance))
+    x = rng.normal(theta, se)
+    return theta, gm.Estimates(x, se), mean + variance / (variance + se**2) * (x - mean)
+
+
+@pytest.fixture(scope="module")
+def study():
+    theta, data, oracle = dependent(5000)
+    return gm.fit(data), theta, data, oracle
+
+
+def error(means, theta):
+    return np.mean((means - theta) ** 2)
+
+
+def test_the_default_is_close_to_the_oracle(study):
+    fit, theta, data, oracle = study
+    assert error(fit.posterior().mean(), theta) < 1.03 * error(oracle, theta)
+    ignored = gm.fit(data, precision_dependence=False)
+    assert ignored.regression is None
+    assert error(ignored.posterior().mean(), theta) > 2 * error(oracle, theta)
+    assert "depending on precision" in repr(fit)
+
+
+def test_the_marginal_and_conditional_priors_are_right(study):
+    fit, theta, _, _ = study
+    assert stats.kstest(theta, fit.prior.cdf).statistic < 0.025
+    prior = fit.conditional(se=0.5)
+    assert_allclose([prior.mean(), prior.std()], [1.2 * np.log(0.5), 0.5 * 0.5**0.5], atol=0.05)
+    assert_allclose(
+        fit.coefficients().xs("log(se)", level="term")["estimate"], [1.2, 0.5], atol=0.2
+    )
+
+
+def test_intervals_cover_among_precise_and_noisy_rows_alike(study):
+    fit, theta, data, _ = study
+    low, high = fit.posterior().interval(0.9)
+    for rows in data.se < 0.4, data.se > 1:
+        assert np.mean(((low < theta) & (theta < high))[rows]) == pytest.approx(0.9, abs=0.05)
+
+
+def test_ses_beyond_the_fitted_range_get_the_prior_at_its_edge(study):
+    fit = study[0]
+    assert fit.conditional(se=1e6).mean() == pytest.approx(1.2 * np.log(1.5), abs=0.25)
+    assert fit.conditional(se=1e-6).mean() == pytest.approx(1.2 * np.log(0.25), abs=0.15)
+    means = fit.posterior([3.0, 3.0], [0, np.inf]).mean()
+    assert_allclose(means, [3, fit.conditional(se=1e6).mean()], atol=0.02)
+
+
+def test_only_the_default_prior_looks_unasked():
+    _, data, _ = dependent(400)
+    assert gm.fit(data, prior=gm.Efron()).regression is None
+    assert gm.fit(data, grid=np.linspace(-4, 4, 60)).regression is None
+    assert gm.fit(data, prior=gm.Efron(), precision_dependence=True).regression.curve
+    with pytest.raises(gm.InputError, match="is for Estimates"):
+        gm.fit(gm.Binomial([1, 2], 5), precision_dependence=True)
+
+
+@pytest.mark.parametrize("n", [100, 2000])
+def test_no_shape_of_g_raises_a_false_alarm(n):
+    rng = np.random.default_rng(n)
+    for _ in range(15):
+        for theta in rng.lognormal(size=n), rng.standard_cauchy(n), 4.0 * (rng.random(n) < 0.1):
+            se = rng.lognormal(-0.5, 0.7, n)
+            assert not is_suggested(Sample(gm.Estimates(rng.normal(theta, se), se), np.ones(n)))
+
+
+def test_units_and_weights_change_nothing():
+    _, data, _ = dependent(700)
+    counts = np.arange(700) % 3
+    fit = gm.fit(data, weights=counts)
+    repeated = gm.Estimates(1e6 + 50 * data.estimate.repeat(counts), 50 * data.se.repeat(counts))
+    assert fit.regression is not None
+    means = (gm.fit(repeated).posterior().mean() - 1e6) / 50
+    assert_allclose(means, fit.posterior().mean().repeat(counts), atol=1e-4)
+
+
+@pytest.mark.parametrize(("x", "se"), [(1e4, 0.5), (0.0, 0.0), (1e6, 1e6), (0.0, np.inf)])
+def test_one_odd_row_does_the_rest_no_harm(x, se):
+    theta, data, oracle = dependent(1000)
+    fit = gm.fit(gm.Estimates(np.append(data.estimate, x), np.append(data.se, se)))
+    assert error(fit.posterior().mean()[:-1], theta) < 1.08 * error(oracle, theta)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.2])
+@pytest.mark.parametrize("tie", [lambda x: np.exp(0.03 * x), lambda x: np.sqrt(0.9 + 0.1 * x**2)])
+def test_ses_computed_from_the_estimates_are_not_modelled(tie, jitter):
+    rng = np.random.default_rng(1)
+    theta = rng.normal(size=1500)
+    x = rng.normal(theta, 0.5)
+    data = gm.Estimates(x, 0.5 * tie(rng.normal(x, jitter)))
+    fit = gm.fit(data)
+    assert fit.regression is None
+    assert "nearly a function of the estimates" in " ".join(fit.data_notes)
+    assert error(fit.posterior().mean(), theta) < error(x, theta)
+    with pytest.raises(gm.InputError, match="take noise for truth"):
+        gm.fit(data, precision_dependence=True)
+
+
+def test_two_sharp_clusters_are_not_smeared_to_follow_the_ses():
+    rng = np.random.default_rng(2)
+    se = rng.uniform(0.3, 0.9, 1500)
+    theta = 6.0 * (rng.random(1500) < se)
+    assert error(gm.fit(gm.Estimates(rng.normal(theta, se), se)).posterior().mean(), theta) < 0.05
+
+
+def test_dependence_is_found_beside_covariates():
+    theta, data, oracle = dependent(2000)
+    z = np.random.default_rng(3).normal(size=2000)
+    fit = gm.fit(gm.Estimates(data.estimate + z, data.se), location=z)
+    assert error(fit.posterior().mean() - z, theta) < 1.04 * error(oracle, theta)
+
+
+def test_a_refit_keeps_the_decision(study):
+    fit, _, data, _ = study
+    assert fit.refit(counts=np.arange(len(data)) < 25).regression.curve
+
+
+@pytest.mark.parametrize("name", ["neighborhoods", "woba"])
+def test_real_tables_are_predicted_better(shared, name):
+    table = pd.read_csv(shared / "data" / f"{name}.csv")
+    data, half = gm.Estimates(table["estimate"], table["se"]), np.arange(len(table)) % 2
+    held_out = [
+        gm.fit(data, precision_dependence=choice)
+        .refit(counts=half)
+        .posterior()
+        .blocks[0]
+        .log_marginal()
+        for choice in (None, False)
+    ]
+    assert (held_out[0] - held_out[1])[half == 0].sum() > 5
