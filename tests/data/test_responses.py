@@ -219,13 +219,14 @@ def test_simulation_keeps_who_was_asked_what(dense):
 @pytest.mark.parametrize(("kind", "n_items"), [("2pl", 30), ("3pl", 30), ("grm", 8), ("3pl", 900)])
 def test_pooling_moves_no_posterior_mean_by_a_hundredth_of_its_sd(kind, n_items):
     items = make_items(kind, n_items, rng := np.random.default_rng(5))
-    theta, weights = bimodal(8000, rng), rng.integers(3, size=8000).astype(float)
+    persons = 30_000 if n_items > 100 else 8000
+    theta, weights = bimodal(persons, rng), rng.integers(3, size=persons).astype(float)
     if n_items > 100:
         responses = sparse_responses(items, theta, rng)
     else:
         responses = gm.Responses(items.simulate(theta, rng=rng), items)
     pools = responses.pooled(weights)
-    assert len(pools.data) < (0.95 if n_items > 100 else 0.7) * np.count_nonzero(weights)
+    assert len(pools.data) < 0.7 * np.count_nonzero(weights)
     assert pools.weights.sum() == weights.sum()
     pooled, exact = (gm.Spline().solve(rows, None) for rows in (pools, Sample(responses, weights)))
     moved, right = gm.score(responses, pooled.prior), gm.score(responses, exact.prior)

@@ -16,6 +16,7 @@ NODES = STANDARD.grid
 PRIORS = {
     "normal": Normal(0.3, 1.2),
     "skewed": as_distribution(stats.gamma(4, -2, 0.5), IDENTITY),
+    "heavy": as_distribution(stats.t(4), IDENTITY),
     "spike": gm.Distribution(Support(NODES, np.zeros(1)), np.append(0.4 * STANDARD.weights, 0.6)),
     "atoms": gm.Distribution(Support(atoms=np.array([-1, 0.2, 2])), np.array([0.3, 0.5, 0.2])),
     "lattice": gm.Distribution(Support(atoms=NODES), STANDARD.weights),
