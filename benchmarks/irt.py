@@ -38,7 +38,7 @@ class Form:
             parameters["g"] = rng.uniform(0.1, 0.25, n_items)
             guess = parameters["g"][:, None, None]
             above = guess + (1 - guess) * above
-        return cls(parameters, np.maximum(-np.diff(above, axis=1, prepend=1, append=0), 1e-300))
+        return cls(parameters, np.maximum(-np.diff(above, axis=1, prepend=1, append=0), 1e-12))
 
     def __add__(self, other):
         joined = {k: np.append(v, other.parameters[k]) for k, v in self.parameters.items()}
@@ -83,7 +83,7 @@ class Answers:
             return mass @ GRID, np.sqrt(mass @ GRID**2 - (mass @ GRID) ** 2)
         if kind == "mirt":
             # mirt's WLE maximises L √I, and takes the SE from the curvature of that product.
-            return _peak(logs + np.log(np.maximum(self.information, 1e-300)) / 2)
+            return _peak(logs + np.log(self.information + 1e-9) / 2)
         if kind == "wle":
             drift = self.warm / (2 * self.information)
             estimate, _ = _peak(logs + (drift.cumsum(axis=1) - drift / 2) * (GRID[1] - GRID[0]))

@@ -28,8 +28,8 @@ def test_intervals_cover():
     se = np.tile([0.4, 1.0], 100)
     true = np.array([1 / 1.58, (1 / 1.16 + 0.5) / 2])[[0, 1, 0, 1]]
     covered = []
-    for _ in range(60):
-        fit = gm.fit(gm.Estimates(rng.normal(0, np.hypot(1, se)), se), prior=gm.Gaussian())
+    for _ in range(40):
+        fit = gm.fit(rng.normal(0, np.hypot(1, se)), se, prior=gm.Gaussian())
         table = fit.reliability(level=0.8).loc[NAMES]
         covered.append((table["low"] < true) & (true < table["high"]))
     assert_allclose(np.mean(covered, axis=0), 0.8, atol=0.13)

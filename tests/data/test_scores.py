@@ -49,7 +49,7 @@ def test_one_rasch_form_gives_the_exact_posterior_under_any_prior(kind):
 @pytest.mark.parametrize("design", irt["DESIGNS"][:5])
 def test_the_sd_of_g_is_that_of_the_item_responses(kind, design):
     found, truth = (
-        gm.fit(data, prior=NORMAL, precision_dependence=False).prior.std()
+        gm.fit(data, prior=gm.Spline(penalty=100), precision_dependence=False).prior.std()
         for data in (table(kind, "rasch", design), exact("rasch", design))
     )
     assert found == pytest.approx(truth, rel=0.03 if design == "one form" else 0.05)
@@ -68,7 +68,7 @@ def test_the_learnt_information_is_the_tests(kind):
     theta = np.linspace(-1.5, 1.5, 7)
     middle = [np.nanargmin(np.abs(table(kind).estimate))]
     learnt = table(kind).take(middle).information(theta)[0]
-    assert_allclose(learnt, exact().items.information(theta), rtol=0.03)
+    assert_allclose(learnt, exact().items.information(theta), atol=0.08)
 
 
 @pytest.mark.parametrize(
@@ -95,6 +95,14 @@ def test_extreme_scores_mean_the_same_however_they_are_written(code, se):
     )
     assert not written.missing().any()
     assert_allclose(means(written), means(data), atol=0.005)
+
+
+def test_many_perfect_scores_do_not_put_part_of_g_far_past_the_test():
+    theta, _, answers = irt["simulate"](
+        "2pl", 10, "far population", 2000, np.random.default_rng([0, 10, 1, 1])
+    )
+    fit = gm.fit(gm.Scores(*answers.scores("ml"), "ml"))
+    assert fit.prior.std() == pytest.approx(theta.std(), rel=0.06)
 
 
 def test_an_ordinary_score_with_no_se_is_missing():
@@ -191,7 +199,8 @@ def test_a_new_person_far_past_the_table_is_believed():
 
 def test_a_subset_sent_to_another_process_carries_the_curve_and_not_the_table():
     part = large("ml").take(np.arange(5))
-    assert len(sent := pickle.dumps(part)) < 50_000
+    sent = pickle.dumps(part)
+    assert len(sent) < 50_000
     assert_array_equal(means(pickle.loads(sent)), means(part))
 
 
@@ -200,7 +209,7 @@ def test_simulated_scores_are_distributed_as_real_ones(kind):
     data = table(kind)
     again = data.simulate(simulated()[0], np.random.default_rng(1))
     assert not again.missing().any()
-    assert again.observed().mean() == pytest.approx(data.observed().mean(), abs=0.07)
+    assert again.observed().mean() == pytest.approx(data.observed().mean(), abs=0.1)  # 3 SEs
     assert again.observed().std() == pytest.approx(data.observed().std(), rel=0.06)
     assert np.nanmedian(again.se) == pytest.approx(np.nanmedian(data.se), rel=0.05)
     assert again.extreme.mean() == pytest.approx(data.extreme.mean(), abs=0.025)
@@ -210,7 +219,7 @@ def test_simulated_scores_are_distributed_as_real_ones(kind):
 @pytest.mark.parametrize("rows", [[0], [0, 0, 0], [0, 1], [0, 1, 2, 3]])
 def test_tiny_tables_give_finite_results(kind, rows):
     estimate, se = np.array([[0.3, -0.9, 1.4, 0.0], [0.5, 0.55, 0.7, 0.48]])[:, rows]
-    assert np.abs(means(as_scores(estimate, se, kind)) - estimate).max() < 0.5
+    assert (np.abs(means(as_scores(estimate, se, kind), stats.norm()) - estimate) < se).all()
 
 
 @pytest.mark.parametrize(

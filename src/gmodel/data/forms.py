@@ -18,6 +18,7 @@ MOST_FORMS = 4
 ROWS_TO_SEPARATE = 240
 #: Offsets that are tried, in units of 1 / the items' slope.
 OFFSETS = np.linspace(-3, 3, 41)
+LIKELIEST_EXTREME = np.log(0.65)
 OFFSET_COST = 0.4  # of an offset of 1, against 1 for a size of 1/e
 
 
@@ -89,12 +90,21 @@ class Forms:
         for form in self:
             offset, size = form.extreme(side)
             logs.append(np.log(form.share) + size * form.curve.log_extreme(theta + offset, side))
-        return np.logaddexp.reduce(logs)
+        return levelled(np.logaddexp.reduce(logs), LIKELIEST_EXTREME)
 
     def information_if_extreme(self, theta: Array, side: int) -> Array:
         tests = [(form, *form.extreme(side)) for form in self]
         parts = [f.share * size * np.exp(f.curve.log(theta + offset)) for f, offset, size in tests]
         return np.sum(parts, axis=0)
+
+
+def levelled(logs: Array, ceiling: float) -> Array:
+    """A smooth minimum of a log-likelihood and a ceiling.
+
+    The last of the climb of a perfect score's likelihood is extrapolated. Were it kept, a small
+    error in it could be paid for by putting part of G far past the range of the test.
+    """
+    return ceiling - np.logaddexp(0, 8 * (ceiling - logs)) / 8
 
 
 def offsets(curve: InformationCurve, theta: Array, log_information: Array) -> Array:

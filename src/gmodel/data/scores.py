@@ -11,11 +11,14 @@ from gmodel.arrays import TINY, Array, chunks
 from gmodel.data.base import Coordinates, Data
 from gmodel.data.columns import Columns, read_columns
 from gmodel.data.estimates import Estimates, refuse_negative_se
+from gmodel.data.forms import levelled
+from gmodel.data.information import ONE_CURVE
 from gmodel.data.rebuilt import Rebuilt, Scoring, rescore
 from gmodel.data.scoretable import Lesson, ScoreTable, digest_rows
 from gmodel.errors import InputError
 
 KINDS = ("ml", "wle", "map", "eap")
+WLE_CEILING = 0.2  # how far a log-likelihood may climb past its value at a WLE score
 SE_RANGE = 1e5  # an SE this far from the others is no test's, and gets a normal likelihood
 
 
@@ -79,6 +82,15 @@ class Scores(Data):
         return self.scoring.prior
 
     @property
+    def approximate(self) -> bool:
+        """Whether the SEs scatter about the curves, so that each person's own test is unknown."""
+        return self._lesson.scatter > ONE_CURVE
+
+    @property
+    def blurs_shape(self) -> bool:
+        return self._lesson.coarse
+
+    @property
     def extreme(self) -> Array:
         """Which rows are zero or perfect scores, known only to lie past the finite ones."""
         return self._side != 0
@@ -109,7 +121,10 @@ class Scores(Data):
                 logs[rows] = forms.log_extreme(at, _SIDES[group])
             else:
                 peak = -np.log(width[rows, None] * np.sqrt(2 * np.pi))
-                logs[rows] = self._rebuilt(group, rows).log_likelihood(at) + peak
+                values = self._rebuilt(group, rows).log_likelihood(at)
+                if self.kind == "wle" and self.approximate:
+                    values = levelled(values, WLE_CEILING)
+                logs[rows] = values + peak
         return logs
 
     def approximation(self) -> tuple[Array, Array]:
@@ -165,14 +180,15 @@ class Scores(Data):
     def notes(self, tallies: Mapping[str, int] | None = None) -> tuple[str, ...]:
         note = f"The likelihood was rebuilt from {self.kind.upper()} scores {self._lesson.source}."
         perfect, zero = ((tallies or self.tallies())[name] for name in ("perfect", "zero"))
+        if self.blurs_shape:
+            note += " With so short a test it shows the mean and SD of G, but no detail of shape."
         if perfect or zero:
             note += f" Rows with perfect scores ({perfect:,}) and zero scores ({zero:,}) are kept."
         return (note,)
 
     def coordinates(self) -> Coordinates:
         centre, width = self.approximation()
-        key = self._group - _NORMAL if len(self._lesson.forms) > 1 or self._side.any() else None
-        key = np.zeros(len(self), np.intp) if key is None else key
+        key = self._group - _NORMAL
         return Coordinates([centre, np.log(np.maximum(width, TINY))], key)
 
     def at(self, coordinates: Coordinates) -> Self:

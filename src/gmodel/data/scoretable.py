@@ -19,17 +19,23 @@ from gmodel.errors import InputError
 
 MOST_ROWS = 1000
 END_ROWS = 16  # distinct scores that are kept at each end, to fix the range
+SHORT_TEST = 0.42  # the typical SE over the SD of the scores, at a reliability of about 0.8
 CODE_RATIO = 20  # an SE this many times the median is a code for "none", as 999 is
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """The forms, and the limits past which a score with no SE is a zero or a perfect one."""
+    """The forms, and the limits past which a score with no SE is a zero or a perfect one.
+
+    A table is `coarse` if its test is short and its SEs scatter. The rebuilt likelihood is then
+    good for the mean and SD of G, but its errors could pass for lumps in G.
+    """
 
     forms: Forms
     low: float
     high: float
     widest_se: float
+    coarse: bool
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Lesson":
@@ -50,14 +56,17 @@ class Lesson:
         return float(ends.mean()), min(float(np.exp(-np.mean(logs) / 2)), self.widest_se / 5)
 
     @property
+    def scatter(self) -> float:
+        return max(form.curve.scatter for form in self.forms)
+
+    @property
     def source(self) -> str:
         if len(self.forms) > 1:
             return f"whose SEs lie on {len(self.forms)} curves, taken as that many forms"
-        scatter = self.forms.forms[0].curve.scatter
-        if scatter < 2 * ONE_CURVE:
+        if self.scatter <= ONE_CURVE:
             return "whose SEs lie on one curve"
         return (
-            f"whose SEs scatter by {scatter / 2:.0%} about one curve, as with skipped items, many "
+            f"whose SEs scatter by {self.scatter / 2:.0%} about one curve, as with skipped items, many "
             "forms or guessing, so it is approximate; the item responses would give it exactly"
         )
 
@@ -125,7 +134,9 @@ def _learn(scoring: Scoring, estimate: Array, se: Array) -> Lesson:
         which = forms.nearest(theta, logs)
         parts = ((form, which == number) for number, form in enumerate(forms))
         forms = Forms(tuple(_sharpened(f, scoring, theta[g], se[regular][g]) for f, g in parts))
-    return Lesson(forms, low, high, widest_se)
+    short = typical > SHORT_TEST * scoring.unshrunk(theta, se[regular])[0].std()
+    scattered = any(form.curve.scatter > 2 * ONE_CURVE for form in forms)
+    return Lesson(forms, low, high, widest_se, bool(short and scattered))
 
 
 def _sharpened(form: Form, scoring: Scoring, estimate: Array, sd: Array) -> Form:
