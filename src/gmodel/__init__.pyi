@@ -21,6 +21,7 @@ from .fitting import Fit as Fit
 from .fitting import fit as fit
 from .io.saved import load as load
 from .io.tables import read_table as read_table
+from .partitions.dask import Partitioned as Partitioned
 from .priors.base import Family as Family
 from .priors.classical import james_stein as james_stein
 from .priors.classical import james_stein_risk as james_stein_risk

@@ -24,6 +24,10 @@ class Coordinates(NamedTuple):
     axes: list[Array]
     key: Array | None = None
 
+    def take(self, rows: Array | slice) -> "Coordinates":
+        key = None if self.key is None else self.key[rows]
+        return Coordinates([axis[rows] for axis in self.axes], key)
+
 
 class Data(ABC):
     """Rows of observations, each with a likelihood for its own true value θ.
@@ -71,6 +75,11 @@ class Data(ABC):
             f"{type(self).__name__} does not say how new data would arise, so nothing can be "
             "simulated from it. Use a kind of data that does, such as Estimates."
         )
+
+    @property
+    def blurs_shape(self) -> bool:
+        """Whether the likelihood is too approximate to show the detail of G's shape."""
+        return False
 
     def notes(self) -> tuple[str, ...]:
         """Sentences about the data for a fit's summary."""

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmodel.arrays import Array
+from gmodel.arrays import Array, chunks
 from gmodel.data.base import LOG_SCALE_STEP, Coordinates
 
+CHUNK_ROWS = 2**15
 POSITION_STEP = 0.6  # the width of a cell, in widths of its rows' likelihoods
 
 
@@ -40,6 +41,19 @@ class Lattice:
         names += [np.rint(axis * self.fineness) for axis in others]
         names += [level - layer] if np.ndim(floor) else []
         return names if key is None else [*names, key]
+
+    def number(self, coordinates: Coordinates) -> tuple[Array, Array]:
+        """As `number_cells`, but a chunk at a time, which stays in the processor's cache."""
+        cell = np.empty(len(coordinates.axes[0]), dtype=np.intp)
+        names, members, seen = [], [], 0
+        for rows in chunks(len(cell), CHUNK_ROWS):
+            located = self.locate(coordinates.take(rows))
+            local, member = number_cells(located)
+            cell[rows], seen = local + seen, seen + len(member)
+            names.append([name[member] for name in located])
+            members.append(member + rows.start)
+        merged, first = number_cells(list(np.hstack(names)))
+        return merged[cell], np.concatenate(members)[first]
 
 
 def number_cells(names: Sequence[Array]) -> tuple[Array, Array]:

@@ -37,7 +37,7 @@ class Columns:
 
 
 class RowError(InputError):
-    """Bad values in known rows. `renumbered` names the same rows as a file numbers them."""
+    """Bad values in known rows. The command line names the same rows as a file numbers them."""
 
     def __init__(
         self, column: str, problem: str, remedy: str, rows: Array, values: Array, index: Any = None
@@ -45,10 +45,6 @@ class RowError(InputError):
         self.column, self.problem, self.remedy = column, problem, remedy
         self.rows, self.values = rows, values
         super().__init__(f"{column} {problem} in {name_rows(rows, index, values)}. {remedy}")
-
-    def renumbered(self, numbers: Array, column: str | None = None) -> "RowError":
-        name = column or self.column
-        return RowError(name, self.problem, self.remedy, self.rows, self.values, numbers)
 
     def __reduce__(self) -> tuple:
         return InputError, self.args

@@ -5,20 +5,22 @@ cells. `Moments` keeps the weight, mean and covariance of the rows in each cell,
 them by a few rows with the same three, so the error is of third order in the size of a cell.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, product
 
 import numpy as np
 
 from gmodel.arrays import TINY, Array, chunks
 from gmodel.data.base import Coordinates, Data, Sample
-from gmodel.data.cells import Lattice, number_cells
+from gmodel.data.cells import CHUNK_ROWS, Lattice, number_cells
 
-CHUNK_ROWS = 2**15
 OUTLINE_ROWS = 1024
 SHARPEST = 1e-7  # the least width of a likelihood in a fit, relative to the spread of the rows
-HEAVY_SHARE = 0.002  # a row that stands for more than this may mark a point mass
+# Rows in a cell that is wide for them get this share of its width as their own, since one precise
+# row that stood for many distinct ones would look like a point mass.
+BLUR = 0.25
+SPIKE_SHARE = 0.002  # less of the weight than this is not looked at for a point mass
 
 
 def informative(data: Data, weights: Array) -> Sample:
@@ -40,15 +42,23 @@ def compress(sample: Sample) -> Sample:
     return Moments.merge([Moments.of(part, lattice) for part in parts]).sample(data)
 
 
-def coarsen(sample: Sample, spacing: Callable[[Array], Array]) -> Sample:
-    """Pool rows that are closer together than a grid of the given spacing can tell apart."""
+def coarsen(sample: Sample, nodes: Array) -> Sample:
+    """Pool rows that are closer together than a density on these nodes can tell apart."""
     if sample.data.take(slice(1)).coordinates() is None:
         return sample
-    anchor = Outline.of(sample).lattice()
-    coordinates = _coordinates(sample.data)
-    heavy = sample.weights > HEAVY_SHARE * sample.weights.sum()
-    floor = np.where(heavy, 0, spacing(coordinates.axes[0]))
-    lattice = Lattice(anchor.origin, anchor.log_scale, lambda position: floor)
+    sample = _counted(sample)
+    position, log_scale = _coordinates(sample.data).axes[:2]
+    cell, along = np.divmod(np.interp(position, nodes, np.arange(len(nodes))), 1)
+    cell = np.minimum(cell.astype(int), len(nodes) - 2)
+    gap = np.diff(nodes)[cell]
+    # Precise rows that crowd one spot between two nodes may mark a point mass, and stay apart.
+    weights = sample.weights * (log_scale < np.log(gap / 4))
+    total, first, second = (np.bincount(cell, weights * along**power) for power in range(3))
+    crowded = (second * total - first**2 < 0.06 * total**2) & (
+        total > SPIKE_SHARE * sample.weights.sum() + 30
+    )
+    floor = np.where(crowded[cell], 0, gap)
+    lattice = replace(Outline.of(sample).lattice(), floor=lambda position: floor)
     return Moments.of(sample, lattice).sample(sample.data)
 
 
@@ -102,7 +112,7 @@ class Outline:
             if len(gaps) < OUTLINE_ROWS / 32:
                 return 0.0
             # A typical gap reflects the spread within clusters, whatever lies between them.
-            floor = min(floor, float(np.median(gaps)) / 2 * len(gaps) / OUTLINE_ROWS)
+            floor = min(floor, float(np.median(gaps)) * len(gaps) / OUTLINE_ROWS)
         return floor
 
 
@@ -121,6 +131,8 @@ class Moments:
         data, weights = _counted(sample)
         coordinates = _coordinates(data)
         keyed = coordinates.key is not None
+        if np.any(floor := lattice.floor(coordinates.axes[0])):
+            coordinates.axes[1] = np.maximum(coordinates.axes[1], np.log(BLUR * floor + TINY))
         return cls._pool(lattice.locate(coordinates), keyed, weights, coordinates.axes)
 
     @classmethod
@@ -169,8 +181,6 @@ class Moments:
             cells.append(needed)
             points.append(self.mean[:, needed] + np.einsum("ijc,j->ic", factor[..., needed], signs))
         cell, axes = np.concatenate(cells), list(np.concatenate(points, axis=1))
-        # A row that stands for many distinct ones must not look like a point mass.
-        axes[1] = np.maximum(axes[1], np.log(np.maximum(factor[0, 0, cell], TINY)))
         data = kind.at(Coordinates(axes, self.names[-1][cell] if self.keyed else None))
         return Sample(data, (self.weight / 2.0 ** varies.sum(axis=0))[cell])
 

@@ -19,6 +19,7 @@ CHUNK_CELLS = 2**16  # rows times points at a time, which stays in the processor
 WIDE_FOR_POSTERIOR = 1.25  # likelihood width over node spacing; quantiles need more than sums do
 WIDE_FOR_FIT = 0.75
 NEGLIGIBLE_LOG = -200.0  # below this, exp would make subnormal products, which are slow
+RULED_OUT_LOG = -1000.0
 MAX_ZOOMS = 30
 
 _WINDOW = 3 * np.sinh(np.arange(-44, 45) / 12)  # steps of 1/4 near 0, reaching to ±58
@@ -38,7 +39,7 @@ def likelihood_matrix(data: Data, domain: Support) -> tuple[Array, Array]:
         logs = part.log_likelihood(domain.points)
         if domain.nodes.size and (narrow := ~_is_wide(part, domain, WIDE_FOR_FIT)).any():
             closed, sharp = replace(domain, open_ends=(False, False)), part.take(narrow)
-            nodes = _own_nodes(closed, *sharp.approximation())
+            nodes = _own_nodes(sharp, closed, *sharp.approximation())
             values, peak = _exp_from_peak(sharp.log_likelihood(nodes))
             means = _mean_at_nodes(domain, nodes, values * trapezoid_widths(nodes))
             logs[narrow, : len(domain.nodes)] = np.log(np.maximum(means, TINY)) + peak[:, None]
@@ -90,7 +91,7 @@ def own_posteriors(data: Data, draws: Draws, cut: Array | None = None) -> tuple[
     extra = None if cut is None else cut[:, None] + scale[:, None] * np.append(-_TAIL, _TAIL[1:])
     every_row = np.arange(len(data))
     for _ in range(MAX_ZOOMS):
-        nodes = _own_nodes(domain, centre, scale, extra)
+        nodes = _own_nodes(data, domain, centre, scale, extra)
         pieces, log_marginal = _posteriors_on(nodes, data, draws)
         # The posterior can lie far from the likelihood's centre, or be narrower: zoom in on it.
         mode = pieces.node_mass.argmax(axis=1)
@@ -143,25 +144,35 @@ def _is_wide(data: Data, domain: Support, ratio: float) -> Array:
     return scale >= ratio * domain.spacing(centre)
 
 
-def _own_nodes(domain: Support, centre: Array, scale: Array, extra: Array | None = None) -> Array:
+def _own_nodes(
+    data: Data, domain: Support, centre: Array, scale: Array, extra: Array | None = None
+) -> Array:
     """Sorted nodes per row: G's or those of a window around `centre`, whichever are finer."""
     centre, scale = np.clip(centre, *domain.bounds)[:, None], scale[:, None]
     window = centre + scale * _WINDOW
     low, high = domain.nodes[[0, -1]]
     inside = (window > low) & (window < high)
     too_coarse = inside & (scale * _WINDOW_STEPS > domain.spacing(window))
-    score = (domain.nodes - centre) / scale
-    step = scale * np.sqrt(9 + np.minimum(np.abs(score), 1e100) ** 2) / 12
-    outdone = (np.abs(score) < _WINDOW[-1]) & (step < domain.spacing(domain.nodes))
-    outdone[:, [0, -1]] = False
-    # Unwanted nodes pile up on the first one, where they have no width.
-    parts = [np.where(too_coarse, low, window), np.where(outdone, low, domain.nodes)]
+
+    score = np.abs(domain.nodes - centre) / scale
+    step = scale * np.sqrt(9 + np.minimum(score, 1e100) ** 2) / 12
+    unwanted = (score < _WINDOW[-1]) & (step < domain.spacing(domain.nodes))
+    unwanted[:, [0, -1]] = False
+    if extra is None:
+        ruled_out = data.log_likelihood(domain.nodes) < data.log_likelihood(centre) + RULED_OUT_LOG
+        unwanted |= ruled_out & (score > _WINDOW[-1])
     # The density drops just outside an open end.
-    margin = 1e-6 * np.minimum(scale, high - low)
-    parts += [low - margin, high + margin] + ([] if extra is None else [extra])
-    nodes = np.clip(np.hstack(parts), *domain.bounds)
+    brinks = np.array([low, high]) + 1e-6 * np.minimum(scale, domain.widths.min()) * [-1, 1]
+    parts = [
+        np.where(too_coarse, np.nan, window),
+        np.where(unwanted, np.nan, domain.nodes),
+        np.where(unwanted[:, [0, -1]], np.nan, brinks),
+    ]
+    nodes = np.clip(np.hstack(parts if extra is None else [*parts, extra]), *domain.bounds)
     nodes.sort(axis=1)
-    return nodes
+    # Rows with fewer nodes than the others repeat their last, which adds no width.
+    nodes = nodes[:, : np.count_nonzero(~np.isnan(nodes).all(axis=0))]
+    return np.fmin(nodes, np.nanmax(nodes, axis=1, keepdims=True))
 
 
 def _mean_at_nodes(domain: Support, nodes: Array, integrand: Array) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import ndtr, ndtri
 
 from gmodel.arrays import TINY, Array, chunks, normalised_exp
 from gmodel.data.base import Data
@@ -22,7 +22,8 @@ Statistic = Callable[..., Any]
 SMALL_TAIL = 1e-6  # a tail below this is summed again on nodes of its own
 _SHARP_NODES = np.linspace(-38, 38, 305)[None]
 _SHARP_MASS = normalised_exp(-(_SHARP_NODES**2) / 2)
-_SURE = 1 - 1e-13
+SCORE_YARDSTICK = 0.4
+_NIL, _SURE = 1e-250, 1 - 1e-11  # beyond these a probability is reported as 0 or 1
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Block:
     def take(self, chosen: Array | slice) -> "Block":
         location, scale = (None if v is None else v[chosen] for v in (self.location, self.scale))
         return Block(self.rows[chosen], self.data.take(chosen), self.draws, location, scale)
+
+    def given(self, draw: int) -> "Block":
+        """The same persons, with one draw of G taken as known."""
+        return replace(self, draws=Draws.of(self.draws[draw]))
 
     def summarise(self, statistic: Statistic, *by_row: Array) -> Array:
         """statistic(pieces, *the same rows of `by_row`), shape (results, rows)."""
@@ -67,12 +72,13 @@ class Block:
         if len(x) > 1 or self.location is not None:
             return self._exact_tail(x, upper)
 
-        def log_odds(block: Block) -> Array:
-            tail = np.clip(block._exact_tail(x, upper), TINY, _SURE)
-            return np.vstack([np.ones(len(block.data)), logit(tail)])
+        def scores(block: Block) -> Array:
+            tail = np.clip(block._exact_tail(x, upper), _NIL, _SURE)
+            return np.vstack([np.full(len(block.data), SCORE_YARDSTICK), ndtri(tail)])
 
-        tail = expit(self._interpolated(log_odds)[1:])
-        return np.where(tail < 2 * TINY, 0.0, np.where(tail > 2 * _SURE - 1, 1.0, tail))
+        # As normal scores, tails are nearly linear in the data however small they are.
+        tail = ndtr(self._interpolated(scores)[1:])
+        return np.where(tail < 2 * _NIL, 0.0, np.where(tail > 2 * _SURE - 1, 1.0, tail))
 
     def log_marginal(self) -> Array:
         """Each row's log-likelihood under the average G."""
@@ -158,14 +164,23 @@ class Block:
         x = np.broadcast_to(x, (len(self.data), x.shape[1]))
         tails = self._exactly(lambda pieces, x: method(pieces, x).T, x)
         if not domain.nodes.size:
-            return tails
+            return np.where(tails < _NIL, 0.0, tails)
         ordinary = ~self._is_sharp(*self.data.approximation())
         for tail, cuts in zip(tails, x.T, strict=True):
             cut = domain.link.work(cuts)
             cut = cut if self.location is None else (cut - self.location) / self.scale
             small = np.flatnonzero((tail < SMALL_TAIL) & ordinary & np.isfinite(cut))
+            nil = self._rules_out(small, cut, upper)
+            tail[small[nil]], small = 0, small[~nil]
             for chunk in chunks(len(small), 128):
                 rows = small[chunk]
                 pieces, _ = own_posteriors(self.data.take(rows), self.draws, cut[rows])
                 tail[rows] = method(self._placed(pieces, rows), cuts[rows, None])[:, 0]
-        return tails
+        return np.where(tails < _NIL, 0.0, tails)
+
+    def _rules_out(self, rows: Array, cut: Array, upper: bool) -> Array:
+        """Which of these rows' likelihoods leave nothing past the cut that a float could hold."""
+        data = self.data.take(rows)
+        centre = data.approximation()[0]
+        at_centre, at_cut = data.log_likelihood(np.column_stack([centre, cut[rows]])).T
+        return ((cut[rows] > centre) == upper) & (at_cut < at_centre - 1000) & data.bell_shaped

@@ -13,11 +13,11 @@ import numpy as np
 
 from gmodel.arrays import TINY, Array, chunks
 from gmodel.data.base import Coordinates, Data
-from gmodel.data.cells import Lattice, number_cells
+from gmodel.data.cells import Lattice
 from gmodel.distribution.support import Support
 
 TOLERANCE = 4e-3  # of a row's yardstick, which is usually its posterior SD
-FINENESS = (1, 2, 5, 15)
+FINENESS = (1, 2, 5, 15, 45)
 FEWEST_ROWS = 3000
 FEWEST_ROWS_ON_ATOMS = 10_000  # the classical fits on a given grid are exact up to here
 BLOCK_ROWS = 2**20
@@ -35,46 +35,49 @@ def interpolate(data: Data, evaluate: Evaluate, domain: Support) -> Array:
     fewest = FEWEST_ROWS if domain.nodes.size else FEWEST_ROWS_ON_ATOMS + 1
     if len(data) < fewest or data.take(slice(1)).coordinates() is None:
         return evaluate(data)
-    if len(data) > BLOCK_ROWS:
-        blocks = chunks(len(data), BLOCK_ROWS)
-        return np.hstack([interpolate(data.take(rows), evaluate, domain) for rows in blocks])
-    coordinates = data.coordinates()
-    assert coordinates is not None
-    informative = np.isfinite(coordinates.axes[1])
-    if not informative.any():
-        return evaluate(data)
-    origin, log_scale = float(np.median(domain.points)), coordinates.axes[1][informative.argmax()]
     results = np.empty((len(evaluate(data.take(slice(1)))), len(data)))
-    left = np.flatnonzero(informative)
-    for fineness in FINENESS:
-        part = coordinates if len(left) == len(data) else _take(coordinates, left)
-        lattice = Lattice(origin, log_scale, _floor(domain, part), fineness)
-        target = results if len(left) == len(data) else np.empty((len(results), len(left)))
-        left_over = ~_fill(target, part, lattice, lambda where: evaluate(data.at(where)))
-        if target is not results:
-            results[:, left] = target
-        left = left[left_over]
-        if len(left) < FEWEST_ROWS:
-            break
-    left = np.append(left, np.flatnonzero(~informative))
-    if len(left):
-        results[:, left] = evaluate(data.take(left))
+    for block in chunks(len(data), BLOCK_ROWS):
+        _interpolate_block(results[:, block], data.take(block), evaluate, domain)
     return results
 
 
-def _floor(domain: Support, coordinates: Coordinates) -> Callable[[Array], Array | float]:
+def _interpolate_block(results: Array, data: Data, evaluate: Evaluate, domain: Support) -> None:
+    coordinates = data.coordinates()
+    assert coordinates is not None
+    informative = np.isfinite(coordinates.axes[1])
+    origin, log_scale = float(np.median(domain.points)), coordinates.axes[1][informative.argmax()]
+    left = np.flatnonzero(informative)
+    for fineness in FINENESS:
+        if len(left) < FEWEST_ROWS:
+            break
+        whole = len(left) == len(data)
+        part = coordinates if whole else coordinates.take(left)
+        # Finding how wide each cell may be takes time, so at first it is done only if plainly due.
+        lattice = Lattice(origin, log_scale, _floor(domain, part, thorough=not whole), fineness)
+        target = results if whole else np.empty((len(results), len(left)))
+        trusted = _fill(target, part, lattice, lambda where: evaluate(data.at(where)))
+        if not whole:
+            results[:, left] = target
+        left = left[~trusted]
+    left = np.append(left, np.flatnonzero(~informative))
+    if len(left):
+        results[:, left] = evaluate(data.take(left))
+
+
+def _floor(
+    domain: Support, coordinates: Coordinates, thorough: bool = True
+) -> Callable[[Array], Array | float]:
     """Cells may be as wide as G is smooth, which it is not beside an atom or an end."""
-    if not domain.nodes.size or np.exp(coordinates.axes[1].min()) > 2 * domain.widths.max():
+    gaps = np.diff(domain.nodes)
+    finest = np.exp(coordinates.axes[1].min())
+    if not gaps.size or finest > (2 * gaps.max() if thorough else gaps.min()):
         return lambda position: 0.0
-    breaks = np.concatenate([[-np.inf], np.union1d(domain.atoms, domain.nodes[[0, -1]]), [np.inf]])
-    precise = np.exp(coordinates.axes[1]) < 2 * domain.widths.max()
+    breaks = np.sort(np.concatenate([domain.atoms, domain.nodes[[0, -1]], [-np.inf, np.inf]]))
 
     def floor(position: Array) -> Array:
-        widths, position = np.zeros(len(position)), position[precise]
         after = np.searchsorted(breaks, position)
         clearance = np.minimum(position - breaks[after - 1], breaks[after] - position)
-        widths[precise] = np.minimum(2 * domain.spacing(position), clearance / 4)
-        return widths
+        return np.minimum(2 * domain.spacing(position), clearance / 4)
 
     return floor
 
@@ -86,7 +89,7 @@ def _fill(
     evaluate: Callable[[Coordinates], Array],
 ) -> Array:
     """Write the rows' interpolated results, and return which of them can be trusted."""
-    cell, member = number_cells(lattice.locate(coordinates))
+    cell, member = lattice.number(coordinates)
     middle, half = np.array([_box(axis, cell, member) for axis in coordinates.axes]).swapaxes(0, 1)
     varying = np.flatnonzero(half.any(axis=1))
     checks = _WORST_PLACE * np.array(
@@ -142,8 +145,3 @@ def _polynomial(coefficients: Array, place: list[Array]) -> Array:
         total += coefficients[:, :third]
         coefficients = total
     return coefficients[:, 0]
-
-
-def _take(coordinates: Coordinates, rows: Array) -> Coordinates:
-    axes, key = coordinates
-    return Coordinates([axis[rows] for axis in axes], None if key is None else key[rows])

@@ -9,7 +9,6 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from gmodel.arrays import Array, normalised_exp, weighted_quantile
 from gmodel.data.base import Sample
@@ -201,20 +200,26 @@ def _pilot(x: Array, scale: Array, weights: Array, noise: float) -> tuple[float,
     """A normal G's mean, that mean's SE, and an upper limit for its SD."""
     origin = x[scale.argmin()]
     x, variance = (x - origin) / noise, (scale / noise) ** 2
-    widest = 3 * max(np.ptp(x[variance <= 25]), (np.abs(x) - 5 * np.sqrt(variance)).max(), 1.0)
-    narrowest = 0.3 * np.sqrt(variance.min()) * weights.sum() ** -0.25
-    log_sds = np.linspace(np.log(max(narrowest, 1e-9 * widest)), np.log(widest), 32)
-    precision = 1 / (variance + np.exp(2 * log_sds)[:, None])
-    total = precision @ weights
-    means = precision @ (weights * x) / total
-    deviance = (precision * (x - means[:, None]) ** 2 - np.log(precision)) @ weights + np.log(total)
-    fine = np.linspace(log_sds[0], log_sds[-1], 512)
-    excess = CubicSpline(log_sds, deviance)(fine)
-    best = excess.argmin()
-    excess = np.maximum.accumulate(excess[best:] - excess[best])
-    log_limit = np.interp(2.0, excess, fine[best:])
-    mean, information = (np.interp(log_limit, log_sds, values) for values in (means, total))
-    return float(origin + noise * mean), noise / np.sqrt(information), noise * np.exp(log_limit)
+    widest = max(np.ptp(x[variance <= 25]), (np.abs(x) - 5 * np.sqrt(variance)).max(), 1.0)
+    trials = np.geomspace(variance.min() / np.sqrt(weights.sum() + 1) / 10, widest**2, 12)
+    precision = 1 / (variance + trials[:, None])
+    means = precision @ (weights * x) / (precision @ weights)
+    deviance = (precision * (x - means[:, None]) ** 2 - np.log(precision)) @ weights
+    between = trials[deviance.argmin()]
+    for _ in range(8):  # Fisher scoring, from the best of the trials
+        precision = 1 / (variance + between)
+        pull = weights * precision
+        excess = (x - pull @ x / pull.sum()) ** 2 + 1 / pull.sum() - variance
+        between = max((pull * precision) @ excess / (pull @ precision), between / 10)
+    limit = between
+    for _ in range(2):
+        limit = between + 2 / np.sqrt(weights @ (variance + limit) ** -2)
+    pull = weights / (variance + limit)
+    return (
+        float(origin + noise * (pull @ x) / pull.sum()),
+        noise / np.sqrt(pull.sum()),
+        noise * np.sqrt(limit),
+    )
 
 
 def _separated(islands: list[Island]) -> list[Island]:

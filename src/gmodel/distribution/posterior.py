@@ -1,7 +1,7 @@
 """One posterior per person, with SciPy's methods."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from gmodel.arrays import Array, Seed, frozen
 from gmodel.data.columns import read_level
 from gmodel.distribution.blocks import Block, Statistic
-from gmodel.distribution.draws import Draws
 from gmodel.distribution.pieces import Pieces
 from gmodel.errors import InputError
 
@@ -93,7 +92,7 @@ class Marginals:
             chosen = np.searchsorted(np.cumsum(block.draws.weights)[:-1], choice)
             values = generator.random((len(choice), len(block.rows)))
             for which in np.unique(chosen):
-                given = replace(block, draws=Draws.of(block.draws[which]))
+                given = block.given(which)
                 values[chosen == which] = given.quantiles(values[chosen == which].T, upper=False)
             return values
 

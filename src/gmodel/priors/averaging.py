@@ -15,6 +15,7 @@ from gmodel.priors.base import Likelihood, Solution
 from gmodel.priors.candidates import Candidate
 from gmodel.priors.contest import Contest
 from gmodel.priors.forms import NORMAL, POINT, Shapes
+from gmodel.priors.smooth import PENALTIES
 from gmodel.solver.newton import confirm
 
 DRAWS = 224
@@ -27,6 +28,8 @@ CLEAR_LOG_EVIDENCE = np.log(20)
 
 def average_fits(sample: Sample, grid: Array | None, penalty: float | None = None) -> Solution:
     """The default prior, or with a `penalty` the one spline that has it."""
+    if penalty is None and sample.data.blurs_shape:
+        penalty = float(PENALTIES[0])
     layout = lay_out(sample, grid)
     likelihood = Likelihood.of(sample, layout.domain)
     contest = Contest.of(layout, likelihood, penalty)

@@ -74,7 +74,7 @@ class Likelihood:
     @classmethod
     def of(cls, sample: Sample, domain: Support) -> "Likelihood":
         if domain.nodes.size and len(sample.data) > MOST_ROWS_UNCOARSENED:
-            sample = coarsen(sample, domain.spacing)
+            sample = coarsen(sample, domain.nodes)
         return cls(sample, *likelihood_matrix(sample.data, domain))
 
     @property

@@ -14,6 +14,7 @@ from gmodel.solver.newton import Optimum, minimise
 from gmodel.solver.objective import Penalty
 
 STEP = 1e-4  # for finite differences, in standard units
+MOST_STEPS = 60
 PROPOSAL_WIDTH = 1.2  # importance sampling needs a proposal wider than its target
 
 
@@ -118,7 +119,8 @@ def form_candidate(form: Form, rows: Rows, log_odds: float, least_evidence: floa
     steps[: getattr(form, "atoms", 0)] *= rows.sharpest
     objective, penalty = FormObjective(form, rows, steps), Penalty(sd**-2, mean)
     least_price = len(start) / 2 * np.log1p(rows.weights.sum() / 30)  # of its parameters
-    optimum = minimise(objective, start, penalty, hopeless=log_odds - least_price - least_evidence)
+    hopeless = log_odds - least_price - least_evidence
+    optimum = minimise(objective, start, penalty, hopeless=hopeless, max_steps=MOST_STEPS)
 
     def draw(count: int) -> tuple[Shapes, Array]:
         # Mirrored in the first parameter, so that symmetric data give a symmetric answer.
