@@ -22,7 +22,7 @@ CASES = [
 
 
 def losses(replicates: int) -> None:
-    for n in 50, 200, 2000:
+    for n in 200, 2000:
         scores, coverage, ratio = defaultdict(list), defaultdict(list), defaultdict(list)
         for case in CASES:
             for replicate in range(replicates):
@@ -83,7 +83,7 @@ def checks(replicates: int) -> None:
 
 
 def speed(replicates: int) -> None:
-    """CPU seconds for a million persons: the least of three runs."""
+    """CPU seconds for a million persons."""
     rng, n = np.random.default_rng(0), 10**6
     theta, covariate = SHAPES["bimodal"].rvs(n, rng=rng), rng.normal(size=n)
     usual = rng.uniform(0.3, 0.8, n)
@@ -99,6 +99,7 @@ def speed(replicates: int) -> None:
         "chance of top 10%": lambda posterior: posterior.chance_of_top(share=0.1),
     }
     rows = []
+    gm.fit(covariate[:100], 1)  # so that imports are not timed
     for name, (se, location) in designs.items():
         data = gm.Estimates(rng.normal(theta + (0 if location is None else location), se), se)
         seconds, posterior = _timed(_fit_and_means, data, location)
@@ -114,19 +115,16 @@ def _fit_and_means(data: gm.Data, location: np.ndarray | None) -> gm.Posterior:
 
 
 def _timed(function, *arguments):
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        result = function(*arguments)
-        times.append(time.process_time() - start)
-    return min(times), result
+    start = time.process_time()
+    result = function(*arguments)
+    return time.process_time() - start, result
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (losses, checks, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
-    parser.add_argument("--replicates", type=int, default=20, help="for each case")
+    parser.add_argument("--replicates", type=int, default=10, help="for each case")
     options = parser.parse_args()
     for chosen in options.parts or parts:
         parts[chosen](options.replicates)

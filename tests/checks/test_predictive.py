@@ -34,6 +34,14 @@ def test_a_right_model_passes(kind):
     assert list(check.to_frame().index) == ["maximum", "minimum", "sd", "skewness", "uniformity"]
 
 
+def test_a_table_of_scores_passes_although_its_perfect_scores_cannot_be_replicated_exactly():
+    rng = np.random.default_rng(0)
+    items = gm.Items({"a": np.ones(10), "b": np.linspace(-1.5, 1.5, 10)})
+    wle = gm.Responses(items.simulate(rng.normal(size=400), rng=rng), items).observed()
+    fit = gm.fit(gm.Scores(wle, items.information(wle) ** -0.5, kind="wle"))
+    assert fit.predictive_check(replicates=200, rng=1).passed
+
+
 def test_errors_that_exceed_the_whole_variance_fail():
     estimate, se = estimates(1)
     se *= np.sqrt(1.4 * estimate.var() / np.mean(se**2))

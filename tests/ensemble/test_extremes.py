@@ -54,8 +54,8 @@ def test_the_shortcuts_for_many_rows_change_little(make, monkeypatch, kind, k):
         monkeypatch.setattr(module, "MOST_ROWS_EXACT", 50)
     monkeypatch.setattr(sketch, "SKETCH_EDGES", 8000)
     assert_allclose(posterior.chance_of_top(k), top, atol=0.015)
-    levels = [0.1, 0.5, 0.9]
-    assert_allclose(posterior.largest(k).value.cdf(value.ppf(levels)), levels, atol=0.03)
+    cuts = value.ppf([0.1, 0.5, 0.9])
+    assert_allclose(posterior.largest(k).value.cdf(cuts), value.cdf(cuts), atol=0.03)
 
 
 def test_everyone_is_in_a_top_group_of_everyone(make):

@@ -160,3 +160,14 @@ def test_many_persons_with_priors_of_their_own_match_the_normal_formula():
     mean, variance = posterior.mean(), posterior.var()
     beats = stats.norm.cdf((mean[:50, None] - mean) / np.sqrt(variance[:50, None] + variance))
     assert_allclose(posterior.rank_columns()["percentile"][:50], 100 * beats.mean(axis=1), atol=0.1)
+
+
+def test_many_item_responses_are_ranked_as_weighted_sum_scores_are():
+    rng = np.random.default_rng(6)
+    items = gm.Items({"a": np.ones(10), "b": np.linspace(-1, 1, 10)})
+    answers = items.simulate(rng.normal(size=4000), rng=rng)
+    sums = np.asarray(answers).sum(axis=1).astype(int)
+    many = gm.score(gm.Responses(answers, items), stats.norm())
+    few = gm.score(gm.Responses(np.tri(11, 10, -1), items), stats.norm(), weights=np.bincount(sums))
+    assert_allclose(many.rank_columns()["expected"], few.rank_columns()["expected"][sums], atol=1)
+    assert len(np.unique(many.triple_goal())) == 11

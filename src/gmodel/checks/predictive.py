@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from gmodel.arrays import Array, Seed, frozen
+from gmodel.data.scores import Scores
 from gmodel.distribution.blocks import Block
 from gmodel.ensemble.group import on_working_scale
 from gmodel.ensemble.spread import observed
@@ -54,7 +55,7 @@ class PredictiveCheck:
     observed, replicated : mapping
         Each statistic's value in the data, and its value in each replicate.
     p_values : mapping
-        Two-sided, for each statistic and for the "uniformity" of `cdf_values`.
+        Two-sided, for each statistic and for the "uniformity" of `cdf_values` (not for `Scores`).
     cdf_values : ndarray
         Where each person's score lies among its replicates, from 0 to 1. A row of weight 3 gives
         three values, and a row that is missing or says nothing gives none.
@@ -125,11 +126,14 @@ def predictive_check(
     scores = frozen(np.concatenate([observed(block) for block in blocks])[order])
     count = _read_replicates(replicates, len(scores))
     seen = _evaluate(named, scores)
+    # A table of scores does not say which scores its test can give, so replicates only come close.
+    rough, ends = issubclass(fit.kind, Scores), (scores.min(), scores.max())
 
     values = np.empty((count, len(named)))
     below, equal = np.zeros((2, len(scores)), np.int32)
     for row, choice in enumerate(generator.random(count)):
         again = np.concatenate([_replicate(block, choice, generator) for block in blocks])[order]
+        again = _with_ends(again, *ends) if rough else again
         below += again < scores
         equal += again == scores
         values[row] = _evaluate(named, again)
@@ -141,7 +145,7 @@ def predictive_check(
     return PredictiveCheck(
         MappingProxyType(dict(zip(named, seen.tolist(), strict=True))),
         MappingProxyType(dict(zip(named, frozen(values.T), strict=True))),
-        MappingProxyType(p_values | {"uniformity": _uniformity(cdf_values)}),
+        MappingProxyType(p_values if rough else p_values | {"uniformity": _uniformity(cdf_values)}),
         frozen(cdf_values),
     )
 
@@ -183,6 +187,13 @@ def _replicate(block: Block, choice: float, generator: np.random.Generator) -> A
         theta = given.location + given.scale * theta
     data = getattr(block, "observations", block.data).simulate(theta, generator)
     return observed(Block(block.rows, data, block.draws))
+
+
+def _with_ends(values: Array, low: float, high: float) -> Array:
+    """Simulated zero and perfect scores, which would just miss the real ones, moved onto them."""
+    for end in low, high:
+        values = np.where(np.abs(values - end) < 0.02 * (high - low), end, values)
+    return values
 
 
 def _evaluate(named: Mapping[str, Statistic], scores: Array) -> Array:

@@ -124,9 +124,9 @@ class Group:
         if len(block.rows) <= MOST_ROWS_EXACT:
             yield Pooled(block)
             return
-        places = by_place(block)
+        places = None if _is_irregular(block) else by_place(block)
         if places is None:
-            yield from sketches(on_working_scale(block), 28 if self.tails else 8)
+            yield from sketches(on_working_scale(block), 28 if self.tails else 10)
         for part, location, scale in places or []:
             alone = _stand_alone(part)
             if alone.any():
@@ -184,6 +184,13 @@ def compressed(sample: Sample) -> Sample:
     data, weights = compress(sample.take(~silent))
     columns = {k: np.concatenate([v, blank.data.columns[k]]) for k, v in data.columns.items()}
     return Sample(data.with_columns(**columns), np.append(weights, blank.weights))
+
+
+def _is_irregular(block: Block) -> bool:
+    """Whether results cannot be interpolated from the data, but can from smooth posteriors."""
+    draws = block.draws
+    on_atoms = draws.average[len(draws.domain.nodes) :].sum()
+    return on_atoms < 0.01 and block.data.take(slice(1)).coordinates() is None
 
 
 def _stand_alone(block: Block) -> Array:

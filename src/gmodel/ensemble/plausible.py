@@ -1,7 +1,6 @@
 """Plausible values: random draws from each posterior, which together have the shape of G."""
 
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -70,8 +69,8 @@ class Batches:
             return cls(data, nothing, nothing, data)
         axes, key = coordinates
         origin = float(np.median(draws.domain.points))
-        floor = partial(_floor, draws.domain, thorough=False)
-        cell, _ = Lattice(origin, axes[1][0], floor, FINENESS).number(coordinates)
+        lattice = Lattice(origin, axes[1][0], _floor(draws.domain, coordinates), FINENESS)
+        cell, _ = lattice.number(coordinates)
         sizes = np.bincount(cell)
         sizes[sizes < SMALLEST_BATCH] = 0
         order = np.argsort(cell.astype(np.min_scalar_type(len(sizes))), kind="stable")

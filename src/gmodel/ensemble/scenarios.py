@@ -64,7 +64,7 @@ def shared_variance(posterior: Marginals, theta: Array) -> Array:
         if block.location is not None and block.scale is not None:
             points = block.location[:, None] + block.scale[:, None] * points
         for place, cut in enumerate(theta):
-            below[place] += np.vecdot((matrix * (points <= cut)).T @ shares, mass.T, axis=0)
+            below[place] += np.vecdot(shares.T @ (matrix * (points <= cut)), mass)
     return below.var(axis=1)
 
 

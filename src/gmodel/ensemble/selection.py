@@ -81,7 +81,10 @@ def select(posterior: Marginals, cut: float, fdr: float, side: str) -> Selection
     selected = q_value <= fdr
     chosen, passed = counts * selected, counts * ~selected
     return Selection(
-        *map(frozen, (selected, lfdr, lfsr, q_value)),
+        frozen(selected),
+        frozen(lfdr),
+        frozen(lfsr),
+        frozen(q_value),
         size=float(chosen.sum()),
         false_discoveries=float(np.nansum(chosen * error)),
         missed=float(np.nansum(passed * (1 - lfdr))),
@@ -106,12 +109,12 @@ def q_values(error: Array, counts: Array) -> Array:
 def level_probabilities(posterior: Marginals, cuts: ArrayLike) -> Array:
     values = np.atleast_1d(as_numbers(cuts, "cuts"))
     if values.ndim > 1 or not values.size or not (np.diff(values, prepend=-np.inf) > 0).all():
-        raise InputError(f"cuts are {cuts}. Give one or more numbers in increasing order.")
+        raise InputError(f"cuts are {values}. Give one or more numbers in increasing order.")
     reached = [posterior.sf(cut) + _chance_of_equal(posterior, cut) for cut in values]
     nobody = 0 * reached[0]
     # Rounding must not let a higher level be reached more often than a lower one.
-    reached = np.minimum.accumulate([nobody + 1, *reached, nobody])
-    return (reached[:-1] - reached[1:]).T
+    tails = np.minimum.accumulate([nobody + 1, *reached, nobody])
+    return (tails[:-1] - tails[1:]).T
 
 
 def _chance_of_equal(posterior: Marginals, cut: float) -> Array:
