@@ -18,6 +18,7 @@ from gmodel.ensemble.posterior import Posterior
 from gmodel.errors import InputError, MissingValuesWarning
 from gmodel.partitions import is_partitioned
 from gmodel.priors.base import Solution
+from gmodel.regression.blocks import RegressionBlock, Source
 from gmodel.regression.request import Predictors
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ def posterior(
     if len(places) < len(rows):
         rows, predictors = rows.take(places), predictors.take(places)
     draws = Draws.of(shape.prior) if plug_in else shape.draws
-    block = regression.block(places, rows, predictors, draws, doubt=not plug_in)
+    block = RegressionBlock.of(places, draws, Source(regression, rows, predictors, not plug_in))
     return Posterior((block,), counts, index)
 
 

@@ -120,11 +120,11 @@ def test_two_sharp_clusters_are_not_smeared_to_follow_the_ses():
     assert error(gm.fit(gm.Estimates(rng.normal(theta, se), se)).posterior().mean(), theta) < 0.05
 
 
-def test_dependence_is_found_beside_covariates():
-    theta, data, oracle = dependent(2000)
-    z = np.random.default_rng(3).normal(size=2000)
+def test_dependence_is_found_beside_covariates(study):
+    _, theta, data, oracle = study
+    z = np.random.default_rng(3).normal(size=len(data))
     fit = gm.fit(gm.Estimates(data.estimate + z, data.se), location=z)
-    assert error(fit.posterior().mean() - z, theta) < 1.04 * error(oracle, theta)
+    assert error(fit.posterior().mean() - z, theta) < 1.03 * error(oracle, theta)
 
 
 def test_a_refit_keeps_the_decision(study):

@@ -9,7 +9,6 @@ import numpy as np
 from gmodel.arrays import Array, chunks
 from gmodel.data.base import Data
 from gmodel.data.estimates import Estimates
-from gmodel.distribution.blocks import Block
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import Normal
 from gmodel.distribution.prior import Distribution
@@ -18,7 +17,7 @@ from gmodel.priors.base import Solution
 from gmodel.priors.npmle_draws import DeferredSolution
 from gmodel.regression.estimation import LOG_SCALE_RANGE, OUTLYING
 from gmodel.regression.linear import Design, Linear
-from gmodel.regression.placed import log_jacobian, placed
+from gmodel.regression.placed import placed
 from gmodel.regression.population import Cells, Members, Mixture
 from gmodel.regression.precision import Curve
 from gmodel.regression.request import Predictors, Recipe
@@ -110,15 +109,6 @@ class Regression:
             designs = self.designs(predictors.take(rows), None if se is None else se[rows])
             results[:, rows] = self.place(*designs, doubt)
         return results[0], results[1]
-
-    def block(
-        self, rows: Array, data: Data, predictors: Predictors, draws: Draws, doubt: bool
-    ) -> "RegressionBlock":
-        """The posteriors of the persons at `rows`, who are all that `data` holds."""
-        location, scale = self.place_rows(data, predictors, doubt)
-        standardised = placed(data, location, scale, self.spread)
-        source = Source(self, data, predictors, doubt)
-        return RegressionBlock(rows, standardised, draws, location, scale, source)
 
     def standardised(self, data: Data, predictors: Predictors | None) -> Data:
         """The rows as observations of u."""
@@ -246,52 +236,6 @@ class Regression:
             cell = position.astype(np.intp)
             results[:, rows] = table.take(cell, 1) + (position - cell) * slopes.take(cell, 1)
         return results[0], results[1]
-
-
-class Source(NamedTuple):
-    """What a block's locations and scales were computed from."""
-
-    regression: Regression
-    observations: Data
-    predictors: Predictors
-    doubt: bool
-
-
-@dataclass(frozen=True)
-class RegressionBlock(Block):
-    """Persons whose locations and scales are estimates, which a joint draw must also vary."""
-
-    source: Source | None = None
-
-    @property
-    def observations(self) -> Data:
-        """The rows as they were given."""
-        assert self.source is not None
-        return self.source.observations
-
-    def take(self, chosen: Array | slice) -> Block:
-        plain = super().take(chosen)
-        if self.source is None or plain.location is None:
-            return Block(plain.rows, plain.data, plain.draws, plain.location, plain.scale)
-        source = self.source._replace(
-            observations=self.observations.take(chosen),
-            predictors=self.source.predictors.take(chosen),
-        )
-        return RegressionBlock(
-            plain.rows, plain.data, plain.draws, plain.location, plain.scale, source
-        )
-
-    def given(self, draw: int) -> Block:
-        """The block under one draw of G and of the coefficients."""
-        known = Draws.of(self.draws[draw])
-        if self.source is None or self.location is None or not self.source.doubt:
-            return replace(self, draws=known)
-        regression, observations, predictors, _ = self.source
-        return regression.drawn(draw).block(self.rows, observations, predictors, known, doubt=False)
-
-    def log_marginal(self) -> Array:
-        change = 0.0 if self.scale is None else log_jacobian(self.data, self.scale)
-        return super().log_marginal() + change
 
 
 def _moved(shape: Distribution, location: float, scale: float) -> Distribution:

@@ -62,7 +62,8 @@ class Cells:
         def average(columns: Array) -> Array:
             return np.array([np.bincount(cell, share * column) for column in columns])
 
-        groups, makeup = np.empty(0, dtype=np.intp), np.empty((0, len(persons)))
+        groups = np.empty(0, dtype=np.intp)
+        makeup: Array = np.empty((0, len(persons)))
         if (group := members.location.group) is not None:
             which, first = number_cells([group])
             groups, size = group[first], len(persons)

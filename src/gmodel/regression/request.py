@@ -124,7 +124,8 @@ def read_request(
         for text in texts
     )
     strength, matrix = _read_ridge(ridge, tikhonov, location.names if location else [])
-    codes, levels, name = None, [], None
+    levels: list[str] = []
+    codes = name = None
     if groups is not None:
         if isinstance(groups, str):
             table.column(groups)
