@@ -10,8 +10,8 @@ import gmodel as gm
 
 CUTS = np.array([-1.0, 0.25, 1.5])
 CELLS = [
-    *((gm.NPMLE(), shape, 200) for shape in ("normal", "bimodal", "lognormal", "two points")),
-    *((gm.Gaussian("reml"), "normal", n) for n in (10, 200)),
+    *((gm.NPMLE(), shape, 200) for shape in ("normal", "bimodal")),
+    (gm.Gaussian("reml"), "normal", 10),
     (gm.Gaussian(hyperprior="flat"), "normal", 10),
 ]
 

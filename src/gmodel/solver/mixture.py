@@ -6,6 +6,7 @@ the peaks of D to the points that have mass, and solves a quadratic model there 
 of the Royal Statistical Society B 69, 185-198).
 """
 
+import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -149,7 +150,10 @@ class _Model:
         bend = cp.quad_form(step, csc_array(self.curvature), assume_PSD=True)
         problem = cp.Problem(cp.Minimize(bend / 2 - self.slope @ step), [step >= -self.point])
         try:
-            problem.solve(solver=cp.CLARABEL, tol_gap_abs=1e-12, tol_feas=1e-10)
+            # These tolerances can be just out of reach. The gap, not the status, proves a result.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Solution may be inaccurate")
+                problem.solve(solver=cp.CLARABEL, tol_gap_abs=1e-12, tol_feas=1e-10)
         except cp.SolverError as error:
             raise ConvergenceError(f"The convex solver failed: {error}") from error
         if step.value is None:
