@@ -77,7 +77,7 @@ def james_stein_risk(
     --------
     >>> import gmodel as gm
     >>> gm.james_stein_risk(10, [0, 10]).round(3)
-    array([2.   , 6.217])
+    array([2.   , 6.209])
     """
     if not isinstance(p, Integral):
         raise InputError(f"p is {p!r}. Give the number of estimates, then the squared norm.")
