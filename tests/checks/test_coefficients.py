@@ -23,16 +23,12 @@ def test_each_coefficient_follows_its_formula_with_unequal_ses():
     assert_allclose(fit.reliability().loc[NAMES, "estimate"], expected, atol=2e-4)
 
 
-def test_intervals_cover():
-    rng = np.random.default_rng(1)
-    se = np.tile([0.4, 1.0], 100)
-    true = np.array([1 / 1.58, (1 / 1.16 + 0.5) / 2])[[0, 1, 0, 1]]
-    covered = []
-    for _ in range(40):
-        fit = gm.fit(rng.normal(0, np.hypot(1, se)), se, prior=gm.Gaussian())
-        table = fit.reliability(level=0.8).loc[NAMES]
-        covered.append((table["low"] < true) & (true < table["high"]))
-    assert_allclose(np.mean(covered, axis=0), 0.8, atol=0.13)
+def test_uncertainty_is_that_of_a_sample_variance_when_ses_are_equal():
+    estimate = 2**0.5 * stats.norm.ppf((np.arange(800) + 0.5) / 800)
+    table = gm.fit(estimate, 1, prior=gm.Gaussian()).reliability(level=0.9).loc[NAMES]
+    low, high = 1 - 0.5 * 799 / stats.chi2(799).ppf([0.05, 0.95])
+    assert_allclose(table["se"], 0.5 * np.sqrt(2 / 800), rtol=0.1)
+    assert_allclose(table[["low", "high"]], [[low, high]] * 4, atol=0.008)
 
 
 def test_separation_of_number_right_scores_is_kr21_and_weights_are_repeats():

@@ -105,6 +105,16 @@ def test_many_perfect_scores_do_not_put_part_of_g_far_past_the_test():
     assert fit.prior.std() == pytest.approx(theta.std(), rel=0.06)
 
 
+def test_a_short_test_with_guessing_gives_g_no_false_lumps():
+    theta, _, answers = irt["simulate"](
+        "3pl", 10, "missing answers", 2000, np.random.default_rng([0, 10, 2, 2])
+    )
+    fit = gm.fit(gm.Scores(*answers.scores("wle"), "wle"))
+    low, high = fit.posterior().interval(0.9)
+    assert np.mean((low < theta) & (theta < high)) == pytest.approx(0.9, abs=0.03)
+    assert "no detail of shape" in " ".join(fit.data_notes)
+
+
 def test_an_ordinary_score_with_no_se_is_missing():
     data = table("ml")
     data = gm.Scores(np.append(data.estimate, [0.2, np.nan]), np.append(data.se, [np.nan, 1]), "ml")

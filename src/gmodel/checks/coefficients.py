@@ -177,10 +177,7 @@ def _scores(data: Data) -> tuple[Array, Array] | None:
         return data.observed(), data.noise_variance() * (1 - data.observed()) ** 2
     if hasattr(data, "information"):
         score = data.observed()
-        parts = (
-            data.take(rows).information(score[rows, None])  # type: ignore[attr-defined]
-            for rows in chunks(len(data), 2048)
-        )
+        parts = (data.take(rows).information(score[rows, None]) for rows in chunks(len(data), 2048))
         return score, 1 / np.concatenate(list(parts))[:, 0]
     return None
 

@@ -184,7 +184,7 @@ def _fitted(data: Any, options: dict[str, Any]) -> fitting.Fit:
 def _read_thresholds(thresholds: ArrayLike) -> Array:
     cuts = np.unique(as_numbers(thresholds, "thresholds"))
     if not (cuts.size and np.isfinite(cuts).all() and (cuts < 1).all()):
-        raise InputError(f"thresholds are {thresholds}. Give reliabilities below 1, such as 0.7.")
+        raise InputError(f"thresholds are {thresholds!r}. Give reliabilities below 1, such as 0.7.")
     return frozen(cuts)
 
 

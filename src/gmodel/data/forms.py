@@ -93,9 +93,11 @@ class Forms:
         return levelled(np.logaddexp.reduce(logs), LIKELIEST_EXTREME)
 
     def information_if_extreme(self, theta: Array, side: int) -> Array:
-        tests = [(form, *form.extreme(side)) for form in self]
-        parts = [f.share * size * np.exp(f.curve.log(theta + offset)) for f, offset, size in tests]
-        return np.sum(parts, axis=0)
+        total = np.zeros(theta.shape)
+        for form in self:
+            offset, size = form.extreme(side)
+            total += form.share * size * np.exp(form.curve.log(theta + offset))
+        return total
 
 
 def levelled(logs: Array, ceiling: float) -> Array:

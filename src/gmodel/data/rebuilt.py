@@ -121,8 +121,8 @@ def rescore(
     # A binomial count with the raw score's mean and variance is as skewed and as bounded.
     chance = np.clip(curve.expected_score(theta + offset) / curve.total, 1e-12, 1 - 1e-12)
     items = size * chance * (1 - chance) * curve.total**2 / np.exp(curve.log(theta + offset))
-    items = np.clip(items + rng.random(len(theta)), 1, 1e15).astype(np.int64)
-    share = rng.binomial(items, chance) / items
+    trials = np.clip(items + rng.random(len(theta)), 1, 1e15).astype(np.int64)
+    share = rng.binomial(trials, chance) / trials
 
     def slope(place: Array) -> Array:
         likelihood = size * (share * curve.total - curve.expected_score(place))

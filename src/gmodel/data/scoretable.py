@@ -66,8 +66,8 @@ class Lesson:
         if self.scatter <= ONE_CURVE:
             return "whose SEs lie on one curve"
         return (
-            f"whose SEs scatter by {self.scatter / 2:.0%} about one curve, as with skipped items, many "
-            "forms or guessing, so it is approximate; the item responses would give it exactly"
+            f"whose SEs scatter by {self.scatter / 2:.0%} about one curve, as with skipped items, "
+            "many forms or guessing. It is approximate, where Responses would be exact"
         )
 
 

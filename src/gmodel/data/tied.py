@@ -95,7 +95,7 @@ def relation(estimate: Array, se: Array, weights: Array | None = None) -> Relati
     rows = even_sample(len(estimate), weights)
     estimate, se = estimate[rows], se[rows]
     usable = np.isfinite(estimate) & np.isfinite(se) & (se >= 0)
-    estimate, se, count = estimate[usable], se[usable], np.count_nonzero(usable)
+    estimate, se, count = estimate[usable], se[usable], int(usable.sum())
     if count < FEWEST_PERSONS or se.min() == se.max():
         return Relation()
     (place, distinct), (se_rank, _) = _ranks(estimate), _ranks(se)
