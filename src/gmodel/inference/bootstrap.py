@@ -46,7 +46,9 @@ def bootstrap(
     """The same fit, with bootstrap refits as its draws.
 
     `infer`, `band` and `table` of the result give percentile intervals and bootstrap standard
-    errors, also after `save` and `load`. Each refit chooses its penalty afresh.
+    errors, also after `save` and `load`. Each refit chooses its penalty afresh. With covariates,
+    groups or precision dependence this concerns the marginal G alone: posteriors, coefficients and
+    results by group keep their analytic uncertainty.
 
     Parameters
     ----------

@@ -151,7 +151,7 @@ def _mean_bounds(outcomes: Outcomes, rows: Data, level: float) -> Array:
     link = rows.link
     centres, widths = rows.approximation()
     region = _Localisation(outcomes, level, link.report(centres))
-    ends = np.tile([link.low, link.high], (len(rows), 1))
+    ends = np.full((len(rows), 2), [link.low, link.high], dtype=float)
     logs = rows.log_likelihood(working_grid(region.theta, link))
     for row, likelihood in enumerate(normalised_exp(logs)):
         likelihood /= likelihood.max()

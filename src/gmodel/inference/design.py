@@ -76,7 +76,7 @@ class Design:
 
         With few clusters it is enlarged, so that a normal 95% interval is as wide as Student's.
         """
-        return self._covariance(scores) * (stdtrit(self.df, 0.975) / ndtri(0.975)) ** 2
+        return self._covariance(scores) * student_factor(self.df)
 
     @cached_property
     def _known(self) -> Array:
@@ -112,6 +112,11 @@ class Design:
         # A unit pulls its stratum's mean towards itself, which hides that share of its variance.
         leverage = weights / np.maximum(np.bincount(self._stratum, self._known), TINY)[strata]
         return (totals.T * (repeats / np.maximum(1 - leverage, 0.1))) @ totals
+
+
+def student_factor(df: float) -> float:
+    """What a variance is multiplied by, for a normal 95% interval to be Student's."""
+    return float(stdtrit(max(df, 2), 0.975) / ndtri(0.975)) ** 2
 
 
 def read_design(

@@ -17,7 +17,7 @@ from gmodel.distribution.bayes import likelihood_matrix
 from gmodel.distribution.draws import Draws, perturbed
 from gmodel.distribution.interpolation import interpolate
 from gmodel.distribution.support import Support
-from gmodel.inference.design import Design, read_design
+from gmodel.inference.design import Design, read_design, student_factor
 from gmodel.priors.base import MOST_ROWS_UNCOARSENED, Family, Solution
 from gmodel.priors.constrained_grid import working_support
 
@@ -27,6 +27,7 @@ MOST_DIRECTIONS = 12
 LEAST_INFORMATION = 0.02  # a direction is left alone if the data's part in it is less than this
 SCORE_YARDSTICK = 10.0  # scores are interpolated to about 2% of their SD
 FEW_CLUSTERS = 30
+HEAVY_TAILS = 4
 CORRECTIONS = 5
 CHUNK_ROWS = 4096
 
@@ -114,6 +115,10 @@ def _stretch(scores: Array, design: Design, sampling_only: bool) -> Array:
     values = np.maximum(values, 1e-9)
     whiten = vectors / np.sqrt(values)
     effects, axes = np.linalg.eigh(whiten.T @ design.meat(scores) @ whiten)
+    # Clusters differ most in level. Their totals in other directions are like squares and cubes
+    # of that level, with heavy tails, so a variance from them is worth fewer degrees of freedom.
+    caution = student_factor(design.df / HEAVY_TAILS) / student_factor(design.df)
+    effects[:-1] += (caution - 1) * np.maximum(effects[:-1] - 1, 0)
     # Few clusters cannot vouch for a gain in precision, and span only some of the directions.
     effects = np.maximum(effects, min(1, 2 * len(values) / design.df))
     # How much of each direction's variance is sampling error. For a posterior that is the data's

@@ -16,6 +16,7 @@ OPTIMISM = 3  # how many times its promised gain a search is still thought able 
 TOLERANCE = 1e-5  # the log-likelihood that one more step may still promise
 CONFIRMED = 2e-5  # the same for cvxpy's own step, whose last digits are less sure
 FEASIBLE = 1e-8
+FLATTEST_FOR_CVXPY = 1e-4  # of the largest curvature; cvxpy takes a flatter model as unbounded
 NOT_CONVERGED = (
     "The fit did not converge, so there is no result. A stronger penalty, fewer degrees of "
     "freedom or the default grid may help."
@@ -62,9 +63,10 @@ def minimise(
             objective, point, known, penalty, constraints, tolerance, shortcut, max_steps
         )
     expansion = objective.expand(point)
+    flattest = 1e-10 if shortcut else FLATTEST_FOR_CVXPY
     for step_number in range(max_steps):
         value, gradient, curvature = _penalised(expansion, point, penalty)
-        model = Subproblem.around(point, gradient, curvature, penalty.norm)
+        model = Subproblem.around(point, gradient, curvature, penalty.norm, flattest)
         y = model.shortcut() if shortcut else model.solve().step
         gain = model.gain(y)
         if gain < tolerance + 1e-18 * abs(value):
@@ -113,7 +115,7 @@ def _minimise_within(
         if not penalty.norm:
             held = np.vstack([linear.at_most[pressures > 0], linear.exactly])
             curvature = convex_along(curvature, held)
-        model = Subproblem.around(point, gradient, curvature, penalty.norm)
+        model = Subproblem.around(point, gradient, curvature, penalty.norm, FLATTEST_FOR_CVXPY)
         solve = model.projection if shortcut and not penalty.norm else model.solve
         y, pressures, multipliers = solve(linear)
         gain, violation = model.gain(y), linear.violation()

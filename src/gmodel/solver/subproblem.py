@@ -47,11 +47,13 @@ class Subproblem:
     norm: float = 0.0
 
     @classmethod
-    def around(cls, point: Array, gradient: Array, curvature: Array, norm: float) -> "Subproblem":
+    def around(
+        cls, point: Array, gradient: Array, curvature: Array, norm: float, flattest: float = 1e-10
+    ) -> "Subproblem":
         # Where the objective curves downward, the model is made convex.
         if norm:
             values, vectors = np.linalg.eigh(curvature)
-            values = np.maximum(values, 1e-10 * max(values[-1], 1))
+            values = np.maximum(values, flattest * max(values[-1], 1))
             axes, scaled = vectors / np.sqrt(values + 1), values / (values + 1)
         else:
             axes, scaled = inverse_root(curvature), np.ones(len(point))
