@@ -98,7 +98,7 @@ def posterior(
         rows = _new_rows(fit, data, *columns, **named)
         counts = read_weights(weights, len(rows), rows.index)
         complete = complete_rows(rows, counts)
-        if regression is not None and (regression.recipe.reads or regression.recipe.levels):
+        if regression is not None and not regression.by_precision_alone:
             predictors = regression.recipe.predictors(covariates, groups, complete, rows.index)
         elif covariates is not None or groups is not None:
             raise InputError("This prior depends on no covariates or groups. Leave them out.")

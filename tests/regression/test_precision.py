@@ -145,3 +145,9 @@ def test_real_tables_are_predicted_better(shared, name):
         for choice in (None, False)
     ]
     assert (held_out[0] - held_out[1])[half == 0].sum() > 5
+
+
+def test_interpolated_tails_are_the_exact_ones(study):
+    fit, _, data, _ = study
+    many = fit.posterior(np.tile(data.estimate, 6), np.tile(data.se, 6))
+    assert_allclose(many.sf(-0.5)[:500], fit.posterior(data.take(slice(500))).sf(-0.5), atol=2e-3)

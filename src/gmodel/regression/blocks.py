@@ -1,14 +1,18 @@
 """Posteriors under a regression."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from gmodel.arrays import Array
 from gmodel.data.base import Data
-from gmodel.distribution.blocks import Block
+from gmodel.distribution.blocks import Block, Statistic
 from gmodel.distribution.draws import Draws
+from gmodel.distribution.interpolation import interpolate
 from gmodel.regression.model import Regression
-from gmodel.regression.placed import log_jacobian, placed
+from gmodel.regression.placed import Placed, log_jacobian, placed
 from gmodel.regression.request import Predictors
 
 
@@ -63,6 +67,44 @@ class RegressionBlock(Block):
             self.rows, known, Source(regression.drawn(draw), observations, predictors, False)
         )
 
+    def summarise(self, statistic: Statistic, *by_row: Array) -> Array:
+        smooth = None if by_row else self._smooth()
+        return smooth.summarise(statistic) if smooth else super().summarise(statistic, *by_row)
+
+    def tail(self, x: Array, upper: bool) -> Array:
+        smooth = None if len(x) > 1 else self._smooth()
+        return smooth.tail(x, upper) if smooth else super().tail(x, upper)
+
+    def _smooth(self) -> "_Smooth | None":
+        """A view that can be interpolated, if a row's few coordinates also tell its place."""
+        source = self.source
+        if source is None or self.location is None:
+            return None
+
+        def by_se(data: Data) -> Block:
+            rows = source._replace(observations=data, predictors=Predictors.none(len(data)))
+            return self.of(np.arange(len(data)), self.draws, rows)
+
+        def by_own_place(data: Data) -> Block:
+            assert isinstance(data, Placed)
+            return Block(np.arange(len(data)), data, self.draws, data.location, data.scale)
+
+        if isinstance(self.data, Placed):
+            return _Smooth(self.rows, self.data, self.draws, rebuild=by_own_place)
+        if source.regression.by_precision_alone:
+            return _Smooth(self.rows, source.observations, self.draws, rebuild=by_se)
+        return None
+
     def log_marginal(self) -> Array:
         change = 0.0 if self.scale is None else log_jacobian(self.data, self.scale)
         return super().log_marginal() + change
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Smooth(Block):
+    """Rows whose results are interpolated from those of the blocks that `rebuild` makes."""
+
+    rebuild: Callable[[Data], Block]
+
+    def _interpolated(self, evaluate: Callable[[Block], Array]) -> Array:
+        return interpolate(self.data, lambda data: evaluate(self.rebuild(data)), self.draws.domain)

@@ -68,6 +68,10 @@ class Regression:
     log_jacobian: float = 0.0
 
     @property
+    def by_precision_alone(self) -> bool:
+        return not self.recipe.reads and not self.recipe.levels
+
+    @property
     def knows_groups(self) -> bool:
         """Whether each group's G can be told. Beside covariates or SEs, that takes its members."""
         levels = len(self.recipe.levels)
@@ -102,7 +106,7 @@ class Regression:
     ) -> tuple[Array, Array]:
         se = data.se if type(data) is Estimates else None
         predictors = predictors or Predictors.none(len(data))
-        if self.curve and se is not None and not self.recipe.reads and not self.recipe.levels:
+        if self.curve and se is not None and self.by_precision_alone:
             return self._place_by_precision(self.curve, se, doubt)
         results = np.empty((2, len(data)))
         for rows in chunks(len(data), CHUNK_ROWS):
