@@ -53,6 +53,25 @@ def test_copies_within_a_cluster_add_nothing():
     assert copied.prior.std() == pytest.approx(plain.prior.std(), rel=0.01)
 
 
+@pytest.mark.parametrize("family", [gm.Spline(), gm.Gaussian()], ids=repr)
+def test_errors_shared_within_clusters_count_when_g_has_no_spread(family):
+    generator, labels = np.random.default_rng(2), np.arange(3000) // 50
+    shared = generator.normal(0, 0.22, 60)[labels]
+    x = shared + generator.normal(0, 0.42, 3000)
+    found = mean(gm.fit(x, 0.5, prior=family, clusters=labels))
+    assert found.se == pytest.approx(x.reshape(60, 50).mean(axis=1).std() / np.sqrt(59), rel=0.25)
+
+
+def test_many_rows_are_scored_by_interpolation():
+    generator, labels = np.random.default_rng(2), np.arange(40_000) // 20
+    se = np.exp(generator.uniform(-7, 0, 40_000))
+    x = generator.normal(generator.normal(0, 0.7, 2000)[labels], np.hypot(0.7, se))
+    fit = gm.fit(x, se, prior=gm.Gaussian(), clusters=labels)
+    precision = 1 / (fit.prior.var() + se**2)
+    totals = np.bincount(labels, precision * (x - fit.prior.mean()))
+    assert mean(fit).se == pytest.approx(np.sqrt(totals @ totals) / precision.sum(), rel=0.05)
+
+
 def test_frequency_weights_are_repeated_rows():
     options = {"prior": gm.Gaussian()}
     counted = gm.fit(DATA, weights=np.full(600, 2), sampling_weights=WEIGHTS, **options)

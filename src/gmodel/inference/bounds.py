@@ -205,7 +205,7 @@ class _Localisation:
                 "bounds. Check that the standard errors are not too large, and that true values "
                 "are unrelated to precision."
             )
-        return float(self.problem.value)
+        return float(np.asarray(self.problem.value))
 
 
 def _groups(outcomes: Outcomes) -> list[Outcomes]:

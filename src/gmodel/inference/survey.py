@@ -29,6 +29,7 @@ SCORE_YARDSTICK = 10.0  # scores are interpolated to about 2% of their SD
 FEW_CLUSTERS = 30
 HEAVY_TAILS = 4
 CORRECTIONS = 5
+LEAST_REACHED = 0.8
 CHUNK_ROWS = 4096
 
 
@@ -46,9 +47,13 @@ def adjust(
     if len(gauges):
         moves = (places.T * draws.weights) @ (draws.mass - draws.average)
         scores = _scores(data, design.weights > 0, draws, moves)
-        stretch = _stretch(scores, design, sampling_only=solution.plug_in)
+        stretch, effect = _stretch(scores, design, sampling_only=solution.plug_in)
         draws = _moved(draws, places @ stretch - places, moves, gauges)
-        if conform := getattr(family, "conform", None):
+        if _share_reached(draws, gauges, stretch) < LEAST_REACHED and effect > 1:
+            # Mass cannot be moved further than G is wide, as errors shared within clusters may
+            # ask. A fit that takes the largest design effect in every direction errs safely.
+            draws = family.solve(Sample(prepared.data, prepared.weights / effect), grid).draws
+        elif conform := getattr(family, "conform", None):
             draws = conform(draws, prepared, grid)
     facts = {"effective_size": design.size, "df": design.df if design.df < np.inf else None}
     return replace(
@@ -68,7 +73,7 @@ def _directions(draws: Draws, sample: Sample) -> tuple[Array, Array]:
     """
     domain = working_support(draws.domain, sample.data.link)
     if domain.nodes.size and len(sample.data) > MOST_ROWS_UNCOARSENED:
-        sample = coarsen(sample, domain.spacing)
+        sample = coarsen(sample, domain.nodes)
     information = np.zeros((len(domain.points),) * 2)
     for rows in chunks(len(sample.data), CHUNK_ROWS):
         ratios = _likelihood_ratios(sample.data.take(rows), domain, draws) - 1
@@ -107,8 +112,8 @@ def _scores(data: Data, used: Array, draws: Draws, moves: Array) -> Array:
     return scores.T
 
 
-def _stretch(scores: Array, design: Design, sampling_only: bool) -> Array:
-    """A symmetric root of the covariance that the draws' places should have."""
+def _stretch(scores: Array, design: Design, sampling_only: bool) -> tuple[Array, float]:
+    """A root of the covariance that the draws' places should have; the largest design effect."""
     weights = np.nan_to_num(design.weights)
     scores -= weights @ scores / design.size
     values, vectors = np.linalg.eigh((scores.T * weights) @ scores)
@@ -126,7 +131,7 @@ def _stretch(scores: Array, design: Design, sampling_only: bool) -> Array:
     shares = np.minimum(values * (4 if sampling_only else 1), 1)
     carry = (vectors * np.sqrt(shares)) @ axes
     values, vectors = np.linalg.eigh(np.eye(len(values)) + (carry * (effects - 1)) @ carry.T)
-    return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T, float(effects.max())
 
 
 def _moved(draws: Draws, shifts: Array, moves: Array, gauges: Array) -> Draws:
@@ -136,6 +141,13 @@ def _moved(draws: Draws, shifts: Array, moves: Array, gauges: Array) -> Draws:
         wanted = shifts - (mass - draws.mass) @ gauges.T
         mass = np.maximum(perturbed(mass, wanted @ moves / mass), TINY)
     return Draws(draws.domain, mass, draws.weights)
+
+
+def _share_reached(moved: Draws, gauges: Array, stretch: Array) -> float:
+    """The SD of the moved draws over the one intended, in the most stretched direction."""
+    values, vectors = np.linalg.eigh(stretch)
+    places = (moved.mass - moved.average) @ gauges.T @ vectors[:, -1]
+    return float(np.sqrt(moved.weights @ places**2) / values[-1])
 
 
 def _note(design: Design) -> str:

@@ -62,7 +62,6 @@ class ShapeGrid:
             start = centre * min(1.0, 100 / extra["x²"].max())
         elif shape.monotone:
             start = coefficients({})
-        # A bound that the user gave is a wall; a log-concave density can have no heavy tail.
         below, above = (bool(np.isinf(end)) for end in shape.limits)
         atoms = np.array([] if shape.atom is None else [shape.atom])
         domain = Support(nodes, atoms, open_ends=(below, above))
@@ -153,7 +152,7 @@ class _Ruler:
         from scipy.optimize.elementwise import find_root
 
         count = int(np.clip(NODES_PER_SD * np.ptp(self.ends), *NODES)) | 1
-        marks = np.linspace(*self.ends, count)[1:-1]
+        marks = np.linspace(self.ends[0], self.ends[1], count)[1:-1]
         found = find_root(lambda x, mark: self.axis(x) - mark, (self.low, self.high), args=(marks,))
         nodes = np.concatenate([[self.low], found.x, [self.high]])
         if (centre := self.shape.symmetric_about) is not None:

@@ -106,8 +106,8 @@ class Rules:
         return (rows / np.maximum(lengths, TINY))[lengths[:, 0] > 0]
 
     def _mean_and_variance(self, mass: Array) -> tuple[float, float]:
-        mean = mass @ self.domain.points
-        return mean, mass @ (self.domain.points - mean) ** 2 + TINY
+        mean = float(mass @ self.domain.points)
+        return mean, float(mass @ (self.domain.points - mean) ** 2) + TINY
 
     @cached_property
     def _unit(self) -> float:

@@ -205,7 +205,8 @@ class _Template:
             model += cp.norm(parameter("point", size) + parameter("axes", size, size) @ y)
         else:
             model += cp.sum_squares(y) / 2
-        self.rules = rules = {}
+        rules: dict[str, cp.Constraint] = {}
+        self.rules = rules
         if inequalities:
             limit = parameter("limit", inequalities)
             rules["at_most"] = parameter("at_most", inequalities, size) @ y <= limit
