@@ -18,7 +18,7 @@ MOST_FORMS = 4
 ROWS_TO_SEPARATE = 240
 #: Offsets that are tried, in units of 1 / the items' slope.
 OFFSETS = np.linspace(-3, 3, 41)
-LIKELIEST_EXTREME = np.log(0.65)
+LIKELIEST_EXTREME = np.log(0.7)
 OFFSET_COST = 0.4  # of an offset of 1, against 1 for a size of 1/e
 
 
@@ -29,6 +29,8 @@ class Form:
     curve: InformationCurve
     share: float
     extremes: list[list[float]]
+    #: Whether there is about one score per item, as when all slopes are equal.
+    rasch: bool
 
     @classmethod
     def learn(
@@ -44,7 +46,8 @@ class Form:
             for end, left in enumerate([passed, curve.total - passed]):
                 near = normalised_exp(-2 * np.exp(log_size) * left / curve.decay[end])
                 extremes[end] = [float(near @ offset), float(np.exp(near @ log_size))]
-        return cls(curve, share, extremes)
+        scores = np.count_nonzero(np.diff(np.sort(theta)) > 1e-4 * (curve.high - curve.low))
+        return cls(curve, share, extremes, bool(scores < 1.3 * curve.total / np.mean(curve.decay)))
 
     def extreme(self, side: int) -> list[float]:
         return self.extremes[side > 0]
@@ -90,6 +93,8 @@ class Forms:
         for form in self:
             offset, size = form.extreme(side)
             logs.append(np.log(form.share) + size * form.curve.log_extreme(theta + offset, side))
+        if len(self) == 1 and self.forms[0].rasch:
+            return logs[0]  # the last finite score is one item short, which fixes the tail
         return levelled(np.logaddexp.reduce(logs), LIKELIEST_EXTREME)
 
     def information_if_extreme(self, theta: Array, side: int) -> Array:
