@@ -215,7 +215,8 @@ class ItemTable:
             "The model",
             (sizes > 2) & ~np.isin(models, GRADED + PARTIAL_CREDIT),
             "for several categories cannot be told from the columns",
-            'Give model="grm" (graded) or model="gpcm" (partial credit), or a column named model.',
+            'Give model="grm" (graded) or model="gpcm" (partial credit), or a column named model. '
+            "On the command line: --model grm.",
         )
         return models
 

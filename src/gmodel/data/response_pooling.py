@@ -63,6 +63,14 @@ class Likeness(NamedTuple):
             cell = finer
         return cell
 
+    def sharpening(self, cell: Array, share: Array, pilot: Distribution) -> Array:
+        """Sheppard's correction: the spread lost within a cell is taken out of its noise too."""
+        lost = np.bincount(
+            cell, share * (self.mean - np.bincount(cell, share * self.mean)[cell]) ** 2
+        )
+        variance = np.bincount(cell, share * self.sd**2)
+        return 1 + lost / variance / np.maximum(1 - variance / pilot.var(), 0.2)
+
     def _cells(self, fineness: float) -> Array:
         layer = np.rint(np.log(self.sd) * fineness / LOG_SD_STEP)
         place = self.mean * fineness / (MEAN_STEP * np.exp(layer * LOG_SD_STEP / fineness))

@@ -158,7 +158,7 @@ def _could_be_answers(column: Any, categories: int) -> bool:
         codes, bad = _encode(as_numbers(values, ""), categories)
     except InputError:
         return False
-    return np.count_nonzero((codes != NO_ANSWER) & ~bad) > np.count_nonzero(bad)
+    return bool(np.count_nonzero((codes != NO_ANSWER) & ~bad) > np.count_nonzero(bad))
 
 
 def _read_column(column: Any, name: str, size: int, index: Any) -> Array:

@@ -36,7 +36,7 @@ class Responses(Data):
     >>> from scipy import stats
     >>> items = gm.Items({"a": [1.0, 1.0], "b": [-1.0, 1.0]})
     >>> gm.score(gm.Responses([[1, 1], [0, 0]], items), stats.norm()).mean().round(2)
-    array([ 0.73, -0.73])
+    array([ 0.74, -0.74])
     """
 
     def __init__(self, matrix: Any, items: Items) -> None:
@@ -107,9 +107,9 @@ class Responses(Data):
         cell = likeness.cells(weights, pilot)
         total = np.bincount(cell, weights)
         share = weights / total[cell]
-        pools = self._with_counts(
-            pooling.average_counts(self._counts, data.columns["row"], cell, share)
-        )
+        factor = share * likeness.sharpening(cell, share, pilot)[cell]
+        counts = pooling.average_counts(self._counts, data.columns["row"], cell, factor)
+        pools = self._with_counts(counts)
         # Averaging lowers the marginal likelihood by an amount that hardly depends on G.
         exact = np.bincount(cell, share * likeness.log_marginal)
         offset = exact - pooling.Likeness.of(pools, pilot).log_marginal
@@ -125,27 +125,33 @@ class Responses(Data):
         return cls(*columns, **named)
 
     @classmethod
-    def _of(cls, answers: Answers, items: Items) -> Self:
+    def _of(cls, answers: Answers, items: Items, sums: dict | None = None) -> Self:
         responses = cls.__new__(cls)
-        responses._hold(answers, items)
+        responses._hold(answers, items, sums)
         return responses
 
-    def _hold(self, answers: Answers, items: Items) -> None:
+    def _hold(self, answers: Answers, items: Items, sums: dict | None = None) -> None:
         """Subsets share `_counts`, and keep their places in it as the column "row"."""
         self.items = items
         self._bank, self._counts, index, self._notes = answers
         size, axis = self._counts.shape[0], self._search_axis()
         persons = isinstance(self._counts, np.ndarray) and self._counts.dtype == np.uint8
         complete = bool(persons and np.count_nonzero(self._counts) == size * len(self._bank))
-        self._log_chances = CurveSums(self._bank, self._bank.log_chances, complete)
-        self._information = CurveSums(self._bank, self._bank.information)
+        # Pools and simulations of these rows reuse the tables of curves.
+        self._sums: dict[tuple[str, bool], CurveSums] = {} if sums is None else sums
+        self._log_chances, self._information = (
+            self._sums.setdefault(
+                (name, complete), CurveSums(self._bank, getattr(self._bank, name), complete)
+            )
+            for name in ("log_chances", "information")
+        )
         centre, width = np.empty((2, size))
         for rows in chunks(size, CHUNK_ROWS):
             centre[rows], width[rows] = self._peak(self._counts[rows], axis)
         super().__init__({"row": np.arange(size), "centre": centre, "width": width}, index)
 
     def _with_counts(self, counts: Counts) -> Self:
-        return self._of(Answers(self._bank, counts), self.items)
+        return self._of(Answers(self._bank, counts), self.items, self._sums)
 
     def _own_counts(self) -> Counts:
         rows = self.columns["row"]

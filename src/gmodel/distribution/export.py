@@ -132,10 +132,6 @@ def _even(prior: Distribution, n: int) -> tuple[Array, Array]:
         own = (sizes > 2 / n) & (n > 3)
     tail = 10.0 ** -min(6, n / 3)
     low, high = prior.ppf(tail), prior.isf(tail)
-    if prior.domain.nodes.size:  # a thin, long tail must not leave the bulk short of nodes
-        low, high = np.clip(
-            [low, high], *prior.mean() + np.sqrt(n) * prior.std() * np.array([-1, 1])
-        )
     if high <= low:
         reach = 5 * prior.std() or 1.0
         link = prior.domain.link
