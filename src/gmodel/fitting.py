@@ -31,6 +31,9 @@ from gmodel.summary import summarise
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+
+    from gmodel.io.report import Report
 
 
 def fit(
@@ -351,6 +354,21 @@ class Fit:
         from gmodel.io.saved import save
 
         save(self, path)
+
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """G with its band over the observed histogram. The options are those of `plots.prior`."""
+        from gmodel.plots import prior
+
+        return prior(self, ax=ax, **options)
+
+    def report(self, path: str | os.PathLike[str] | None = None, **options: Any) -> "Report":
+        """One web page of findings, plots, checks and settings, with no person's row or id.
+
+        The options, such as `title=` and `persons=True`, are those of `gmodel.io.report.report`.
+        """
+        from gmodel.io.report import report
+
+        return report(self, path, **options)
 
     def __repr__(self) -> str:
         return summarise(self).text()

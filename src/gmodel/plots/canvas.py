@@ -1,0 +1,104 @@
+"""The look that the pictures share. It is set on each artist, never in rcParams."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from gmodel.errors import InputError
+
+# The colours differ in lightness, and no two things differ by colour alone.
+INK, BLUE, PALE, ORANGE, GREY, LIGHT = (
+    "#1b1b1b",
+    "#0b4f8a",
+    "#5ba3d9",
+    "#d9730d",
+    "#767676",
+    "#dedede",
+)
+BAND: dict[str, Any] = {"color": PALE, "alpha": 0.45, "linewidth": 0}
+REFERENCE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 1.5}
+AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+SIZE = 6.4, 3.8
+ROW_HEIGHT = 0.24
+LONGEST_LABEL = 28
+
+
+def canvas(ax: Axes | None, rows: int = 0) -> Axes:
+    """The user's Axes, or those of a new figure that is tall enough for labelled `rows`."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=size_for(rows), layout="constrained")[1]
+    elif not isinstance(ax, Axes):
+        raise InputError(f"ax is a {type(ax).__name__}. Give one matplotlib Axes, or leave it out.")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def size_for(rows: int) -> tuple[float, float]:
+    return SIZE[0], max(SIZE[1], 1.3 + ROW_HEIGHT * rows)
+
+
+def expect(given: Any, *kinds: type) -> None:
+    if not isinstance(given, kinds):
+        names = " or a ".join(kind.__name__ for kind in kinds)
+        raise InputError(f"This plot takes a {names}, not a {type(given).__name__}.")
+
+
+def legend(ax: Axes, columns: int = 3) -> None:
+    """A legend in a strip of its own above the data, which leaves room for a title."""
+    low, high = ax.get_ylim()
+    ticks = [tick for tick in ax.get_yticks() if low <= tick <= high]
+    lines = -(-len(ax.get_legend_handles_labels()[1]) // columns)
+    inches = max(ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi, 1.5)
+    ax.set_ylim(low, high + (high - low) * (0.12 + 0.2 * lines) / inches)
+    if ax.yaxis.isDefault_majloc:
+        ax.set_yticks(ticks)
+    ax.legend(
+        loc="upper left",
+        ncols=columns,
+        fontsize="small",
+        edgecolor="none",
+        borderaxespad=0.2,
+        columnspacing=1.2,
+        handletextpad=0.5,
+    ).set_in_layout(False)
+
+
+def footnote(ax: Axes, sentences: Iterable[str]) -> None:
+    """Say under the x label what the picture leaves out."""
+    if text := "\n".join(filter(None, sentences)):
+        place: dict[str, Any] = {"xycoords": ax.xaxis.label, "textcoords": "offset points"}
+        ax.annotate(
+            text, (0.5, 0), (0, -4), ha="center", va="top", size="small", **place, **AS_TYPED
+        )
+
+
+def name_rows(ax: Axes, labels: Sequence[object]) -> None:
+    """Label the rows at y = 0, 1, ... with users' text, as typed."""
+    ax.set_yticks(np.arange(len(labels)), [_short(label) for label in labels], **AS_TYPED)
+    ax.set_ylim(-0.6, len(labels) - 0.4)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+
+
+def right_column(ax: Axes, texts: Sequence[str]) -> None:
+    """A text beside each row, on the right."""
+    place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
+    for row, text in enumerate(texts):
+        ax.annotate(text, (1, row), (6, 0), va="center", size="small", **place, **AS_TYPED)
+
+
+def percent(share: float) -> str:
+    """A share that is never rounded to none or to all."""
+    if 0 < share < 0.005 or 0.995 < share < 1:
+        return "under 1%" if share < 0.5 else "over 99%"
+    return f"{share:.0%}"
+
+
+def _short(label: object) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in str(label))
+    half = LONGEST_LABEL // 2  # ids often differ only at the end
+    return text if len(text) <= LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
