@@ -30,7 +30,7 @@ def precision(replicates: int) -> str:
     for name, dependence in DEPENDENCES.items():
         for shape in "normal", "gamma", "bimodal":
             errors = np.zeros(3)
-            for replicate in range(max(2, replicates // 40)):
+            for replicate in range(max(2, replicates // 25)):
                 rng = np.random.default_rng(replicate)
                 se = np.exp(rng.uniform(np.log(0.25), np.log(1.5), 5000))
                 mean, sd = dependence(se)
@@ -125,7 +125,7 @@ def item_responses(replicates: int) -> str:
     rows = []
     for shape in "normal", "gamma", "bimodal":
         gaps = []
-        for replicate in range(max(2, replicates // 10)):
+        for replicate in range(max(2, replicates // 5)):
             rng = np.random.default_rng(replicate)
             theta = 0.5 * label + SHAPES[shape].rvs(len(label), rng=rng)
             data = gm.Responses(items.simulate(theta, rng=rng), items)
@@ -181,7 +181,7 @@ SECTIONS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", choices=list(SECTIONS))
-    parser.add_argument("--replicates", type=int, default=200)
+    parser.add_argument("--replicates", type=int, default=100)
     arguments = parser.parse_args()
     for section in arguments.sections or SECTIONS:
         run = SECTIONS[section]

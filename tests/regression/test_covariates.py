@@ -183,6 +183,21 @@ def test_an_outlier_moves_no_coefficient_far(fit, table):
     assert (np.abs(found["estimate"] - clean["estimate"]) < 0.6 * clean["se"]).all()
 
 
+def test_no_spread_beyond_the_line_leaves_the_lines_own():
+    rng = np.random.default_rng(7)
+    z, label = rng.normal(size=60), np.arange(60) % 3
+    fit = gm.fit(rng.normal(z, 0.05), 0.5, prior=gm.Gaussian(), location=z, scale=z, groups=label)
+    assert fit.details["tau2"] == 0
+    assert fit.prior.std() == pytest.approx(z.std(), rel=0.05)
+
+
+def test_a_covariate_that_separates_the_outcomes_has_a_finite_slope():
+    z = np.linspace(-2, 2, 60)
+    fit = gm.fit(gm.Binomial(5 * (z > 0), 5), location=z)
+    assert 5 < fit.coefficients()["estimate"].iloc[1] < 100
+    assert_allclose(fit.posterior().mean()[[5, -5]], [0, 1], atol=0.01)
+
+
 def test_units_and_weights_change_nothing(table):
     rows, counts = table[:150], np.arange(150) % 3
     weighted = regress(rows, weights=counts).posterior().mean()
@@ -251,6 +266,7 @@ def test_a_row_without_an_estimate_needs_no_covariates(table):
         ({"b": lambda t: t["b"].mask(t.index == 4)}, {}, r"'b' is missing in row 4"),
         ({}, {"location": "~ age"}, r"'age' is not in covariates="),
         ({"c": lambda t: 2 * t["a"] + 1}, {"location": "~ a + b + c"}, r"'a', 'c' of location are"),
+        ({"a": lambda t: t["a"].astype(str)}, {}, "'a' holds numbers as text"),
         ({"c": 3.0}, {"scale": "~ c"}, r"'c' is 3 in every row"),
         ({}, {"location": "~ log(a)"}, r"'log\(a\)' is missing or infinite"),
         ({}, {"location": None, "scale": None}, "Say how the covariates are used"),

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 
-from gmodel.arrays import Array, chunks, normalised_exp, weighted_quantile
+from gmodel.arrays import Array, weighted_quantile
 from gmodel.data.base import Data, Sample
 from gmodel.data.estimates import Estimates
 from gmodel.errors import ConvergenceError
 from gmodel.regression.linear import Equation, Linear, entangled
+from gmodel.regression.stand_ins import StandIns
 
 MAX_STEPS = 1_000
 MAX_PASSES = 200
@@ -23,9 +23,6 @@ MEMORY = 4  # passes from which the next is extrapolated
 OUTLYING = 4.5  # a row pulls no harder than one whose posterior mean is this many SDs out
 LOG_SCALE_RANGE = 16.0  # how far the log scale may stray from that of the rows' whole spread
 PASS_TOLERANCE = 1e-3  # the squared change, in SEs, at which the stand-ins are left alone
-
-_NODES, _WEIGHTS = hermegauss(15)
-_LOG_WEIGHTS = np.log(_WEIGHTS) + _NODES**2 / 2
 
 
 class Method(NamedTuple):
@@ -53,40 +50,6 @@ def bulk(sample: Sample) -> tuple[float, float]:
     low, middle, high = weighted_quantile(centre, weights, [0.1, 0.5, 0.9])
     spread = max((high - low) / 2.56, float(weighted_quantile(width, weights, 0.5)))
     return float(middle), float(spread or np.ptp(centre) or abs(middle) or 1.0)
-
-
-@dataclass(frozen=True)
-class StandIns:
-    """Normal likelihoods in place of the rows'. `bend` is curvature that no normal one has."""
-
-    centre: Array
-    variance: Array
-    bend: Array | None = None
-
-    def derivatives(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """The slope of each log marginal likelihood in the prior mean, and minus its curvature."""
-        information = 1 / (variance + self.variance)
-        return (self.centre - mean) * information, information
-
-    def matched(self, data: Data, mean: Array, variance: Array) -> "StandIns":
-        """Better stand-ins, by Gauss-Hermite quadrature around the posteriors that these give."""
-        score, information = self.derivatives(mean, variance)
-        shift, spread = variance * score, variance * self.variance * information
-        for rows in chunks(len(data), 4096):
-            sd = np.sqrt(spread[rows, None])
-            offset = shift[rows, None] + sd * _NODES
-            logs = data.take(rows).log_likelihood(mean[rows, None] + offset)
-            mass = normalised_exp(logs + _LOG_WEIGHTS - offset**2 / (2 * variance[rows, None]))
-            first = mass @ _NODES
-            shift[rows] += sd[:, 0] * first
-            spread[rows] *= np.maximum(mass @ _NODES**2 - first**2, 0.05)
-        kept = np.minimum(spread / variance, 1 - 1e-4)
-        information = (1 - kept) / variance
-        return StandIns(
-            mean + shift / (1 - kept),
-            kept / information,
-            (kept - spread / variance) / variance,
-        )
 
 
 @dataclass(frozen=True)
@@ -122,13 +85,15 @@ class Estimation:
             size = information @ change**2
             if not np.isfinite(moved + size):
                 break
+            design = state.scale_equation.design
+            most = 1 / max(np.abs(target(design) - state.log_scale(design)).max(), 1e-9)
             if moved + size < tolerance:
-                return replace(state, log_scale=target)
+                return replace(state, log_scale=state.log_scale.towards(target, min(most, 1)))
             if last is not None:
                 # The information is only roughly the curvature. Two steps show how far off it is.
                 ratio = information @ (change * last) / (information @ last**2 + 1e-300)
                 length = float(np.clip(length / max(1 - ratio, 0.5), 0.05, 1.5))
-            reach = min(length, 1 / max(np.abs(change).max(), 1e-300))
+            reach = min(length, most)
             state = replace(
                 state,
                 log_scale=state.log_scale.towards(target, reach),
@@ -227,12 +192,17 @@ class Estimation:
         leap = -mixing @ np.diff(reached, axis=0)
         parts = np.split(leap, np.cumsum([len(part) for part in variances[:-1]]))
         location, log_scale = self.location.moved(*parts[:2]), self.log_scale.moved(*parts[2:])
-        change = np.abs(self._log_sd(log_scale) - self._log_sd(self.log_scale)).max()
-        length = 1 / max(change / 0.3, 1.0)
+        return self.towards(replace(self, location=location, log_scale=log_scale), 0.3)
+
+    def towards(self, target: "Estimation", trust: float) -> "Estimation":
+        """Go no farther than the stand-ins hold: `trust` in the log scale, or in spreads."""
+        shift = np.sqrt(np.average((target.mean - self.mean) ** 2, weights=self.counts))
+        stretch = np.abs(self._log_sd(target.log_scale) - self._log_sd(self.log_scale)).max()
+        length = trust / max(shift / self.spread, stretch, trust)
         return replace(
-            self,
-            location=self.location.towards(location, length),
-            log_scale=self.log_scale.towards(log_scale, length),
+            target,
+            location=self.location.towards(target.location, length),
+            log_scale=self.log_scale.towards(target.log_scale, length),
         )
 
     def with_honest_errors(self) -> "Estimation":
@@ -267,7 +237,7 @@ def estimate(
         mean, variance = state.mean, state.variance
         rows = state.rows.matched(data, mean, variance)
         visited.append(state.point)
-        state = replace(state, rows=rows).solved(PASS_TOLERANCE / 100)
+        state = state.towards(replace(state, rows=rows).solved(PASS_TOLERANCE / 100), 1.0)
         reached.append(state.point)
         information = rows.derivatives(mean, variance)[1]
         change = information * (state.mean - mean) ** 2

@@ -22,6 +22,7 @@ from gmodel.regression.covariates import Table, is_categorical, label, listed
 MAX_COLUMNS = 200
 MAX_LENGTH = 20_000
 MAX_SPLINE_DF = 30
+MOST_NUMERIC_LABELS = 20
 
 FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     function.__name__: function
@@ -119,7 +120,7 @@ class _Reader:
         if (name := _column_name(node)) is not None:
             text = is_categorical(self.table.column(name)) if self.learning else code in self.learnt
             if text:
-                return self._labels(code, node, None)
+                return _not_numbers(self._labels(code, node, None), name)
         return self._finite(node)
 
     def _arguments(self, call: ast.Call, option: str) -> tuple[ast.expr, Any]:
@@ -236,6 +237,18 @@ def _terms(text: str) -> list[Any]:
     if len(description.rhs_termlist) - 1 > MAX_COLUMNS:
         raise _too_wide(text)
     return [term for term in description.rhs_termlist if term.factors]
+
+
+def _not_numbers(labels: Any, name: str) -> Any:
+    import pandas as pd
+
+    numbers = pd.to_numeric(labels.categories, errors="coerce")
+    if len(numbers.dropna()) > MOST_NUMERIC_LABELS:
+        raise InputError(
+            f"The covariate {name!r} holds numbers as text. Convert them to numbers or, if they "
+            "are labels, put the name in C()."
+        )
+    return labels
 
 
 def _parsed(code: str) -> ast.expr:

@@ -226,7 +226,9 @@ class Regression:
         sd = np.exp(self.log_scale.level)
         limit = OUTLYING * max(sd, self.spread / 8)
         square = np.minimum(np.abs(domain.points - self.location.level), limit) ** 2
-        return float(max(mass @ square, (sd / 10) ** 2, (1e-4 * self.spread) ** 2))
+        # Stretching cannot widen an atom, so it is not tried too hard.
+        least = self.spread * (1e-4 if domain.nodes.size else 0.03)
+        return float(max(mass @ square, (sd / 10) ** 2, least**2))
 
     def _place_by_precision(self, curve: Curve, se: Array, doubt: bool) -> tuple[Array, Array]:
         """From a table, since the SE is all that matters."""
