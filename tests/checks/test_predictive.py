@@ -83,4 +83,4 @@ def test_each_person_is_replicated_from_their_own_prior():
         lambda counts: np.corrcoef(age, counts)[0, 1], replicates=200, rng=1
     )
     assert check.passed
-    assert check.replicated["<lambda>"].min() > 0.4
+    assert np.median(check.replicated["<lambda>"]) > 0.6  # it is 0 if the covariate is ignored
