@@ -58,12 +58,10 @@ def simulated(designs, lengths, replicates):
 
 
 def real(folder):
-    """Errors in SD(G) on mirt's and TAM's own tables: by default, and under a normal G."""
+    """Errors in SD(G) on mirt's and TAM's own tables."""
 
     def errors(data, exact):
-        families = gm.Spline(), gm.Gaussian()
-        sds = np.array([[gm.fit(d, prior=f).prior.std() for f in families] for d in (data, exact)])
-        return "{:+.1f} ({:+.1f})".format(*(100 * (sds[0] / sds[1] - 1)))
+        return f"{100 * (gm.fit(data).prior.std() / gm.fit(exact).prior.std() - 1):+.1f}"
 
     def responses(name, items):
         answers = pd.read_csv(folder / f"{name.split('_')[0]}_responses.csv").drop(columns="person")
