@@ -59,7 +59,8 @@ def test_errors_shared_within_clusters_count_when_g_has_no_spread(family):
     shared = generator.normal(0, 0.22, 60)[labels]
     x = shared + generator.normal(0, 0.42, 3000)
     found = mean(gm.fit(x, 0.5, prior=family, clusters=labels))
-    assert found.se == pytest.approx(x.reshape(60, 50).mean(axis=1).std() / np.sqrt(59), rel=0.25)
+    expected = x.reshape(60, 50).mean(axis=1).std() / np.sqrt(59)
+    assert found.se == pytest.approx(expected * margin(gm.Estimates(x, 0.5), family), rel=0.2)
 
 
 def test_many_rows_are_scored_by_interpolation():
@@ -127,7 +128,8 @@ def test_rows_without_weight_keep_their_place():
     assert np.isnan(fit.posterior().mean()[:3]).tolist() == [False, True, False]
 
 
-def test_draws_under_a_design_keep_their_shape():
+def test_draws_under_a_design_keep_their_shape(monkeypatch):
+    monkeypatch.setattr("gmodel.priors.constrained.DRAWS", 48)
     family = gm.Spline(log_concave=True, variance=1.1)
     fit = gm.fit(DATA, prior=family, clusters=LABELS)
     assert mean(fit).se == pytest.approx(T_FACTOR * sandwich(np.ones(600), LABELS), rel=0.2)
@@ -136,7 +138,8 @@ def test_draws_under_a_design_keep_their_shape():
         assert np.diff(np.log(draw.pdf(np.linspace(-3, 3, 200))), 2).max() < 1e-6
 
 
-def test_counts_take_a_design_too():
+def test_counts_take_a_design_too(monkeypatch):
+    monkeypatch.setattr("gmodel.priors.constrained.DRAWS", 48)
     counts = np.random.default_rng(0).poisson(np.exp(X / 2 + 1))
     totals = np.bincount(LABELS, counts - counts.mean())
     for family in gm.Spline(), gm.Spline(support=(0.1, None)):

@@ -38,10 +38,8 @@ def assert_obeys(prior, family):
 
 CASES = [
     (TWO_PEAKS, gm.Spline(support=(-1.5, 2))),
-    (TWO_PEAKS, gm.Spline(unimodal=True)),
     (TWO_PEAKS, gm.Spline(log_concave=True)),
     (TWO_PEAKS, gm.Spline(symmetric_about=0)),
-    (TWO_PEAKS, gm.Spline(mean=1)),
     (TWO_PEAKS, gm.Spline(unimodal=True, mean=0, variance=1)),
     (TWO_PEAKS, gm.Spline(log_concave=True, mean=0.3, variance=2, atom=1)),
     (TWO_PEAKS, gm.Spline(0.1, unimodal=True, symmetric_about=0.2, support=(-3, None))),

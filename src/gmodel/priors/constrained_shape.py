@@ -31,6 +31,7 @@ class Shape:
         for name in "unimodal", "log_concave":
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} is {getattr(self, name)!r}. Give True or False.")
+            object.__setattr__(self, name, bool(getattr(self, name)))
         if self.monotone not in (None, "increasing", "decreasing"):
             raise InputError(f'monotone is {self.monotone!r}. Use "increasing" or "decreasing".')
         if self.support is not None:
