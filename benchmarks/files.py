@@ -1,12 +1,14 @@
-"""Time reading and writing a simulated table, beside bare Polars, each as a whole process.
+"""Time the command line on a simulated table, beside bare Polars, each as a whole process.
 
-Usage: python benchmarks/files.py [ROWS]
+Usage: python benchmarks/files.py [ROWS] [RUNS]
+
+The jobs take turns, and each figure is the least over the runs.
 """
 
 import os
 import subprocess
 import sys
-from pathlib import Path
+import time
 from tempfile import TemporaryDirectory
 
 SIMULATE = """
@@ -15,49 +17,61 @@ rng, n_rows = np.random.default_rng(0), int(sys.argv[1])
 with open("in.csv", "wb") as file:
     for start in range(0, n_rows, 10**6):
         n = min(10**6, n_rows - start)
-        columns = start + np.arange(n), rng.normal(size=n), rng.uniform(0.2, 1, n)
+        theta = rng.normal(np.where(rng.random(n) < 0.4, -1.2, 0.8), 0.45)
+        se = rng.uniform(0.3, 0.8, n)
+        columns = start + np.arange(n), rng.normal(theta, se), se
         frame = pl.DataFrame(columns, schema=["id", "estimate", "se"], orient="col")
         frame.write_csv(file, include_header=not start, float_precision=6)
 """
 POLARS = """
-import sys, numpy, polars as pl
-frame = pl.read_csv(sys.argv[1])
-x, se = frame["estimate"], frame["se"]
-frame.with_columns(a=x / 3, b=se / 3, c=x - se / 3, d=x + se / 3).write_csv(sys.argv[2])
+import polars as pl
+x, se = pl.col("estimate"), pl.col("se")
+frame = pl.read_csv("in.csv").with_columns(a=x / 3, b=se / 3, c=x - se / 3, d=x + se / 3)
+frame.write_csv("out.csv")
 """
-GMODEL = """
-import sys
-from gmodel.io.columns import find_estimates
-from gmodel.io.tables import open_table
-from gmodel.io.writing import write_table
-table = open_table(sys.argv[1])
-columns = find_estimates(table.columns)
-for batch in table:  # the pass that a fit makes
-    columns.read(batch)
-def new_columns(batch):
-    x, se = columns.read(batch)
-    return dict(a=x / 3, b=se / 3, c=x - se / 3, d=x + se / 3)
-write_table(sys.argv[2], table, new_columns)
-"""
+GMODEL = ["-m", "gmodel"]
+JOBS = {
+    "bare Polars, CSV to CSV": ["-c", POLARS],
+    "gmodel --help": [*GMODEL, "--help"],
+    "gmodel fit, CSV to CSV": [*GMODEL, "fit", "in.csv", "--out", "out.csv", "--save", "g.json"],
+    "gmodel score, CSV to Parquet": [*GMODEL, "score", "g.json", "in.csv", "--out", "out.parquet"],
+}
+MOST_ROWS_FOR_POLARS = 10**7  # it holds the whole table
 
 
-def run(folder, script, *arguments):
-    process = subprocess.Popen([sys.executable, "-c", script, *arguments], cwd=folder)
+def run(folder, arguments):
+    """Wall seconds, CPU seconds, and peak megabytes."""
+    # Bytecode is cached, as it is in an installed package.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    )
+    said = process.stderr.read()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit("The run failed.")
-    return f"{usage.ru_utime + usage.ru_stime:.2f} CPU s, {usage.ru_maxrss / 1000:.0f} MB"
+        sys.exit(said.decode())
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes
 
 
-def main(n_rows):
+def main(n_rows=10**6, n_runs=5):
+    jobs = {k: v for k, v in JOBS.items() if n_rows <= MOST_ROWS_FOR_POLARS or "Polars" not in k}
     with TemporaryDirectory() as folder:
-        run(folder, SIMULATE, str(n_rows))
-        if n_rows <= 10**7:
-            print("Polars, CSV to CSV:", run(folder, POLARS, "in.csv", "polars.csv"))
-        print("gmodel, CSV to CSV:", run(folder, GMODEL, "in.csv", "out.csv"))
-        Path(folder, "out.csv").unlink()
-        print("gmodel, CSV to Parquet:", run(folder, GMODEL, "in.csv", "out.parquet"))
+        run(folder, ["-c", SIMULATE, "1000"])
+        for job in jobs.values():
+            run(folder, job)
+        run(folder, ["-c", SIMULATE, str(n_rows)])
+        runs = [{name: run(folder, job) for name, job in jobs.items()} for _ in range(n_runs)]
+    print(f"{f'{n_rows:,} rows':<30}{'wall s':>9}{'CPU s':>9}{'MB':>7}")
+    for name in jobs:
+        wall, cpu, megabytes = map(min, zip(*(each[name] for each in runs), strict=True))
+        print(f"{name:<30}{wall:9.2f}{cpu:9.2f}{megabytes:7.0f}")
 
 
 if __name__ == "__main__":
-    main(int(float(sys.argv[1])) if len(sys.argv) > 1 else 10**6)
+    main(*(int(float(text)) for text in sys.argv[1:]))

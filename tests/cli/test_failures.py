@@ -101,6 +101,25 @@ def test_rows_are_named_as_the_file_numbers_them(run, options, message):
     run(f"fit a.csv {options}", fails=message)
 
 
+def test_labels_that_may_be_one_are_not_taken_for_two(run, people):
+    people["region"] = people["region"].replace("north", "Zürich")
+    people.loc[7, "region"] = "Zu\u0308rich "
+    people.to_csv("people.csv", index=False)
+    assert "2 groups" in run("fit people.csv --groups region --prior gaussian").stdout
+    people.loc[7, "region"] = "zürich."
+    people.to_csv("people.csv", index=False)
+    run("fit people.csv --groups region", fails="much like 'Zürich' in line 9 ('zürich.')")
+    assert (
+        "3 groups" in run("fit people.csv --groups region --prior gaussian --exact-labels").stdout
+    )
+
+
+def test_reading_options_that_a_format_has_no_use_for_are_refused(run, people):
+    people.to_parquet("people.parquet")
+    run("fit people.parquet --delimiter ;", fails="leave out --delimiter")
+    run("fit people.parquet --encoding cp1252", fails="leave out --encoding")
+
+
 def test_missing_rows_keep_their_place_and_get_one_warning(run, people):
     people.loc[[2, 50], "se"] = np.nan
     people.loc[70, "w"] = np.nan

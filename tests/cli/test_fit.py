@@ -265,6 +265,14 @@ def test_a_misspelt_item_is_not_passed_over(run, test):
     run("fit wide.csv --items items.csv", fails="CC")
 
 
+def test_items_match_in_any_letter_case_and_an_absent_one_is_named(run, test):
+    gm.fit(test, prior=NORMAL).save("prior.json")
+    read("wide.csv").drop(columns=["E", "girl"]).rename(columns=str.lower).to_csv("a.csv")
+    assert "No column holds item E" in run("score prior.json a.csv --out out.csv").stderr
+    four = gm.Responses(read("wide.csv")[list("ABCD")], test.items)
+    assert_scores(gm.load("prior.json").posterior(four))
+
+
 def test_a_bad_answer_is_placed_in_the_file(run, test):
     for file, column in ("wide.csv", "C"), ("long.csv", "response"):
         table = read(file)

@@ -15,7 +15,7 @@ from gmodel.cli.messages import tell, warn
 from gmodel.cli.reader import Reader, Rows, numbered_as_in_file
 from gmodel.data.columns import read_weights
 from gmodel.errors import InputError
-from gmodel.io.tables import Table, open_table
+from gmodel.io.tables import Table
 from gmodel.partitions.parts import Missing, Part
 from gmodel.regression.formulas import columns_named
 
@@ -56,9 +56,7 @@ class Cohort:
     groups: str | None = None
 
     @classmethod
-    def open(cls, settings: Settings, kind: str, learnt: Mapping[str, Any]) -> "Cohort":
-        reading = settings.keywords("sheet", "encoding", "delimiter", "decimal")
-        table = open_table(settings["file"], progress=settings["progress"], **reading)
+    def of(cls, table: Table, settings: Settings, kind: str, learnt: Mapping[str, Any]) -> "Cohort":
         clues = Clues(table, settings, learnt)
         reader = KINDS[kind](clues)
         table = reader.persons or table
@@ -87,6 +85,12 @@ class Cohort:
             or re.search(rf"""\bC\(\s*(Q\(\s*['"])?{re.escape(name)}\b""", formula) is not None
             for name in columns_named(formula)
         }
+
+    @property
+    def labelled(self) -> list[str]:
+        """The columns that are read as labels."""
+        columns = [*self.design.values(), *self.covariates.values()]
+        return [c.name for c in columns if c.is_labels] + ([self.groups] if self.groups else [])
 
     # Reading
 

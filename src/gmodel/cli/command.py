@@ -1,6 +1,5 @@
 """A command whose options come in sections, and are refused where they cannot apply."""
 
-import importlib
 import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import click
 
 from gmodel.cli.messages import plain_messages, tell
+from gmodel.cli.startup import start
 from gmodel.errors import InputError
 
 
@@ -103,7 +103,7 @@ class Settings:
 
 
 class Command(click.Command):
-    """Runs `run(settings)` of the module in this package that has the command's name."""
+    """A job, with its options in sections."""
 
     def __init__(
         self, name: str, help: str, arguments: Sequence[click.Argument], sections: Sections
@@ -114,7 +114,7 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> None:
         with plain_messages():
-            importlib.import_module(f"{__package__}.{self.name}").run(Settings(ctx))
+            start(str(self.name), Settings(ctx))
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, options in self.sections.items():

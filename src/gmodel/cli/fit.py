@@ -8,11 +8,12 @@ from gmodel.cli.kinds import stated_kind
 from gmodel.cli.model import Model
 from gmodel.cli.results import Results
 from gmodel.cli.scoring import Scorer
+from gmodel.io.tables import Table
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings, table: Table) -> None:
     kind = stated_kind(settings)
-    model = Model.of(settings, Cohort.open(settings, kind or "normal", {}), plain=kind is None)
+    model = Model.of(settings, Cohort.of(table, settings, kind or "normal", {}), plain=kind is None)
     cohort = model.cohort
     results = Results.of(settings, cohort)
     findings = Findings.of_fit(settings, results)

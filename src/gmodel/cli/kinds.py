@@ -41,8 +41,12 @@ class Clues:
     @cached_property
     def items(self) -> "Items":
         if "items" in self.settings:
-            options = self.settings.keywords(model="item_model", D="scaling_constant")
-            return gm.Items(self.settings["items"], **options)
+            path = self.settings["items"]
+            table = gm.read_table(path, **self.settings.keywords("encoding", "decimal"))
+            try:
+                return gm.Items(table, **self.settings.keywords("model", D="scaling_constant"))
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
         if "items" in self.learnt:
             return gm.Items(self.learnt["items"])
         raise InputError("Name the file of item parameters with --items.")

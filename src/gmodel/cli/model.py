@@ -10,6 +10,7 @@ import numpy as np
 import gmodel as gm
 from gmodel.cli.cohort import Cohort
 from gmodel.cli.command import Settings
+from gmodel.cli.reader import refuse_lookalikes
 from gmodel.data.columns import MAX_GRID_POINTS
 from gmodel.errors import InputError
 from gmodel.partitions.parts import Missing, Stream
@@ -106,6 +107,10 @@ class Model:
         if "groups" in settings:
             cohort = cohort.with_groups(settings["groups"])
         needs = [settings.flag(name) for name in _NEED_ALL_ROWS if name in settings]
+        if cohort.labelled and not settings["exact_labels"]:
+            cohort.table.hold(needs[0])
+            for column in cohort.labelled:
+                refuse_lookalikes(cohort.table, column)
         if not can_merge(cohort.reader.kind.func):
             needs.append("A fit to item responses")
         return cls(cohort, options, plain, _refinement(settings, stated), needs)

@@ -69,7 +69,7 @@ OTHER_KINDS = [
 RESPONSES = [
     Option("--items", "FILE", "The item parameters, also as mirt and TAM export them.",
            "--kind responses or --number-correct"),
-    Option("--item-model --model", "MODEL", "grm, gpcm or pcm, where the columns cannot tell.",
+    Option("--model", "MODEL", "grm, gpcm or pcm, where the columns cannot tell.",
            "--items"),
     Option("--scaling-constant", "D", "1.7 for parameters on the normal metric. [1]", "--items",
            type=float),
@@ -190,6 +190,8 @@ READING = [
     Option("--encoding", "NAME", "The text's encoding, if it is not UTF-8."),
     Option("--delimiter", "CHAR", "What separates the columns."),
     Option("--decimal", "MARK", "The decimal mark, . or , where numbers are ambiguous."),
+    Option("--exact-labels", "", "Let labels such as Aa and AA differ by letter case alone.",
+           "a column of labels, such as --groups or --clusters"),
     Option("--progress/--no-progress", "", "Bars for long work. [on a terminal]", default=None),
 ]
 

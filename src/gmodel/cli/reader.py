@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from gmodel.arrays import Array
 from gmodel.data.base import Data
@@ -76,6 +77,21 @@ def numbered_as_in_file(rows: Rows, columns: Mapping[str, Source]) -> Iterator[N
             subject = f"{error.column} (column {source!r})" if unsaid else error.column
             where = rows.locate(error.rows, source)
         raise InputError(f"{subject} {error.problem} in {where}. {error.remedy}") from None
+
+
+def refuse_lookalikes(table: Table, column: str) -> None:
+    """Labels such as North, north and NORTH. would pass for different groups."""
+    labels = table.labels(column)
+    counted = labels.drop_nulls().rename("label").value_counts()
+    key = pl.col("label").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    alike = counted.with_columns(key=key).filter(pl.col("key").is_duplicated())
+    if alike.height:
+        rarer, commoner = alike.sort("key", "count", "label")["label"].head(2)
+        where = table.locate((labels == rarer).arg_true().to_numpy(), column)
+        raise InputError(
+            f"Column {column!r} has a label much like {commoner!r} in {where}. Spell them alike "
+            "or, if they do differ, add --exact-labels."
+        )
 
 
 def _root(variance: Array) -> Array:

@@ -8,11 +8,12 @@ from gmodel.cli.kinds import stated_kind
 from gmodel.cli.model import Model
 from gmodel.cli.results import Results
 from gmodel.cli.scoring import Scorer
+from gmodel.io.tables import Table
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings, table: Table) -> None:
     kind = stated_kind(settings) or "any reliability"
-    model = Model.of(settings, Cohort.open(settings, kind, {}))
+    model = Model.of(settings, Cohort.of(table, settings, kind, {}))
     results = Results.of(settings, model.cohort)
     options = settings.keywords("thresholds", "level")
     job = Job(settings, model.cohort, needs_all_rows=["gmodel reliability"])

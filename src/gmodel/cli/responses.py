@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from gmodel.cli.reader import Reader, Rows, numbered_as_in_file
+from gmodel.cli.reader import Reader, Rows, numbered_as_in_file, refuse_lookalikes
 from gmodel.data.base import Data
 from gmodel.data.item_tables import listed
 from gmodel.data.responses import Responses
@@ -22,15 +22,13 @@ def read_responses(clues: "Clues") -> Reader:
     columns = clues.table.columns
     if any(role.name in clues.settings for role in LONG_ROLES):
         return _long(clues)
-    position = clues.items.positions(columns)
-    named = [name for name, place in zip(columns, position, strict=True) if place >= 0]
-    if named and clues.items.named:
+    if clues.items.named and (named := roles.match_columns(clues.items.names, columns)):
         return _wide(clues, named)
     if roles.ITEM.candidates(columns) and roles.RESPONSE.candidates(columns):
         return _long(clues)
     others = [name for name in columns if not _is_about_person(name, clues)]
     if not clues.items.named and len(others) == len(clues.items):
-        return _wide(clues, others)
+        return _wide(clues, dict(zip(clues.items.names, others, strict=True)))
     raise InputError(
         f"No column of {clues.table.path.name} is named as one of the "
         f"{listed('item', clues.items.names)}. Make the names agree with the item table's or, for "
@@ -38,32 +36,38 @@ def read_responses(clues: "Clues") -> Reader:
     )
 
 
-def _wide(clues: "Clues", names: list[str]) -> Reader:
-    items = clues.items
-    others = [n for n in clues.table.columns if n not in names and not _is_about_person(n, clues)]
-    if len(names) < len(items):
+def _wide(clues: "Clues", columns: dict[str, str]) -> Reader:
+    """`columns` has the table's name for each item that it holds."""
+    items, table = clues.items, clues.table
+    taken = set(columns.values())
+    others = [n for n in table.columns if n not in taken and not _is_about_person(n, clues)]
+    if absent := [name for name in items.names if name not in columns]:
         # An item may be there under a misspelt name, which the library refuses to pass over.
-        names = names + [name for name in others if clues.table.holds_numbers(name)]
+        columns = columns | {name: name for name in others if table.holds_numbers(name)}
+        if clues.settings.peek("saved"):  # a fit says this in its summary
+            table.notes.append(f"No column holds {listed('item', absent)}: taken as not given.")
     elif others:
-        clues.table.notes.append(f"Not in the item table, so not used: {listed('column', others)}.")
+        table.notes.append(f"Not in the item table, so not used: {listed('column', others)}.")
 
     def make(rows: Rows) -> Data:
-        return Responses(pl.DataFrame([pl.Series(n, rows.numbers(n)) for n in names]), items)
+        return Responses(pl.DataFrame({k: rows.numbers(v) for k, v in columns.items()}), items)
 
-    titles = {f"The response to item {name}": name for name in names}
+    titles = {f"The response to item {item}": name for item, name in columns.items()}
     return Reader(partial(Responses), titles, make, "responses from a column for each item")
 
 
 def _long(clues: "Clues") -> Reader:
-    table = clues.table
+    table, items = clues.table, clues.items
     table.hold("A table with one row per answer")
     columns = {role.name: clues.column(role) for role in LONG_ROLES}
     person, item, response = columns.values()
     if len(set(columns.values())) < len(columns):
         raise InputError("--person, --item and --response must name three different columns.")
+    if not clues.settings["exact_labels"]:
+        refuse_lookalikes(table, person)
     with numbered_as_in_file(table, columns):
         labels = table.labels(person).to_numpy(), table.labels(item).to_numpy()
-        data = Responses.from_long(*labels, table.numbers(response), clues.items)
+        data = Responses.from_long(*labels, table.numbers(response), items)
     persons = table.one_row_per(person, without=[item, response])
     if varying := [n for n in table.columns if n not in (*persons.columns, item, response)]:
         table.notes.append(f"Left out {listed('column', varying)}: not constant within a person.")

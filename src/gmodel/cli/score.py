@@ -11,11 +11,12 @@ from gmodel.cli.kinds import saved_kind, stated_kind
 from gmodel.cli.results import Results
 from gmodel.cli.scoring import Scorer
 from gmodel.errors import InputError
+from gmodel.io.tables import Table
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings, table: Table) -> None:
     fit = _load(Path(settings["saved"]).expanduser())
-    cohort = Cohort.open(settings, stated_kind(settings) or saved_kind(fit), fit.learnt)
+    cohort = Cohort.of(table, settings, stated_kind(settings) or saved_kind(fit), fit.learnt)
     if fit.regression is not None:
         recipe = fit.regression.recipe
         cohort = cohort.with_covariates(recipe.reads)

@@ -49,13 +49,13 @@ class Batch:
         return values.to_numpy(writable=True)
 
     def labels(self, column: str) -> pl.Series:
-        """A column as text without the spaces around it, and null where it is empty."""
+        """A column as text, with accents stored one way and no outer spaces; null where empty."""
         cells = self.frame[match_column(column, self.frame.columns)]
         if cells.dtype.is_nested():
             raise InputError(f"Column {cells.name!r} holds {cells.dtype} values, not labels.")
         if cells.dtype.is_float():  # 3.0 is the group that another file calls 3
             return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        return cells.cast(pl.String).str.strip_chars().replace("", None)
+        return cells.cast(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)
 
     def parse(self, cells: pl.Series) -> tuple[pl.Series, pl.Series]:
         """A text column as floats, and the positions of the cells that are not numbers."""

@@ -31,6 +31,14 @@ def match_column(name: str, columns: Sequence[str]) -> str:
     return matches[0]
 
 
+def match_columns(names: Sequence[str], columns: Sequence[str]) -> dict[str, str]:
+    """The column for each name that has one: spelt the same, or else in another letter case."""
+    exact = set(names) & set(columns)
+    spare = {c.casefold(): c for c in columns if c not in exact}
+    found = {n: n if n in exact else spare.pop(n.casefold(), None) for n in names}
+    return {name: column for name, column in found.items() if column is not None}
+
+
 def is_id_name(name: str) -> bool:
     """Whether a column's name says that it identifies rows, so that its digits are not numbers."""
     words = _key(re.sub(r"(?<=[a-z])(?=I[Dd]\b)", "_", name)).split("_")
@@ -45,6 +53,7 @@ class Role:
     option: str
     names: str  # separated by spaces
     vague_names: str = ""  # these count only if no column has one of `names`
+    other_remedy: str = ""
 
     @property
     def name(self) -> str:
@@ -79,7 +88,7 @@ class Role:
     def not_found(self, columns: Sequence[str]) -> InputError:
         return InputError(
             f"Cannot tell which column is the {self.description}. Name it with {self.option}; "
-            f"the columns are {_listed(columns)}."
+            f"the columns are {_listed(columns)}.{self.other_remedy}"
         )
 
 
@@ -89,6 +98,7 @@ ESTIMATE = Role(
     "estimate estimates est theta theta_hat thetahat yi effect_size betahat beta_hat coef "
     "coefficient ability measure eap wle mle ml map",
     "score scale_score effect beta b mean value y te es",
+    " For counts or item responses, give --kind.",
 )
 SE = Role(
     "standard error",

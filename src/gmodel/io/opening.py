@@ -25,6 +25,10 @@ def open_sources(
 ) -> list[Source]:
     def open_file(file: Path) -> Source:
         suffix = file.suffix.lower()
+        if delimiter is not None and suffix in (*_EXCEL, *PARQUET, *_SPSS_OR_STATA):
+            raise InputError(f"{file.name} is not a text file, so leave out --delimiter.")
+        if encoding is not None and suffix in (*_EXCEL, *PARQUET):
+            raise InputError(f"{file.name} states its own encoding, so leave out --encoding.")
         if suffix in _EXCEL:
             return open_excel(file, sheet=sheet)
         if sheet is not None:
