@@ -45,13 +45,23 @@ def test_one_rasch_form_gives_the_exact_posterior_under_any_prior(kind):
     assert_allclose(means(table(kind, "rasch")), means(exact("rasch")), atol=0.025)
 
 
+def normal_sd(data):
+    """The ML estimate of a normal G's SD, by EM on a grid that is the same for any data."""
+    grid = np.linspace(-8, 8, 65)
+    logs = data.log_likelihood(grid)
+    likelihood, mean, sd = np.exp(logs - logs.max(axis=1, keepdims=True)), 0, 1
+    for _ in range(60):
+        prior = np.exp(-(((grid - mean) / sd) ** 2) / 2)
+        mass = prior * ((1 / (likelihood @ prior)) @ likelihood) / len(data)
+        mean = mass @ grid
+        sd = np.sqrt(mass @ (grid - mean) ** 2)
+    return sd
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("design", irt["DESIGNS"][:5])
 def test_the_sd_of_g_is_that_of_the_item_responses(kind, design):
-    found, truth = (
-        gm.fit(data, prior=gm.Spline(penalty=100), precision_dependence=False).prior.std()
-        for data in (table(kind, "rasch", design), exact("rasch", design))
-    )
+    found, truth = normal_sd(table(kind, "rasch", design)), normal_sd(exact("rasch", design))
     assert found == pytest.approx(truth, rel=0.03 if design == "one form" else 0.05)
 
 
