@@ -85,6 +85,13 @@ def test_a_true_shape_is_recovered_with_the_right_uncertainty(monkeypatch):
     assert "disagree" not in repr(fit)
 
 
+def test_rates_get_no_heavy_tail_that_the_data_lack():
+    generator = np.random.default_rng(3)
+    rates = np.exp(generator.normal(0, 0.55, 300))
+    fit = gm.fit(gm.Poisson(generator.poisson(5 * rates), 5), prior=gm.Spline(unimodal=True))
+    assert fit.prior.std() == pytest.approx(rates.std(), rel=0.1)
+
+
 def test_an_atom_gets_its_size_and_persons_their_chance_of_it():
     fit = gm.fit(COUNTS, prior=gm.Spline(atom=0, log_concave=True))
     assert fit.prior.pmf(0) == pytest.approx(0.3, abs=0.08)

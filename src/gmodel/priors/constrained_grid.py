@@ -25,6 +25,7 @@ SPLINES = (14, 40)
 LEAST_SPAN = 4.0  # a short support counts as this many SDs, so that the penalty suits it
 TOWARDS_A_LIMIT = 6.0  # how much further the working scale is followed towards a limit such as 0
 NEAREST = 1e-12  # nodes stay this far from such a limit, relative to its size
+FAR_ROW, FAR_NODE = 6.0, 100.0  # in SDs: past these a normal is no start for the search
 FIXED_REACH = 6.0  # SDs that the nodes cover around a fixed mean
 
 
@@ -95,6 +96,8 @@ class _Ruler:
     islands: tuple[Island, ...]
     low: float
     high: float
+    #: Whether one normal reaches every row.
+    compact: bool
 
     @classmethod
     def of(cls, shape: Shape, sample: Sample) -> "_Ruler":
@@ -133,7 +136,10 @@ class _Ruler:
             span = np.clip(centre + sides * radius, *limits)
         inner = natural - sides * NEAREST * np.abs(np.nan_to_num(natural, posinf=0, neginf=0))
         low, high = np.clip(span, *inner)
-        return cls(shape, link, islands, float(low), float(high))
+        centres, widths = sample.take(sample.weights > 0).data.approximation()
+        near = np.abs(centres - main.centre) < FAR_ROW * np.hypot(main.spread, widths)
+        compact = len(islands) == 1 and bool(near.all())
+        return cls(shape, link, islands, float(low), float(high), compact)
 
     def axis(self, x: Array) -> Array:
         def one_way(x: Array) -> Array:
@@ -169,11 +175,17 @@ class _Ruler:
         if (centre := self.shape.symmetric_about) is not None:
             place = self.link.work(np.array(centre))
         origin = self.link.report(place)
-        axis = (self.axis(x) - self.axis(origin)) * max(1.0, LEAST_SPAN / np.ptp(self.ends))
+        zoom = max(1.0, LEAST_SPAN / np.ptp(self.ends))
+        axis = (self.axis(x) - self.axis(origin)) * zoom
         rough = wiggles(axis, int(np.clip(KNOTS_PER_SD * np.ptp(axis) + 3, *SPLINES)))
         quadratic = np.vander(axis, 3, increasing=True)
         bulk = np.exp(-(axis**2) / 4)[:, None] + 1e-6
         rough -= quadratic @ np.linalg.lstsq(quadratic * bulk, rough * bulk)[0]
+        # A quadratic in the axis has heavy tails, which would inflate the SD of a rate. So unless
+        # some rows lie far out, the penalty pulls towards a true normal on the working scale.
+        scores = (working - place) / main.spread * zoom
+        if self.compact and np.abs(scores).max() < FAR_NODE and not self.shape.log_concave:
+            quadratic = np.vander(scores, 3, increasing=True)
 
         extra = {}
         if np.ptp(slope := self.link.log_slope(working)):
