@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import plots as plots
 from .checks.comparison import compare as compare
 from .checks.reliability import reliability_summary as reliability_summary
 from .data.base import Data as Data

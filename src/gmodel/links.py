@@ -8,6 +8,8 @@ from scipy.special import expit, log_expit, logit
 
 from gmodel.arrays import Array
 
+FARTHEST = 700.0  # stands in for ±inf on the working scale, as at a proportion of 0 or 1
+
 
 @dataclass(frozen=True, eq=False)
 class Link:

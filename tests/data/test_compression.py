@@ -63,7 +63,7 @@ def test_interpolated_results_match_those_computed_one_by_one(case):
         assert np.abs((result(many)[some] - result(few)) / few.std()).max() < 0.01
     # A quantile moves in small steps where it falls among atoms.
     error = np.abs((many.ppf(0.05)[some] - few.ppf(0.05)) / few.std()).max()
-    assert error < (0.05 if fit.draws.domain.atoms.size else 0.01)
+    assert error < (0.05 if fit.draws.domain.atoms.size else 0.02)
     assert_allclose(many.sf(0.4)[some], few.sf(0.4), rtol=0.04, atol=1e-240)
 
 

@@ -24,7 +24,7 @@ MAX_ZOOMS = 30
 
 _WINDOW = 3 * np.sinh(np.arange(-44, 45) / 12)  # steps of 1/4 near 0, reaching to ±58
 _WINDOW_STEPS = np.gradient(_WINDOW)
-_TAIL = np.append(0, np.geomspace(1e-3, 1e3, 100))
+_TAIL = np.sinh(np.linspace(-8, 8, 65)) / 30  # crowds around a cut, from which a tail falls steeply
 
 
 def chunk_rows(domain: Support) -> int:
@@ -88,7 +88,7 @@ def own_posteriors(data: Data, draws: Draws, cut: Array | None = None) -> tuple[
     centre, scale = (np.array(values) for values in data.approximation())
     vague = ~(scale < 10 * np.ptp(domain.nodes))
     centre[vague], scale[vague] = domain.nodes.mean(), np.ptp(domain.nodes)
-    extra = None if cut is None else cut[:, None] + scale[:, None] * np.append(-_TAIL, _TAIL[1:])
+    extra = None if cut is None else cut[:, None] + scale[:, None] * _TAIL
     every_row = np.arange(len(data))
     for _ in range(MAX_ZOOMS):
         nodes = _own_nodes(data, domain, centre, scale, extra)
@@ -158,9 +158,9 @@ def _own_nodes(
     step = scale * np.sqrt(9 + np.minimum(score, 1e100) ** 2) / 12
     unwanted = (score < _WINDOW[-1]) & (step < domain.spacing(domain.nodes))
     unwanted[:, [0, -1]] = False
-    if extra is None:
-        ruled_out = data.log_likelihood(domain.nodes) < data.log_likelihood(centre) + RULED_OUT_LOG
-        unwanted |= ruled_out & (score > _WINDOW[-1])
+    reference = centre if extra is None else extra[:, [extra.shape[1] // 2]]
+    ruled_out = data.log_likelihood(domain.nodes) < data.log_likelihood(reference) + RULED_OUT_LOG
+    unwanted |= ruled_out & (score > _WINDOW[-1])
     # The density drops just outside an open end.
     brinks = np.array([low, high]) + 1e-6 * np.minimum(scale, domain.widths.min()) * [-1, 1]
     parts = [

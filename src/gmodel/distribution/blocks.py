@@ -65,7 +65,8 @@ class Block:
         method = Pieces.isf if upper else Pieces.ppf
         if len(q) > 1:
             return self._exactly(lambda pieces, q: method(pieces, q).T, q)
-        return self._equivariant(lambda u: [u.moments()[1], *method(u, q).T])[1:]
+        # Quantiles ripple between nodes, so they are held to a looser yardstick than means.
+        return self._equivariant(lambda u: [2 * u.moments()[1], *method(u, q).T])[1:]
 
     def tail(self, x: Array, upper: bool) -> Array:
         """P(θ > x) or P(θ ≤ x) at `x` (1 or rows, m), shape (m, rows)."""

@@ -53,7 +53,7 @@ def _interpolate_block(results: Array, data: Data, evaluate: Evaluate, domain: S
         whole = len(left) == len(data)
         part = coordinates if whole else coordinates.take(left)
         # Finding how wide each cell may be takes time, so at first it is done only if plainly due.
-        lattice = Lattice(origin, log_scale, _floor(domain, part, thorough=not whole), fineness)
+        lattice = Lattice(origin, log_scale, cell_floor(domain, part, thorough=not whole), fineness)
         target = results if whole else np.empty((len(results), len(left)))
         trusted = _fill(target, part, lattice, lambda where: evaluate(data.at(where)))
         if not whole:
@@ -64,7 +64,7 @@ def _interpolate_block(results: Array, data: Data, evaluate: Evaluate, domain: S
         results[:, left] = evaluate(data.take(left))
 
 
-def _floor(
+def cell_floor(
     domain: Support, coordinates: Coordinates, thorough: bool = True
 ) -> Callable[[Array], Array | float]:
     """Cells may be as wide as G is smooth, which it is not beside an atom or an end."""

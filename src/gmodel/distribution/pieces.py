@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gmodel.arrays import TINY, Array, trapezoid_widths
-from gmodel.links import IDENTITY, Link
+from gmodel.links import FARTHEST, IDENTITY, Link
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,9 @@ class Pieces:
         working = self.link.work(x)
         if self.link is not IDENTITY:
             # An atom must stay on its side of x despite rounding in the link.
-            working = working + nudge * 1e-12 * np.minimum(1 + np.abs(working), 1e3)
-            working = np.where(x < self.link.low, -np.inf, np.maximum(working, -1e300))
+            working = np.clip(working, -FARTHEST, FARTHEST)
+            working = working + nudge * 1e-12 * (1 + np.abs(working))
+            working = np.select([x < self.link.low, x > self.link.high], [-np.inf, np.inf], working)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             u = (working - self.location) / self.scale
         return np.where(np.isnan(u) & ~np.isnan(x), np.inf, u)  # at an exact value, 0/0

@@ -7,13 +7,12 @@ import numpy as np
 
 from gmodel.arrays import TINY, Array, trapezoid_widths
 from gmodel.distribution.pieces import locate
-from gmodel.links import IDENTITY, Link
+from gmodel.links import FARTHEST, IDENTITY, Link
 
 #: Past an open end, G has a heavy tail of this mass. It changes no fitted result, but a new
 #: person who lies far beyond the grid is then believed, not clamped to its end.
 TAIL_MASS = 1e-9
 TAIL_POWER = 4
-FARTHEST = 700.0  # stands in for ±inf on the working scale, as at a proportion of 0 or 1
 
 
 def _none() -> Array:

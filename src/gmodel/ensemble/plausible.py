@@ -10,7 +10,7 @@ from gmodel.data.base import Coordinates, Data
 from gmodel.data.cells import Lattice
 from gmodel.distribution.blocks import Block
 from gmodel.distribution.draws import Draws
-from gmodel.distribution.interpolation import _floor
+from gmodel.distribution.interpolation import cell_floor
 from gmodel.distribution.posterior import Marginals
 from gmodel.ensemble.group import on_working_scale
 from gmodel.errors import InputError
@@ -69,7 +69,7 @@ class Batches:
             return cls(data, nothing, nothing, data)
         axes, key = coordinates
         origin = float(np.median(draws.domain.points))
-        lattice = Lattice(origin, axes[1][0], _floor(draws.domain, coordinates), FINENESS)
+        lattice = Lattice(origin, axes[1][0], cell_floor(draws.domain, coordinates), FINENESS)
         cell, _ = lattice.number(coordinates)
         sizes = np.bincount(cell)
         sizes[sizes < SMALLEST_BATCH] = 0

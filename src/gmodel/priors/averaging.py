@@ -28,12 +28,13 @@ CLEAR_LOG_EVIDENCE = np.log(20)
 
 def average_fits(sample: Sample, grid: Array | None, penalty: float | None = None) -> Solution:
     """The default prior, or with a `penalty` the one spline that has it."""
-    if penalty is None and sample.data.blurs_shape:
-        penalty = float(PENALTIES[0])
     layout = lay_out(sample, grid)
     likelihood = Likelihood.of(sample, layout.domain)
-    contest = Contest.of(layout, likelihood, penalty)
-    if penalty is None:
+    blurred = penalty is None and sample.data.blurs_shape
+    contest = Contest.of(layout, likelihood, float(PENALTIES[0]) if blurred else penalty)
+    if blurred:
+        candidates = contest.splines() + contest.candidates(shapeless=True)
+    elif penalty is None:
         candidates = contest.candidates(shapeless=not np.ptp(sample.data.approximation()[0]))
     else:
         candidates = contest.splines()

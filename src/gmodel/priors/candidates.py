@@ -130,7 +130,7 @@ def form_candidate(form: Form, rows: Rows, log_odds: float, least_evidence: floa
         shapes = form.shapes(points, rows.frame)
         log_prior = -(((points - mean) / sd) ** 2).sum(axis=1) / 2
         log_posterior = np.log(rows.marginals(shapes)) @ rows.weights + log_prior
-        return shapes, _importance(log_posterior + (scores**2).sum(axis=1) / 2)
+        return shapes, _importance(log_posterior + ((scores / PROPOSAL_WIDTH) ** 2).sum(axis=1) / 2)
 
     return Candidate(
         form.name,

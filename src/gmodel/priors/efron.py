@@ -116,9 +116,7 @@ class Efron(Family):
         """An even grid over the islands, and the automatic grid's own nodes out to any strays."""
         found = lay_out(sample)
         link, old = found.domain.link, found.domain.nodes
-        even = np.linspace(
-            found.islands[0].low, found.islands[-1].high, max(GRID_POINTS, 3 * self.df)
-        )
+        even = np.linspace(*_range(sample, found), max(GRID_POINTS, 3 * self.df))
         step = even[1] - even[0]
         below, above = old < even[0] - step / 2, old > even[-1] + step / 2
         nodes = np.concatenate([old[below], even, old[above]])
@@ -155,3 +153,15 @@ class Efron(Family):
         inverse = np.linalg.pinv(information + bend, hermitian=True)
         values, vectors = np.linalg.eigh(information)
         return -inverse @ (self.c0 * direction), inverse @ vectors * np.sqrt(np.maximum(values, 0))
+
+
+def _range(sample: Sample, layout: Layout) -> Array:
+    """Little more than the informative estimates span, as the penalty pulls G to fill the grid."""
+    first, last = layout.islands[0], layout.islands[-1]
+    centre, scale = sample.data.approximation()
+    centre = centre[(scale < 3 * max(first.noise, first.spread)) & (sample.weights > 0)]
+    centre = centre[(centre >= first.low) & (centre <= last.high)]
+    bulk = [first.centre - 2.5 * first.spread, last.centre + 2.5 * last.spread]
+    ends = np.concatenate([centre, bulk, sample.data.reach(sample.weights) or []])
+    margin = 0.02 * np.ptp(ends)
+    return np.clip([ends.min() - margin, ends.max() + margin], first.low, last.high)

@@ -1,0 +1,227 @@
+"""Seconds and peak memory for every feature, through Python and through the command line.
+
+The data are simulated to be unlike those that gmodel was tuned on: heavy tails, SEs over three
+decades, and sparse item responses. Each measurement runs in a process of its own. Python's times
+leave out imports; the command line's are of the whole process, from CSV to CSV.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from scipy import special, stats
+from tables import markdown, markdown_row
+
+import gmodel as gm
+
+ITEMS = pd.DataFrame(
+    {"item": [f"q{j}" for j in range(40)], "a": np.resize([0.8, 1.2, 1.7], 40)}
+).assign(b=np.linspace(-2, 2, 40))
+
+
+class Inputs:
+    """One simulated table for each kind of data."""
+
+    def __init__(self, n: int) -> None:
+        self.n, self.rng = n, np.random.default_rng(n)
+        self.theta = 0.7 * self.rng.standard_t(4, n)
+
+    @cached_property
+    def estimates(self) -> dict:
+        rng, n = self.rng, self.n
+        se = 10 ** rng.uniform(-2, 1, n)
+        extras = {"z": rng.normal(size=n), "group": rng.integers(10, size=n)}
+        extras |= {"w": rng.lognormal(0, 0.5, n), "cluster": rng.integers(50, size=n)}
+        return {"estimate": self.theta + se * rng.normal(size=n), "se": se, **extras}
+
+    @cached_property
+    def binomial(self) -> dict:
+        trials = np.rint(10 ** self.rng.uniform(0, 3, self.n)).astype(int)
+        return {"successes": self.rng.binomial(trials, special.expit(self.theta)), "trials": trials}
+
+    @cached_property
+    def poisson(self) -> dict:
+        exposure = 10 ** self.rng.uniform(-1, 2, self.n)
+        rate = np.exp(np.minimum(self.theta, 10))
+        return {"counts": self.rng.poisson(exposure * rate), "exposure": exposure}
+
+    @cached_property
+    def alphas(self) -> dict:
+        n = self.rng.integers(15, 500, self.n)
+        alpha = 1 - np.exp(-1.6 - 0.3 * self.theta) / self.rng.f(n - 1, 9 * (n - 1))
+        return {"alpha": alpha, "n": n, "n_items": np.full(self.n, 10)}
+
+    @cached_property
+    def responses(self) -> dict:
+        """Each person answers about half of the items."""
+        table = {}
+        for item, a, b in ITEMS.itertuples(index=False):
+            right = self.rng.random(self.n) < special.expit(a * (self.theta - b))
+            table[item] = np.where(self.rng.random(self.n) < 0.5, right, np.nan).astype(np.float32)
+        return table
+
+    @cached_property
+    def scores(self) -> dict:
+        posterior = gm.score(responses(self.responses), stats.norm())
+        return {"estimate": posterior.mean(), "se": posterior.std()}
+
+
+def responses(table: dict) -> gm.Responses:
+    return gm.Responses(pd.DataFrame(table), gm.Items(ITEMS))
+
+
+def fit(table: dict, **options) -> gm.Fit:
+    return gm.fit(table["estimate"], table["se"], **options)
+
+
+def fitting(table: str, make_fit, options: str | None = "") -> tuple:
+    """A feature that is timed as a fit and all posterior means."""
+    return table, lambda t: lambda: make_fit(t).posterior().mean(), options
+
+
+def after_fit(work, options: str | None) -> tuple:
+    """A feature that is timed on a fit which exists already."""
+    return "estimates", lambda t: lambda made=fit(t): work(made), options
+
+
+def save_and_load(made: gm.Fit) -> None:
+    made.save("prior.json")
+    gm.load("prior.json")
+
+
+def kind(table: str, make_data, options: str) -> tuple:
+    return fitting(table, lambda t: gm.fit(make_data(t)), options)
+
+
+def family(prior: gm.Family, options: str) -> tuple:
+    return fitting("estimates", lambda t: fit(t, prior=prior), options)
+
+
+# Each feature's table, the function that prepares its timed call, and its command-line options.
+FEATURES = {
+    "Estimates": fitting("estimates", fit),
+    "t noise": kind(
+        "estimates", lambda t: gm.Estimates(t["estimate"], t["se"], 6), "--kind t --df 6"
+    ),
+    "Binomial": kind("binomial", lambda t: gm.Binomial(**t), "--kind binomial"),
+    "Poisson": kind("poisson", lambda t: gm.Poisson(**t), "--kind poisson"),
+    "Alphas": kind("alphas", lambda t: gm.Alphas(**t), "--kind alpha"),
+    "Scores": kind(
+        "scores", lambda t: gm.Scores(*t.values(), "eap", (0, 1)), "--kind eap --scoring-prior 0 1"
+    ),
+    "Responses": kind("responses", responses, "--kind responses --items items.csv"),
+    "Efron": family(gm.Efron(), "--prior efron"),
+    "NPMLE": family(gm.NPMLE(), "--prior npmle"),
+    "Gaussian": family(gm.Gaussian(), "--prior gaussian"),
+    "hierarchical normal": family(
+        gm.Gaussian(hyperprior="flat"), "--prior gaussian --hyperprior flat"
+    ),
+    "DirichletProcess": family(gm.DirichletProcess(rng=0), "--prior dirichlet --seed 0"),
+    "unimodal": family(gm.Spline(unimodal=True), "--unimodal"),
+    "covariates": fitting(
+        "estimates", lambda t: fit(t, location=pd.DataFrame({"z": t["z"]})), "--location z"
+    ),
+    "groups": fitting("estimates", lambda t: fit(t, groups=t["group"]), "--groups group"),
+    "survey design": fitting(
+        "estimates",
+        lambda t: fit(t, sampling_weights=t["w"], clusters=t["cluster"]),
+        "--sampling-weights w --clusters cluster",
+    ),
+    "intervals": after_fit(lambda f: f.posterior().interval(), None),
+    "ranks": after_fit(lambda f: f.posterior().ranks(), "--add ranks"),
+    "triple-goal": after_fit(lambda f: f.posterior().triple_goal(), "--add triple-goal"),
+    "selection": after_fit(lambda f: f.posterior().select(0), "--select 0"),
+    "5 plausible values": after_fit(
+        lambda f: f.posterior().plausible_values(5, rng=0), "--plausible-values 5"
+    ),
+    "infer": after_fit(lambda f: f.infer(lambda g: g.cdf([-1, 0, 1])), None),
+    "bootstrap, 50 refits": after_fit(
+        lambda f: f.bootstrap(replicates=50, rng=0), "--bootstrap person --replicates 50"
+    ),
+    "sample": after_fit(lambda f: f.sample(rng=0), "--sample --seed 0"),
+    "predictive check": after_fit(lambda f: f.predictive_check(rng=0), "--show predictive"),
+    "save and load": after_fit(save_and_load, "--save prior.json"),
+    "report": after_fit(lambda f: f.report("report.html"), "--report report.html"),
+}
+
+
+def time_in_python(name: str, n: int) -> float:
+    table, prepare, _ = FEATURES[name]
+    prepare(getattr(Inputs(60), table))()  # imports and cvxpy's compilation
+    call = prepare(getattr(Inputs(n), table))
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def measure(command: list[str], folder: Path, reports_time: bool) -> str:
+    """Seconds and peak MB of a process. Linux counts memory in kB, and macOS in bytes."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        return "failed"
+    seconds = json.loads(output) if reports_time else time.perf_counter() - start
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return (
+        f"{seconds:.2g} ({megabytes:.0f})" if seconds < 10 else f"{seconds:.0f} ({megabytes:.0f})"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--sizes", type=float, nargs="+", default=[1e2, 1e4, 1e6])
+    parser.add_argument("--only", nargs="+", choices=FEATURES, default=list(FEATURES))
+    parser.add_argument(
+        "--through", nargs="+", choices=["Python", "CLI"], default=["Python", "CLI"]
+    )
+    parser.add_argument("--child", choices=["time", "write"], help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    sizes = [int(n) for n in options.sizes]
+    if options.child == "time":
+        print(time_in_python(options.only[0], sizes[0]))
+        return
+    if options.child == "write":
+        table = FEATURES[options.only[0]][0]
+        columns = getattr(Inputs(sizes[0]), table)
+        pl.DataFrame(columns, nan_to_null=True).write_csv(f"{table}{sizes[0]}.csv")
+        return
+
+    print(
+        markdown(
+            ["Seconds (peak MB)", *(f"{w}, N = {n:,}" for w in options.through for n in sizes)]
+        )
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        ITEMS.to_csv(folder / "items.csv", index=False)
+        for name in options.only:
+            cells = [cell(name, way, n, folder) for way in options.through for n in sizes]
+            print(markdown_row([name, *cells]), flush=True)
+
+
+def cell(name: str, way: str, n: int, folder: Path) -> str:
+    table, _, flags = FEATURES[name]
+    child = [sys.executable, str(Path(__file__).resolve()), "--only", name, "--sizes", str(n)]
+    if way == "Python":
+        return measure([*child, "--child", "time"], folder, reports_time=True)
+    if flags is None:
+        return "always"
+    if not (folder / f"{table}{n}.csv").exists():  # by a child, so that this process stays small
+        subprocess.run([*child, "--child", "write"], cwd=folder, check=True)
+    command = [sys.executable, "-m", "gmodel", "fit", f"{table}{n}.csv", "--out", "out.csv"]
+    return measure([*command, *flags.split()], folder, reports_time=False)
+
+
+if __name__ == "__main__":
+    main()
