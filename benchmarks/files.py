@@ -11,17 +11,16 @@ import sys
 import time
 from tempfile import TemporaryDirectory
 
-SIMULATE = """
+SIMULATE = r"""
 import sys, numpy as np, polars as pl
 rng, n_rows = np.random.default_rng(0), int(sys.argv[1])
+n = min(10**6, n_rows)  # a larger table repeats these rows
+theta = rng.normal(np.where(rng.random(n) < 0.4, -1.2, 0.8), 0.45)
+se = rng.uniform(0.3, 0.8, n)
+frame = pl.DataFrame({"id": np.arange(n), "estimate": rng.normal(theta, se), "se": se})
+header, rows = frame.write_csv(float_precision=6).encode().split(b"\n", 1)
 with open("in.csv", "wb") as file:
-    for start in range(0, n_rows, 10**6):
-        n = min(10**6, n_rows - start)
-        theta = rng.normal(np.where(rng.random(n) < 0.4, -1.2, 0.8), 0.45)
-        se = rng.uniform(0.3, 0.8, n)
-        columns = start + np.arange(n), rng.normal(theta, se), se
-        frame = pl.DataFrame(columns, schema=["id", "estimate", "se"], orient="col")
-        frame.write_csv(file, include_header=not start, float_precision=6)
+    file.writelines([header + b"\n", *[rows] * (n_rows // n)])
 """
 POLARS = """
 import polars as pl

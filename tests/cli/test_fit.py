@@ -232,6 +232,20 @@ def test_exports(run, people):
     assert Path("t.R").read_text("utf-8") == fit.prior.snippet("tam", 21)
 
 
+def test_the_report_gets_its_options_and_names_nobody_unless_asked(run, people, monkeypatch):
+    def report(fit, path, **options):
+        path.write_text(repr(options))
+
+    monkeypatch.setattr(gm.Fit, "report", report)
+    run("fit people.csv --prior gaussian --report a.html")
+    assert Path("a.html").read_text() == "{'persons': False, 'labels': None}"
+    options = "--title T --seed 3 --thresholds 0.6 --report-persons id --prior gaussian"
+    run(f"reliability people.csv --n-items 8 --report a.html {options}")
+    expected = {"persons": True, "labels": people["id"].tolist()}
+    expected |= {"title": "T", "thresholds": [0.6], "rng": 3}
+    assert Path("a.html").read_text() == repr(expected)
+
+
 @pytest.fixture
 def test(run):
     """Simulated answers to five items, saved wide and long."""

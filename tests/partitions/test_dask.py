@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gmodel as gm
-from gmodel.partitions.dask import Partitioned
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
@@ -57,7 +56,7 @@ def test_other_kinds_with_weights_and_with_empty_and_missing_partitions(table):
     kept = lambda t: t[(t["se"] > 0.4) & ~t.index.to_series().between(1000, 1495)]  # noqa: E731
     parts = dd.from_pandas(table, npartitions=6).map_partitions(kept)
     with pytest.warns(gm.MissingValuesWarning) as warned:
-        fit = gm.fit(Partitioned(gm.Binomial, parts["hits"], 20), weights=parts["w"])
+        fit = gm.fit(gm.Partitioned(gm.Binomial, parts["hits"], 20), weights=parts["w"])
     assert len(warned) == 1
     with pytest.warns(gm.MissingValuesWarning):
         whole = gm.fit(gm.Binomial(kept(table)["hits"], 20), weights=kept(table)["w"])

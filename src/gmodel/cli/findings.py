@@ -93,9 +93,7 @@ def _differences(cuts: Any, reference: str | None, scorer: Scorer) -> str:
 
 
 def _bounds(cuts: list[float], scorer: Scorer) -> str:
-    from gmodel.inference.bounds import bounds
-
-    frame = bounds(scorer.fit, below=cuts, level=scorer.results.level).to_frame()
+    frame = scorer.fit.bounds(below=cuts, level=scorer.results.level).to_frame()
     frame.index = [f"at or below {cut:g}" for cut in cuts]
     return _titled("Shares of true values, with bounds that hold whatever G's shape", frame)
 
@@ -151,10 +149,8 @@ def _compare(settings: Settings) -> Finding:
 
 
 def _predictive(settings: Settings) -> Finding:
-    from gmodel.checks.predictive import predictive_check
-
     seed = settings.seed()
-    return lambda scorer: predictive_check(scorer.fit, rng=seed)
+    return lambda scorer: scorer.fit.predictive_check(rng=seed)
 
 
 #: What --show offers. Each takes the settings, so that it can refuse them before the fit.

@@ -35,7 +35,11 @@ LONG = "--items, and a table with one row per answer"
 # fmt: off
 OUT = Option("--out -o", "FILE", "The rows with their results: .csv .tsv .parquet .xlsx")
 SAVE = Option("--save", "FILE", "The fit as JSON, for `gmodel score`. It holds no row's data.")
-REPORT = Option("--report", "FILE", "One HTML page of findings, plots and checks.")
+REPORT = [
+    Option("--report", "FILE", "One HTML page of findings, plots and checks."),
+    Option("--title", "TEXT", "Its heading.", "--report"),
+    Option("--report-persons", "COL", "Add persons' results to it, named by COL.", "--report"),
+]
 LEVEL = Option("--level", "P", "Of the rows' intervals and of added tables. [0.95]",
                type=PROBABILITY, default=0.95)
 SEED = Option("--seed", "N", "Makes anything random repeatable.",
@@ -196,7 +200,7 @@ READING = [
 ]
 
 FIT = {
-    "Output": [OUT, SAVE, REPORT, LEVEL, SEED],
+    "Output": [OUT, SAVE, *REPORT, LEVEL, SEED],
     "Data": [KIND, *ESTIMATES, WEIGHTS],
     "Other kinds of data": OTHER_KINDS,
     "Item responses": RESPONSES,
@@ -222,7 +226,7 @@ SCORE = {
     "Reading the file": READING,
 }
 RELIABILITY = {
-    "Output": [OUT, SAVE, REPORT, SEED,
+    "Output": [OUT, SAVE, *REPORT, SEED,
                Option("--level", "P", "Of every interval. [0.95]", type=PROBABILITY, default=0.95),
                Option("--thresholds", "X,Y", "Reliabilities to meet. [0.7,0.8,0.9]", type=NUMBERS)],
     "Data": [Option("--kind", "KIND", "alpha, or reliability for any coefficient with its SE. "

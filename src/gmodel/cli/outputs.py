@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, NamedTuple
@@ -32,25 +33,34 @@ class Export(NamedTuple):
     write: Callable[["Fit", Path], object]
 
 
-def _quadrature(settings: Settings) -> Export:
+def _report(settings: Settings, table: Table) -> Export:
+    options = settings.keywords("title", "thresholds", rng="seed")
+    names = settings["report_persons"] and table.column(settings["report_persons"])
+
+    def write(fit: "Fit", path: Path) -> None:
+        labels = None if names is None else table.labels(names).fill_null("").to_list()
+        fit.report(path, persons=names is not None, labels=labels, **options)
+
+    return Export(".html", write)
+
+
+def _quadrature(settings: Settings, table: Table) -> Export:
     nodes = settings["nodes"]
     return Export(".csv", lambda fit, path: fit.prior.to_csv(path, nodes))
 
 
-def _snippet(program: str, settings: Settings) -> Export:
+def _snippet(program: str, settings: Settings, table: Table) -> Export:
     nodes = settings["nodes"]
     return Export("", lambda fit, path: path.write_text(fit.prior.snippet(program, nodes), "utf-8"))
 
 
-EXPORTS: dict[str, Callable[[Settings], Export]] = {
-    "save": lambda settings: Export("", lambda fit, path: fit.save(path)),
-    "report": lambda settings: Export(".html", lambda fit, path: fit.report(path)),
-    "table": lambda settings: Export(
-        ".csv", lambda fit, path: fit.table().to_csv(path, index=False)
-    ),
+EXPORTS: dict[str, Callable[[Settings, Table], Export]] = {
+    "save": lambda *_: Export("", lambda fit, path: fit.save(path)),
+    "report": _report,
+    "table": lambda *_: Export(".csv", lambda fit, path: fit.table().to_csv(path, index=False)),
     "quadrature": _quadrature,
-    "mirt": lambda settings: _snippet("mirt", settings),
-    "tam": lambda settings: _snippet("tam", settings),
+    "mirt": partial(_snippet, "mirt"),
+    "tam": partial(_snippet, "tam"),
 }
 
 
@@ -59,7 +69,7 @@ class Outputs:
 
     def __init__(self, settings: Settings, table: Table) -> None:
         self._table = table
-        self._exports = {name: plan(settings) for name, plan in EXPORTS.items() if name in settings}
+        self._exports = {k: plan(settings, table) for k, plan in EXPORTS.items() if k in settings}
         self._paths: dict[str, Path] = {}
         inputs = [
             Path(path).expanduser() for name in _OTHER_INPUTS if (path := settings.peek(name))

@@ -48,9 +48,7 @@ class Scorer:
 
     @cached_property
     def sensitivity(self) -> "Sensitivity":
-        from gmodel.checks.sensitivity import sensitivity
-
-        return sensitivity(self.fit)
+        return self.fit.sensitivity()
 
     @property
     def missing(self) -> Missing:
