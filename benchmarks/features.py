@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -90,7 +90,7 @@ def fitting(table: str, make_fit, options: str | None = "") -> tuple:
 
 def after_fit(work, options: str | None) -> tuple:
     """A feature that is timed on a fit which exists already."""
-    return "estimates", lambda t: lambda made=fit(t): work(made), options
+    return "estimates", lambda t: partial(work, fit(t)), options
 
 
 def save_and_load(made: gm.Fit) -> None:

@@ -163,9 +163,28 @@ def test_counts(data, truth):
     assert prior.std() == pytest.approx(truth.std(), rel=0.1)
 
 
+def test_mass_that_the_data_cannot_place_does_not_widen_what_they_can():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.where(rng.random(200_000) < 0.5, 0, rng.gamma(4, size=200_000)))
+    mean = gm.fit(gm.Poisson(counts)).infer(lambda g: g.mean())
+    assert mean.se == pytest.approx(stats.sem(counts), rel=0.1)
+
+
+def test_the_mean_of_a_normal_g_has_its_classical_se():
+    x = np.random.default_rng(0).normal(size=2000)
+    assert gm.fit(x, 0.5).infer(lambda g: g.mean()).se == pytest.approx(stats.sem(x), rel=0.05)
+
+
 def test_woba_is_fitted_closely(shared):
     table = pd.read_csv(shared / "data" / "woba.csv")
-    assert gm.fit(table["estimate"], table["se"]).log_likelihood > 988
+    x, se = table["estimate"].to_numpy(), table["se"].to_numpy()
+    one_prior = gm.fit(x, se, precision_dependence=False)
+    marginals = (
+        stats.norm.pdf(x[:, None], one_prior.prior.grid, se[:, None]) @ one_prior.prior.weights
+    )
+    assert np.log(marginals).sum() > 988
+    assert one_prior.log_likelihood == pytest.approx(np.log(marginals).sum(), abs=0.5)
+    assert gm.fit(x, se).log_likelihood > one_prior.log_likelihood
 
 
 @pytest.mark.filterwarnings("ignore::gmodel.MissingValuesWarning")

@@ -29,6 +29,16 @@ class Coordinates(NamedTuple):
         return Coordinates([axis[rows] for axis in self.axes], key)
 
 
+class Column:
+    """One of a kind's `columns`, as an attribute of the same name."""
+
+    def __set_name__(self, kind: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, data: "Data | None", kind: type) -> Array:
+        return self if data is None else data.columns[self.name]  # type: ignore[return-value]
+
+
 class Data(ABC):
     """Rows of observations, each with a likelihood for its own true value θ.
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaln, expit, log_expit
 
 from gmodel.arrays import TINY, Array
-from gmodel.data.base import Coordinates, Data
+from gmodel.data.base import Column, Coordinates, Data
 from gmodel.data.columns import read_columns
 from gmodel.data.counts import ZERO_REACH, count_at, count_coordinates, times
 from gmodel.links import LOGIT
@@ -27,6 +27,9 @@ class Binomial(Data):
 
     link = LOGIT
 
+    successes = Column()
+    trials = Column()
+
     def __init__(self, successes: ArrayLike, trials: ArrayLike) -> None:
         columns = read_columns(successes=successes, trials=trials)
         columns.require_counts("successes")
@@ -34,14 +37,6 @@ class Binomial(Data):
         too_many = columns["successes"] > columns["trials"]
         columns.refuse("successes", too_many, "exceeds trials", "Check the order of the two.")
         super().__init__({k: np.rint(v) for k, v in columns.arrays.items()}, columns.index)
-
-    @property
-    def successes(self) -> Array:
-        return self.columns["successes"]
-
-    @property
-    def trials(self) -> Array:
-        return self.columns["trials"]
 
     @property
     def failures(self) -> Array:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaln
 
 from gmodel.arrays import TINY, Array
-from gmodel.data.base import Coordinates, Data
+from gmodel.data.base import Column, Coordinates, Data
 from gmodel.data.columns import Columns, read_columns
 from gmodel.errors import InputError
 
@@ -31,6 +31,9 @@ class Estimates(Data):
 
     bell_shaped = True
 
+    estimate = Column()
+    se = Column()
+
     def __init__(self, estimate: ArrayLike, se: ArrayLike, df: ArrayLike | None = None) -> None:
         columns = read_columns(estimate=estimate, se=se, **({} if df is None else {"df": df}))
         refuse_negative_se(columns)
@@ -45,14 +48,6 @@ class Estimates(Data):
             columns.refuse("df", columns["df"] <= 0, "is not positive", "Give df above 0.")
             columns.arrays["df"] = np.minimum(columns["df"], NORMAL_DF)
         super().__init__(columns.arrays, columns.index)
-
-    @property
-    def estimate(self) -> Array:
-        return self.columns["estimate"]
-
-    @property
-    def se(self) -> Array:
-        return self.columns["se"]
 
     @property
     def df(self) -> Array | None:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, chunks, frozen, normalised_exp, trapezoid_widths
-from gmodel.data.base import Data
+from gmodel.data.base import Column, Data
 from gmodel.data.columns import Columns, as_numbers, read_grid, shared_index
 from gmodel.errors import InputError
 
@@ -28,6 +28,8 @@ class LogLikelihood(Data):
 
     grid: Array
 
+    matrix = Column()
+
     def __init__(self, matrix: ArrayLike, grid: ArrayLike) -> None:
         index = shared_index({"matrix": matrix})
         values, self.grid = as_numbers(matrix, "matrix", index), frozen(read_grid(grid))
@@ -44,10 +46,6 @@ class LogLikelihood(Data):
             "Each row must be possible somewhere on the grid: widen it, and give logs, not +inf.",
         )
         super().__init__({"matrix": values}, index)
-
-    @property
-    def matrix(self) -> Array:
-        return self.columns["matrix"]
 
     def missing(self) -> Array:
         return np.isnan(self.matrix).any(axis=1)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaln
 
 from gmodel.arrays import TINY, Array
-from gmodel.data.base import Coordinates, Data
+from gmodel.data.base import Column, Coordinates, Data
 from gmodel.data.columns import read_columns
 from gmodel.data.counts import ZERO_REACH, count_at, count_coordinates, times
 from gmodel.links import LOG
@@ -29,6 +29,9 @@ class Poisson(Data):
 
     link = LOG
 
+    counts = Column()
+    exposure = Column()
+
     def __init__(
         self, counts: ArrayLike, exposure: ArrayLike = 1, *, zero_truncated: bool = False
     ) -> None:
@@ -43,14 +46,6 @@ class Poisson(Data):
             columns.refuse("counts", counts == 0, "is 0", remedy)
         super().__init__({"counts": counts, "exposure": exposure}, columns.index)
         self.zero_truncated = bool(zero_truncated)
-
-    @property
-    def counts(self) -> Array:
-        return self.columns["counts"]
-
-    @property
-    def exposure(self) -> Array:
-        return self.columns["exposure"]
 
     def log_likelihood(self, theta: Array) -> Array:
         log_mean = theta + np.log(np.maximum(self.exposure, TINY))[:, None]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaln, polygamma
 
 from gmodel.arrays import Array
-from gmodel.data.base import Coordinates, Data
+from gmodel.data.base import Column, Coordinates, Data
 from gmodel.data.columns import Columns, read_columns
 from gmodel.data.estimates import Estimates, refuse_negative_se
 from gmodel.errors import InputError
@@ -44,6 +44,10 @@ class Alphas(Data):
     link = RELIABILITY
     bell_shaped = True
 
+    alpha = Column()
+    n = Column()
+    n_items = Column()
+
     def __init__(
         self, alpha: ArrayLike, n: ArrayLike, n_items: ArrayLike, inflation: ArrayLike = 1
     ) -> None:
@@ -56,18 +60,6 @@ class Alphas(Data):
         bad = (columns["inflation"] <= 0) | np.isinf(columns["inflation"])
         columns.refuse("inflation", bad, "is not a positive number", "Give 1 for Feldt's variance.")
         super().__init__(columns.arrays, columns.index)
-
-    @property
-    def alpha(self) -> Array:
-        return self.columns["alpha"]
-
-    @property
-    def n(self) -> Array:
-        return self.columns["n"]
-
-    @property
-    def n_items(self) -> Array:
-        return self.columns["n_items"]
 
     @property
     def df(self) -> tuple[Array, Array]:
@@ -149,19 +141,14 @@ class Reliabilities(Data):
     link = RELIABILITY
     bell_shaped = True
 
+    estimate = Column()
+    se = Column()
+
     def __init__(self, estimate: ArrayLike, se: ArrayLike) -> None:
         columns = read_columns(estimate=estimate, se=se)
         _refuse_impossible(columns, "estimate")
         refuse_negative_se(columns)
         super().__init__(columns.arrays, columns.index)
-
-    @property
-    def estimate(self) -> Array:
-        return self.columns["estimate"]
-
-    @property
-    def se(self) -> Array:
-        return self.columns["se"]
 
     def log_likelihood(self, theta: Array) -> Array:
         return self._normal().log_likelihood(theta)

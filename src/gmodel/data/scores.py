@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import TINY, Array, chunks
-from gmodel.data.base import Coordinates, Data
+from gmodel.data.base import Column, Coordinates, Data
 from gmodel.data.columns import Columns, read_columns
 from gmodel.data.estimates import Estimates, refuse_negative_se
 from gmodel.data.forms import levelled
@@ -49,6 +49,9 @@ class Scores(Data):
     Scores(3 rows)
     """
 
+    estimate = Column()
+    se = Column()
+
     def __init__(
         self,
         estimate: ArrayLike,
@@ -64,14 +67,6 @@ class Scores(Data):
         super().__init__(columns.arrays, columns.index)
         # Shared with every subset of these rows, so that all are read by the same curve.
         self._table = ScoreTable(self.scoring, self.estimate, self.se)
-
-    @property
-    def estimate(self) -> Array:
-        return self.columns["estimate"]
-
-    @property
-    def se(self) -> Array:
-        return self.columns["se"]
 
     @property
     def kind(self) -> str:

@@ -11,6 +11,9 @@ from gmodel.arrays import TINY, Array, frozen
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
 
+NOTICEABLE = 0.25  # the squared share of added mass, times the persons
+RESTORING_STEPS = 12
+
 
 @dataclass(frozen=True, eq=False)
 class Draws:
@@ -70,12 +73,22 @@ def normal_scores(count: int, dimension: int) -> Array:
     return frozen(np.concatenate([scores, -scores]))
 
 
-def perturbed(mass: Array, change: Array) -> Array:
+def perturbed(mass: Array, change: Array, rows: tuple[Array, Array] | None = None) -> Array:
     """mass · (1 + change), bent where it would near 0, and scaled to sum to one.
 
     The data pin down linear functionals of G, so the delta method holds on this scale. Normal
     draws of log g would instead put heaps of mass where there are no data.
+
+    Bending adds mass. Given the `rows`' likelihood matrix and weights, any excess that the data
+    would notice is taken back, by Richardson and Lucy's steps towards the unbent marginals.
     """
     factor = np.where(change > -0.5, 1 + change, np.exp(2 * np.clip(change, -50, -0.5) + 1) / 2)
     draws = mass * factor
+    if rows is not None and (draws.sum(axis=-1).mean() - 1) ** 2 * rows[1].sum() > NOTICEABLE:
+        matrix, weights = rows
+        fitted = matrix @ mass + TINY
+        wanted = np.maximum((mass * change) @ matrix.T / fitted + 1, 0.1) * weights
+        exposure = (weights / fitted) @ matrix + TINY
+        for _ in range(RESTORING_STEPS):
+            draws *= np.maximum((wanted / (draws @ matrix.T + TINY)) @ matrix / exposure, 1e-3)
     return draws / draws.sum(axis=-1, keepdims=True)

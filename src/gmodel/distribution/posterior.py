@@ -48,7 +48,7 @@ class Marginals:
         return self.ppf(0.5)
 
     def expect(self, function: Callable[[Array], Array]) -> Array:
-        """E function(θ), for a function that acts on each element of an array."""
+        """E function(θ), for a smooth function of an array. For a chance, use `cdf` or `sf`."""
         return self.summarise(lambda pieces: pieces.moments(function)[::-1])[1]
 
     def pdf(self, x: ArrayLike) -> Array:
@@ -96,7 +96,7 @@ class Marginals:
                 values[chosen == which] = given.quantiles(values[chosen == which].T, upper=False)
             return values
 
-        return self._gather(draw).reshape(*shape, len(self))
+        return self.gather(draw).reshape(*shape, len(self))
 
     def columns(self, level: float = 0.95) -> dict[str, Array]:
         """What `to_frame` holds, as plain arrays."""
@@ -112,16 +112,17 @@ class Marginals:
 
     def summarise(self, statistic: Statistic) -> Array:
         """Any statistic of `Pieces`, for every person: shape (results, persons)."""
-        return self._gather(lambda block: block.summarise(statistic))
+        return self.gather(lambda block: block.summarise(statistic))
 
     def __repr__(self) -> str:
         return f"Posterior({len(self):,} persons)"
 
     @cached_property
     def _moments(self) -> Array:
-        return frozen(self._gather(Block.moments))
+        return frozen(self.gather(Block.moments))
 
-    def _gather(self, compute: Callable[[Block], Array]) -> Array:
+    def gather(self, compute: Callable[[Block], Array]) -> Array:
+        """Each block's results (results, its rows), in the persons' order, with NaN for the missing."""
         parts = [compute(block) for block in self.blocks]
         if len(parts) == 1 and parts[0].shape[1] == len(self):
             return parts[0]
@@ -130,11 +131,13 @@ class Marginals:
             results[:, block.rows] = part
         return results
 
+    _gather = gather
+
     def _at(self, argument: ArrayLike, method: Callable[[Block, Array], Array]) -> Array:
         values = np.asarray(argument, dtype=float)
         if len(self) == 1:
             shape = values.shape or (1,)
-            return self._gather(lambda block: method(block, values.reshape(1, -1))).reshape(shape)
+            return self.gather(lambda block: method(block, values.reshape(1, -1))).reshape(shape)
         last = values.shape[-1] if values.ndim else 1
         if last not in (1, len(self)):
             raise InputError(
@@ -142,7 +145,7 @@ class Marginals:
                 "or a column such as values[:, None] for every value and every person."
             )
         table = values.reshape(-1, last).T
-        results = self._gather(
+        results = self.gather(
             lambda block: method(block, table if last == 1 else table[block.rows])
         )
         return results.reshape(*values.shape[:-1], len(self))

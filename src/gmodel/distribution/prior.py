@@ -62,7 +62,7 @@ class Distribution:
         return self.ppf(0.5)
 
     def expect(self, function: Callable[[Array], Array]) -> float:
-        """E function(θ), for a function that takes an array."""
+        """E function(θ), for a smooth function of an array. For a share, use `cdf` or `sf`."""
         return float(self._body.expect(function)[0])
 
     def pdf(self, x: ArrayLike) -> Any:
@@ -81,10 +81,10 @@ class Distribution:
         return _elementwise(self._whole.sf, x)
 
     def ppf(self, q: ArrayLike) -> Any:
-        return _elementwise(self._whole.ppf, q)
+        return self._to_the_ends(_elementwise(self._whole.ppf, q), q, lowest=0)
 
     def isf(self, q: ArrayLike) -> Any:
-        return _elementwise(self._whole.isf, q)
+        return self._to_the_ends(_elementwise(self._whole.isf, q), q, lowest=1)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The central interval that holds `level` of the mass."""
@@ -169,6 +169,16 @@ class Distribution:
 
     def __repr__(self) -> str:
         return f"Distribution(mean={self.mean():.4g}, sd={self.std():.4g})"
+
+    def _to_the_ends(self, quantiles: Any, q: ArrayLike, lowest: int) -> Any:
+        """An open tail reaches the end of the scale."""
+        domain = self.domain
+        ends = zip(
+            domain.open_ends, (lowest, 1 - lowest), (domain.link.low, domain.link.high), strict=True
+        )
+        for is_open, level, end in ends:
+            quantiles = np.where(is_open & np.equal(q, level), end, quantiles)[()]
+        return quantiles
 
     @cached_property
     def _split(self) -> list[Array]:

@@ -51,7 +51,7 @@ def conflict(posterior: Marginals, alpha: float) -> Conflict:
     def scores(block: Block) -> Array:
         return interpolate(block.data, partial(_scores, draws=block.draws), block.draws.domain)
 
-    z = posterior._gather(scores)[1]
+    z = posterior.gather(scores)[1]
     p_value = 2 * ndtr(-np.abs(z))
     return Conflict(frozen(z), frozen(p_value), frozen(p_value < alpha))
 

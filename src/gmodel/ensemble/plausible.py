@@ -44,7 +44,7 @@ def plausible_values(posterior: Marginals, n: int, rng: Seed) -> Array:
             values[row] = block.draws.domain.link.report(u)
         return values
 
-    return posterior._gather(draw).T
+    return posterior.gather(draw).T
 
 
 @dataclass(frozen=True)

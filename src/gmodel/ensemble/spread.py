@@ -43,7 +43,7 @@ class Decomposition:
 
 def decomposition(posterior: Marginals) -> Decomposition:
     counts = counted(posterior)
-    raw = posterior._gather(lambda block: observed(block)[None])[0]
+    raw = posterior.gather(lambda block: observed(block)[None])[0]
     return Decomposition(
         _variance(posterior.mean(), counts),
         _mean(posterior.var(), counts),
@@ -105,7 +105,7 @@ def shrinkage(posterior: Marginals) -> Array:
         sd = working.moments()[0] / (1 if block.scale is None else np.maximum(block.scale, TINY))
         return (sd / prior_sd) ** 2 if prior_sd else np.ones(len(sd))
 
-    return posterior._gather(lambda block: share_kept(block)[None])[0]
+    return posterior.gather(lambda block: share_kept(block)[None])[0]
 
 
 def observed(block: Block) -> Array:

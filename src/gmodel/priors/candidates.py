@@ -49,7 +49,7 @@ def spline_candidate(
     def draw(count: int) -> tuple[Shapes, Array]:
         slopes = model.objective.centred(mass) @ optimum.model.axes
         scores = normal_scores(count, len(optimum.point) + 1)
-        masses = perturbed(mass, scores[:, :-1] @ slopes.T)
+        masses = perturbed(mass, scores[:, :-1] @ slopes.T, model.objective.rows)
         return shapes(masses, scores[:, -1:]), np.full(count, 1 / count)
 
     return Candidate(

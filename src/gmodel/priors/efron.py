@@ -73,7 +73,7 @@ class Efron(Family):
         bias, root = self._sampling_error(objective, optimum.point, likelihood)
         slope = objective.centred(mass)
         changes = normal_scores(DRAWS, len(start)) @ (slope @ root).T
-        draws = layout.restore(perturbed(mass, changes))
+        draws = layout.restore(perturbed(mass, changes, objective.rows))
         prior = Distribution(layout.domain, layout.restore(mass))
         # The derivative of prior.weights in a; restoring is affine, so its constant is removed.
         derivative = layout.restore((mass[:, None] * slope).T) - layout.fixed

@@ -62,6 +62,10 @@ class LogLinear:
     def __post_init__(self) -> None:
         object.__setattr__(self, "total", float(self.weights.sum()))
 
+    @property
+    def rows(self) -> tuple[Array, Array]:
+        return self.matrix, self.weights
+
     def mass(self, point: Array) -> Array:
         """g, for one point or for a stack of them."""
         return normalised_exp(point @ self.basis.T + self.offset, floor=-200)
