@@ -82,7 +82,7 @@ def test_every_model_survives(name, tmp_path):
     fit = gm.fit(X, SE, **MODELS[name])
     loaded = reloaded(fit, tmp_path)
     assert_same(fit, loaded, [-1.0, 0.2, 9.0], [0.5, 0.01, 2.0])
-    assert repr(loaded) == repr(fit)
+    assert (loaded.method, loaded.census, loaded.details) == (fit.method, fit.census, fit.details)
 
 
 def test_groups_and_coefficients_survive(tmp_path):
@@ -90,6 +90,7 @@ def test_groups_and_coefficients_survive(tmp_path):
     loaded = reloaded(fit, tmp_path)
     assert loaded.group_differences(0).equals(fit.group_differences(0))
     assert loaded.coefficients().equals(fit.coefficients())
+    assert repr(loaded) == repr(fit)
 
 
 def test_saving_a_loaded_fit_writes_the_same_file(tmp_path):
