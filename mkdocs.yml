@@ -1,0 +1,101 @@
+site_name: gmodel
+site_description: Empirical Bayes deconvolution for Python
+use_directory_urls: false # so that the built site also opens from disk
+exclude_docs: theme/*.py
+
+theme:
+  name: material
+  font: false # the site loads nothing from other hosts
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+    - search.highlight
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      primary: blue grey
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      primary: blue grey
+extra_css: [theme/extra.css]
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - md_in_html
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - tables
+  - toc:
+      permalink: true
+
+watch: [src]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            extensions: [docs/theme/bound_methods.py]
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options:
+              warn_missing_types: false
+              warn_unknown_params: false
+            filters: ["!^_"]
+            members: false
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            line_length: 80
+            show_bases: false
+            show_if_no_docstring: true
+            show_labels: false
+            show_attribute_values: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+
+nav:
+  - Start:
+      - Overview: index.md
+      - which-data.md
+      - which-estimate.md
+      - from-r.md
+  - Tutorials:
+      - true-scores.md
+      - scoring.md
+      - reliability.md
+  - Data:
+      - item-responses.md
+      - score-tables.md
+      - survey.md
+      - files.md
+      - large-data.md
+  - Models:
+      - priors.md
+      - shape.md
+      - covariates.md
+      - bayes.md
+  - Results:
+      - uncertainty.md
+      - checks.md
+      - plots.md
+  - Reference:
+      - command-line.md
+      - saved-format.md
+      - method.md
+      - accuracy.md
+      - speed.md
+  - Python API:
+      - api/fitting.md
+      - api/data.md
+      - api/priors.md
+      - api/distributions.md
+      - api/results.md
+      - api/plots.md
