@@ -58,7 +58,8 @@ def summarise(fit: "Fit") -> Summary:
     ]
     found = fit.infer(_landmarks)
     digits = decimals(float(found.high[1]) or abs(float(found.estimate[0])))
-    table = [("True values", "estimate", "95% interval")] + [
+    table: list[tuple[str, ...]] = [("True values", "estimate", "95% interval")]
+    table += [
         (name, number(value, digits), f"{number(low, digits)} to {number(high, digits)}")
         for name, value, low, high in zip(
             ["mean", "SD", *PERCENTILES], found.estimate, found.low, found.high, strict=True

@@ -33,7 +33,7 @@ MAX_BYTES = 500_000_000
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    kind = next((k for k in fit.kind.__mro__ if k.__name__ in gmodel.__all__), Data)
+    kind = next((k for k in fit.kind.__mro__ if k.__name__ in dir(gmodel)), Data)
     content = {
         "kind": kind.__name__,
         "learnt": dict(fit.learnt),

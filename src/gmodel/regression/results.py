@@ -88,7 +88,8 @@ def given(
         if covariates is not None and not recipe.reads and recipe.group_column is None:
             raise InputError("This prior has no covariates. Give group= or se= by name.")
         columns = {} if covariates is None else columns_of(covariates)
-        size = max(np.size(v) for v in (group, se, *columns.values()))
+        described: list[Any] = [group, se, *columns.values()]
+        size = max(map(np.size, described))
         if not size or any(np.size(v) == 0 for v in columns.values()):
             raise InputError("The covariates have no rows. Give one or more.")
         predictors = recipe.predictors(columns or None, group, np.ones(size, bool), None)
