@@ -45,6 +45,10 @@ def score(data: Data, prior: Any, *, weights: ArrayLike | None = None) -> Poster
     >>> gm.score(gm.Estimates([2.0], se=1), stats.norm(0, 1)).mean().round(6)
     array([1.])
     """
+    if is_partitioned(data):
+        from gmodel.partitions.lazy import score_partitioned
+
+        return score_partitioned(data, prior, weights)  # type: ignore[return-value]
     if not isinstance(data, Data):
         raise InputError(
             "score takes data and a prior, as in score(Estimates(estimate, se), prior)."

@@ -14,6 +14,13 @@ BASIC = ["posterior_mean", "posterior_sd", "posterior_low", "posterior_high"]
 NORMAL = gm.Gaussian()
 
 
+@pytest.fixture(autouse=True)
+def short_summaries(request, monkeypatch):
+    """A summary takes longer than these small fits, so only the tests that read it make it."""
+    if request.node.name not in ("test_the_main_job", "test_bootstrap"):
+        monkeypatch.setattr(gm.Fit, "__repr__", lambda fit: fit.method)
+
+
 def read(path="out.csv"):
     return pd.read_csv(path, dtype={"id": str})
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import gmodel as gm
 
@@ -75,6 +76,12 @@ def test_a_saved_fit_scores_dask_columns_only_when_asked(table, tmp_path):
     assert_allclose(dask.compute(*results), [fitted.mean(), fitted.sf(0.5), fitted.ppf(0.1)])
     with pytest.raises(AttributeError, match=r"call \.compute\(\)"):
         lazy.ranks()
+
+
+def test_scoring_under_a_known_prior(table):
+    table, parts = table[:50], dd.from_pandas(table[:50], npartitions=3)
+    lazy = gm.score(gm.Partitioned(gm.Estimates, parts["estimate"], parts["se"]), stats.norm())
+    assert_allclose(lazy.mean().compute(), table["estimate"] / (1 + table["se"] ** 2), atol=1e-5)
 
 
 def test_arrays_with_different_chunks(table):

@@ -98,8 +98,13 @@ class Outputs:
         """The exports wait in scratch folders until the table is whole too."""
         with ExitStack() as waiting:
             for name, export in self._exports.items():
-                with _naming(self._paths[name]):
-                    export.write(scorer.fit, waiting.enter_context(atomic_path(self._paths[name])))
+                path = self._paths[name]
+                with _naming(path):
+                    scratch = waiting.enter_context(atomic_path(path))
+                    try:
+                        export.write(scorer.fit, scratch)
+                    except InputError as error:
+                        raise InputError(str(error).replace(str(scratch), str(path))) from None
             if self.has_rows:
                 tell(*write_table(self._paths["out"], self._table, scorer))
 

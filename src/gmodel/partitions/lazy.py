@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from gmodel.fitting import Fit, Origin
 from gmodel.partitions.dask import Partitioned, Partitions
 from gmodel.partitions.parts import Part
 from gmodel.partitions.passes import can_merge, fit_parts
+from gmodel.scoring import score
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -77,12 +78,41 @@ def posterior_partitioned(
             raise InputError(f"The fitted rows each had their own {varied[0]}. Give it too.")
     elif columns or named:
         raise InputError("Partitioned data already hold every column. Pass them alone.")
-    if hasattr(data.kind.func, "digest") and data.kind.func is not fit.kind:
-        raise InputError(
-            f"A fit to {fit.kind.__name__} has not learnt the test behind these Scores, and each "
-            "partition would learn its own. Fit the Scores themselves, or compute them first."
-        )
-    return LazyPosterior(fit, Partitions(data, weights), plug_in)
+    return LazyPosterior(Partitions(data, weights), _Scoring.under(fit, plug_in))
+
+
+def score_partitioned(data: Any, prior: Any, weights: Any) -> "LazyPosterior":
+    """`score`, for `Partitioned` data."""
+    if not isinstance(data, Partitioned):
+        raise InputError("Say what the columns are, as in Partitioned(Estimates, estimate, se).")
+    known = partial(score, prior=getattr(prior, "prior", prior))
+    return LazyPosterior(Partitions(data, weights), _Scoring(known))
+
+
+class _Scoring(NamedTuple):
+    """What a worker needs: how to make a posterior, and what was learnt about a kind of data."""
+
+    posterior: Callable[..., Posterior]
+    kind: type[Data] | None = None
+    learnt: Any = None
+
+    @classmethod
+    def under(cls, fit: Fit, plug_in: bool | None) -> "_Scoring":
+        kept = {name: v for name, v in vars(fit).items() if name in Fit.__dataclass_fields__}
+        without_rows = replace(Fit(**kept), _origin=None)
+        return cls(partial(without_rows.posterior, plug_in=plug_in), fit.kind, fit.learnt)
+
+    def frame(self, results: Results, names: list[str], part: Part) -> "pd.DataFrame":
+        import pandas as pd
+
+        if type(part.data) is self.kind:
+            part = part._replace(data=part.data.informed(self.learnt))
+        complete = part.complete()
+        table = np.full((len(names), len(complete)), np.nan)
+        if complete.any():
+            found = results(self.posterior(part.data.take(complete)))
+            table[:, complete] = [found[name] for name in names]
+        return pd.DataFrame(table.T, index=part.data.index, columns=names)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,7 +131,7 @@ class PartitionedFit(Fit):
     def posterior(self, data: Any = None, *columns: Any, **named: Any) -> Any:
         """As `Fit.posterior`. For the fitted persons it is a `LazyPosterior`."""
         if data is None and set(named) <= {"plug_in"}:
-            return LazyPosterior(self, self.partitions, named.get("plug_in"))
+            return LazyPosterior(self.partitions, _Scoring.under(self, named.get("plug_in")))
         return Fit.posterior(self, data, *columns, **named)
 
 
@@ -112,9 +142,14 @@ class LazyPosterior:
     every row at once: `compute()` gives the ordinary `Posterior`.
     """
 
-    def __init__(self, fit: Fit, partitions: Partitions, plug_in: bool | None) -> None:
-        self._plug_in = fit.solution.plug_in if plug_in is None else plug_in
-        self._fit, self._partitions = _without_rows(fit), partitions
+    def __init__(self, partitions: Partitions, scoring: _Scoring) -> None:
+        kind = partitions.kind.func
+        if hasattr(kind, "digest") and kind is not scoring.kind:
+            raise InputError(
+                "This prior has not learnt the test behind these Scores, and each partition would "
+                "learn its own. Fit the Scores themselves, or compute them first."
+            )
+        self._partitions, self._scoring = partitions, scoring
 
     def to_frame(self, level: float = 0.95) -> "dd.DataFrame":
         """Each person's mean, SD and central interval."""
@@ -163,13 +198,13 @@ class LazyPosterior:
         import pandas as pd
 
         meta = pd.DataFrame(columns=names, index=self._partitions.empty_index, dtype=float)
-        return self._partitions.map(partial(_score, self._fit, self._plug_in, results, names), meta)
+        return self._partitions.map(partial(self._scoring.frame, results, names), meta)
 
     def compute(self) -> Posterior:
         """Bring every row into this process."""
         data, weights = self._partitions.gathered()
         with warnings.catch_warnings(action="ignore", category=MissingValuesWarning):
-            return self._fit.posterior(data, weights=weights, plug_in=self._plug_in)
+            return self._scoring.posterior(data, weights=weights)
 
     def __getattr__(self, name: str) -> Any:
         hint = ": it needs every row at once, so call .compute() first" * hasattr(Posterior, name)
@@ -180,21 +215,6 @@ class LazyPosterior:
 
     def _series(self, method: str, *arguments: Any) -> "dd.Series":
         return self.map(partial(_named, method, arguments), [method])[method]
-
-
-def _score(
-    fit: Fit, plug_in: bool, results: Results, names: list[str], part: Part
-) -> "pd.DataFrame":
-    import pandas as pd
-
-    if isinstance(part.data, fit.kind):
-        part = part._replace(data=part.data.informed(fit.learnt))
-    complete = part.complete()
-    table = np.full((len(names), len(complete)), np.nan)
-    if complete.any():
-        found = results(fit.posterior(part.data.take(complete), plug_in=plug_in))
-        table[:, complete] = [found[name] for name in names]
-    return pd.DataFrame(table.T, index=part.data.index, columns=names)
 
 
 def _named(method: str, arguments: tuple, posterior: Posterior) -> dict[str, Array]:
@@ -210,12 +230,6 @@ def _settings(fit: Fit, n_given: int) -> dict[str, Any]:
         elif name in fit.learnt:
             settings[name] = fit.learnt[name]
     return settings
-
-
-def _without_rows(fit: Fit) -> Fit:
-    """What the workers need of a fit."""
-    kept = {name: value for name, value in vars(fit).items() if name in Fit.__dataclass_fields__}
-    return replace(Fit(**kept), _origin=None)
 
 
 def _one_number(value: Any) -> float:
