@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from html import escape
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
@@ -16,20 +17,21 @@ from matplotlib.figure import Figure
 
 from gmodel import plots
 from gmodel.arrays import Seed
-from gmodel.checks.reliability import THRESHOLDS
+from gmodel.checks.reliability import THRESHOLDS, reliability_summary
 from gmodel.errors import GmodelError, InputError
 from gmodel.fitting import Fit
 from gmodel.io import report_text as text
 from gmodel.io.atomic import atomic_path
 from gmodel.plots.canvas import size_for
 from gmodel.plots.persons import MOST_NAMED
-from gmodel.plots.population import MOST_GROUPS, has_density
+from gmodel.plots.population import MOST_GROUPS, is_smooth
 from gmodel.summary import summarise
 
 DPI = 170
 SHRINK = 0.9  # of the usual size, so that the lettering stays legible on a narrow screen
 MOST_CHECKED = 50_000
 MOST_LISTED = 1_000
+FEWEST_HIDDEN = 50  # among fewer, the ends of a central 90% are the most extreme persons
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,6 @@ class Report:
             scratch.write_bytes(self.html.encode("utf-8", "replace"))
 
     def _repr_html_(self) -> str:
-        from html import escape
-
         # In a frame, the page's style cannot reach the notebook.
         return f'<iframe srcdoc="{escape(self.html)}" sandbox width="100%" height="640"></iframe>'
 
@@ -97,13 +97,13 @@ def report(
     summary, alone = summarise(fit), [] if persons else _groups_of_one(fit)
     if alone:
         summary = text.without_groups(summary, alone)
-    found = Part(paragraphs=text.findings(fit), tables=summary.tables)
+    found = Part(paragraphs=text.findings(fit, summary), tables=summary.tables)
     sections = {
         "What was found": [found, *_reliabilities(fit, thresholds), Part("", summary.notes)],
         "Pictures": list(_pictures(fit, thresholds, alone)),
         "Persons": listed,
         "Checks": list(_checks(fit, checks, generator)),
-        "Settings": [Part(tables=[text.settings(fit, rng)])],
+        "Settings": [Part(tables=[text.settings(fit, summary, rng)])],
     }
     source = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
@@ -119,23 +119,22 @@ def report(
 
 def _reliabilities(fit: Fit, thresholds: Sequence[float]) -> Iterator[Part]:
     if text.is_of_reliabilities(fit) and fit._origin is not None:
-        from gmodel.checks.reliability import reliability_summary
-
         summary = reliability_summary(fit, thresholds=thresholds)._summary()
-        yield Part("Reliability across studies", summary.notes[:2], tables=summary.tables)
+        # Not the observed percentiles, which in a small set are single studies' values.
+        yield Part("Reliability across studies", summary.notes[:2], tables=summary.tables[1:])
 
 
 def _pictures(fit: Fit, thresholds: Sequence[float], alone: list[str]) -> Iterator[Part]:
     of_reliabilities = text.is_of_reliabilities(fit)
     first = partial(plots.reliability, thresholds=thresholds) if of_reliabilities else plots.prior
-    yield _drawn("prior", partial(first, fit))  # type: ignore[arg-type]
-    if not has_density(fit.prior) or fit.prior.atoms[1].max(initial=0) > 0.2:
+    yield _drawn("prior", partial(first, fit))
+    if not is_smooth(fit.prior):
         yield _drawn("cdf", partial(plots.prior, fit, curve="cdf"))
-    levels = fit.regression.recipe.levels if fit.regression else []
+    levels = fit.regression.recipe.levels if fit.regression and fit.regression.knows_groups else []
     if shown := sorted(set(levels) - set(alone)):
         rows = min(len(shown), MOST_GROUPS) + 4
         yield _drawn("groups", partial(plots.groups, fit, only=shown), rows)
-    if fit._origin is not None:
+    if fit._origin is not None and fit.census.persons >= FEWEST_HIDDEN:
         yield _drawn("histograms", partial(plots.histograms, fit))
 
 
@@ -149,7 +148,7 @@ def _persons(fit: Fit, labels: Sequence[object] | None) -> Iterator[Part]:
     cut = [f"The first {MOST_LISTED:,} of {len(posterior):,} rows."] * (
         len(posterior) > MOST_LISTED
     )
-    yield Part("Each row's result", cut, tables=[table])
+    yield Part("Each row's posterior", cut, tables=[table])
 
 
 def _checks(fit: Fit, wanted: bool | None, generator: np.random.Generator) -> Iterator[Part]:
@@ -171,13 +170,13 @@ def _checks(fit: Fit, wanted: bool | None, generator: np.random.Generator) -> It
         replicates = 1000 if fit.census.persons <= 500 else 200
         check = fit.predictive_check(replicates=replicates, rng=generator)
         part = _drawn("predictive", partial(plots.predictive, check))
-        return replace(part, paragraphs=[text.predictive(check), *part.paragraphs])
+        return replace(part, paragraphs=[*part.paragraphs, text.predictive(check)])
 
     def sensitivity() -> Part:
         # Refitting a sampled fit would be slow, and its noise would pass for sensitivity.
         found = fit.sensitivity(penalty=(), se=()) if sampled else fit.sensitivity()
         part = _drawn("sensitivity", partial(plots.sensitivity, found))
-        return replace(part, paragraphs=[text.sensitivity(found), *part.paragraphs])
+        return replace(part, paragraphs=[*part.paragraphs, text.sensitivity(found)])
 
     yield _attempt("predictive", predictive)
     yield _attempt("sensitivity", sensitivity)
@@ -206,10 +205,11 @@ def _attempt(name: str, make: Callable[[], Part]) -> Part:
 
 def _groups_of_one(fit: Fit) -> list[str]:
     """The groups with a single member, whose label and result would be that person's."""
+    levels = fit.regression.recipe.levels if fit.regression else []
     predictors = None if fit._origin is None else fit.origin.request.predictors
-    if fit.regression is None or predictors is None or predictors.group is None:
-        return []
-    levels, used = fit.regression.recipe.levels, fit.origin.complete
+    if predictors is None or predictors.group is None:  # a loaded fit knows only the total
+        return levels if fit.census.persons < 2 * len(levels) else []
+    used = fit.origin.complete
     sizes = np.bincount(predictors.group[used], fit.origin.counts[used], len(levels))
     return [level for level, size in zip(levels, sizes, strict=True) if size <= 1]
 

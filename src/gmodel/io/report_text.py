@@ -16,7 +16,7 @@ from gmodel.fitting import Fit
 from gmodel.plots.canvas import percent
 from gmodel.plots.checks import ASSUMPTIONS
 from gmodel.plots.persons import row_names
-from gmodel.summary import Summary, decimals, number, summarise
+from gmodel.summary import Summary, decimals, number
 
 Table = list[tuple[str, ...]]
 
@@ -63,9 +63,9 @@ def is_of_reliabilities(fit: Fit) -> bool:
     return issubclass(fit.kind, Alphas | Reliabilities)
 
 
-def findings(fit: Fit) -> list[str]:
+def findings(fit: Fit, summary: Summary) -> list[str]:
     """What was found, in sentences whose numbers are those of the summary's first table."""
-    mean, sd, low, _, high = (row[1:] for row in summarise(fit).tables[0][1:])
+    mean, sd, low, _, high = (row[1:] for row in summary.tables[0][1:])
     census, noun = fit.census, "reliabilities" if is_of_reliabilities(fit) else "values"
     sentences = [
         f"From {census.persons:,.10g} observations, the true {noun} are estimated to average "
@@ -111,9 +111,9 @@ def sensitivity(found: Sensitivity) -> str:
     )
 
 
-def settings(fit: Fit, rng: Seed) -> Table:
+def settings(fit: Fit, summary: Summary, rng: Seed) -> Table:
     rows: Table = [("Setting", "Value")]
-    rows += [tuple(fact.split(": ", 1)) for fact in summarise(fit).facts]
+    rows += [tuple(fact.split(": ", 1)) for fact in summary.facts]
     rows += [
         (name.replace("_", " ").capitalize(), f"{value:.6g}")
         for name, value in fit.details.items()
@@ -140,8 +140,8 @@ def without_groups(summary: Summary, labels: list[str]) -> Summary:
 
 def person_table(posterior: Posterior, labels: Sequence[object] | None, most: int) -> Table:
     names, columns = row_names(posterior, labels), posterior.columns()
-    digits = decimals(float(np.nanmedian(posterior.std())))
-    table: Table = [("Row", "posterior mean", "SD", "95% interval")]
+    digits = decimals(float(np.nanmedian(posterior.std()))) - 1
+    table: Table = [("Row", "mean", "SD", "95% interval")]
     for row in range(min(most, len(posterior))):
         mean, sd, low, high = (number(values[row], digits) for values in columns.values())
         cells = ("missing", "", "") if mean == "nan" else (mean, sd, f"{low} to {high}")

@@ -17,7 +17,7 @@ INK, BLUE, PALE, ORANGE, GREY, LIGHT = (
     "#767676",
     "#dedede",
 )
-BAND: dict[str, Any] = {"color": PALE, "alpha": 0.45, "linewidth": 0}
+BAND: dict[str, Any] = {"facecolor": (PALE, 0.45), "edgecolor": (BLUE, 0.6), "linewidth": 0.4}
 REFERENCE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 1.5}
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 SIZE = 6.4, 3.8

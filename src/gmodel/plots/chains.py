@@ -1,51 +1,45 @@
 """Pictures of the Markov chains behind a sampled fit."""
 
-from itertools import cycle
-
 import numpy as np
 from matplotlib.axes import Axes
 
-from gmodel.arrays import Array
 from gmodel.errors import InputError
 from gmodel.fitting import Fit
+from gmodel.inference.diagnostics import Chains
 from gmodel.plots import canvas as look
-from gmodel.plots.canvas import BLUE, INK, ORANGE, PALE, canvas, expect, footnote, legend
-
-STYLES = (BLUE, "-"), (ORANGE, "--"), (PALE, "-"), (INK, ":")
+from gmodel.plots.canvas import BLUE, PALE, canvas, expect, footnote, legend
 
 
 def trace(fit: Fit, name: str = "SD", *, ax: Axes | None = None) -> Axes:
-    """One of `fit.chains().traces` along each chain. Chains that have mixed look alike."""
-    ax = _draw(fit, name, _trace(fit, name), 0.8, ax)
-    ax.set(xlabel="Draw", ylabel=name)
-    legend(ax, columns=4)
+    """One of `fit.chains().traces` along each chain, side by side. Mixed chains look alike."""
+    chains, ax = _start(fit, name, ax)
+    count, draws = chains.traces[name].shape
+    for number, line in enumerate(chains.traces[name]):
+        place = number + 0.5 + np.arange(draws) / draws
+        ax.plot(place, line, color=PALE if number % 2 else BLUE, linewidth=0.6)
+    ax.set(xlim=(0.5, count + 0.5), xticks=np.arange(count) + 1, ylabel=name)
+    ax.set_xlabel(f"Chain, each of {draws:,} draws")
     return ax
 
 
 def autocorrelation(fit: Fit, name: str = "SD", *, lags: int = 30, ax: Axes | None = None) -> Axes:
-    """The autocorrelation of one of `fit.chains().traces` in each chain. It should soon reach 0."""
-    _trace(fit, name)
-    ax = _draw(fit, name, fit.chains().autocorrelation(name, lags), 1.5, ax)
+    """The autocorrelation of one of `fit.chains().traces`, which should soon fall to 0."""
+    chains, ax = _start(fit, name, ax)
+    lines = chains.autocorrelation(name, lags)
+    ax.plot(lines.T, color=PALE, linewidth=0.8)[0].set_label("Each chain")
+    ax.plot(lines.mean(axis=0), "o-", color=BLUE, markersize=3, label="Average")
     ax.axhline(0, **look.REFERENCE)
     ax.set(xlabel="Lag, in draws", ylabel=f"Autocorrelation of the {name}")
-    legend(ax, columns=4)
+    legend(ax)
     return ax
 
 
-def _trace(fit: Fit, name: str) -> Array:
+def _start(fit: Fit, name: str, ax: Axes | None) -> tuple[Chains, Axes]:
     expect(fit, Fit)
-    traces = fit.chains().traces
-    if name not in traces:
-        raise InputError(f"No trace is named {name!r}. Choose from {list(traces)}.")
-    return traces[name]
-
-
-def _draw(fit: Fit, name: str, lines: Array, width: float, ax: Axes | None) -> Axes:
     chains = fit.chains()
+    if name not in chains.traces:
+        raise InputError(f"No trace is named {name!r}. Choose from {list(chains.traces)}.")
     note = f"{chains.ess[name]:,.0f} effective draws; R-hat {chains.rhat[name]:.3f}."
     ax = canvas(ax)
-    for number, (line, (colour, dashes)) in enumerate(zip(lines, cycle(STYLES)), start=1):
-        ax.plot(np.arange(len(line)), line, dashes, color=colour, lw=width, label=f"Chain {number}")
-    ax.margins(x=0.01)
     footnote(ax, [note])
-    return ax
+    return chains, ax

@@ -8,6 +8,7 @@ from gmodel.arrays import Seed
 from gmodel.checks import marginal as marginals
 from gmodel.checks.predictive import PredictiveCheck
 from gmodel.checks.sensitivity import Sensitivity
+from gmodel.data.scores import Scores
 from gmodel.errors import InputError
 from gmodel.fitting import Fit
 from gmodel.plots import canvas as look
@@ -40,7 +41,8 @@ def marginal(
         ax.fill_between(middles, *predicted.limits / widths, label="95% of samples", **look.BAND)
     ax.set(xlim=window.padded(0.01), ylim=(0, None), xlabel="Observed score", ylabel="Density")
     legend(ax)
-    footnote(ax, [observed.off_scale(window)])
+    rough = "The scores that this test can give are known only roughly."
+    footnote(ax, [observed.off_scale(window), rough * issubclass(fit.kind, Scores)])
     return ax
 
 
@@ -73,8 +75,8 @@ def predictive(
         gap, unit = check.observed[name] - centre, np.ptp(outer) / 4
         place = np.clip(gap / unit if unit else np.sign(gap) * FARTHEST, -FARTHEST, FARTHEST)
         outer, inner = ((ends - centre) / (unit or 1) for ends in (outer, inner))
-        ax.hlines(row, *outer, PALE, linewidth=3, label=None if row else "95% of replicates")
-        ax.hlines(row, *inner, BLUE, linewidth=7, label=None if row else "50%")
+        ax.hlines(row, outer[0], outer[1], PALE, lw=3, label="" if row else "95% of replicates")
+        ax.hlines(row, inner[0], inner[1], BLUE, lw=7, label="" if row else "50%")
         marker = "D" if abs(place) < FARTHEST else "<>"[int(place[0] > 0)]
         ax.plot(place, row, marker, color=ORANGE, mec=INK, label=None if row else "Observed")
         if marker != "D":

@@ -34,30 +34,29 @@ def shrinkage(fit: Fit | Posterior, *, ax: Axes | None = None) -> Axes:
     posterior, counts = _persons(fit)
     raw, means = _observed(posterior), posterior.mean()
     counts = np.where(np.isnan(raw), 0, counts)
-    scores, rows = Values.of(raw, counts), np.flatnonzero(counts)
-    window, notes = scores.window().including(means[rows]).padded(), []
+    rows, notes = np.flatnonzero(counts), []
+    if (total := len(rows)) > MOST_POINTS:
+        rows = np.unique(even_sample(len(counts), counts))
+        notes.append(f"An even sample of {len(rows):,} of the {total:,} rows.")
+    window = Values.of(raw[rows]).window().including(means[rows]).padded()
+    rows = rows[window.holds(raw[rows])]
     ax = canvas(ax)
-    if len(rows) <= MOST_NAMED:
-        rows = rows[window.holds(raw[rows])]
+    if total <= MOST_NAMED:
         ax.plot([raw[rows], means[rows]], [1, 0], color=GREY, linewidth=0.9)
         ax.plot(raw[rows], np.ones(len(rows)), "o", color=INK, markerfacecolor="white")
         ax.plot(means[rows], np.zeros(len(rows)), "o", color=BLUE)
         look.name_rows(ax, ["Posterior mean", "Observed"])
         ax.set(xlim=window, ylim=(-0.12, 1.12), xlabel="Value")
     else:
-        if (total := len(rows)) > MOST_POINTS:
-            rows = np.unique(even_sample(len(counts), counts))
-            rows = rows[:: -(-len(rows) // MOST_POINTS)]
-            notes.append(f"An even sample of {len(rows):,} of the {total:,} rows.")
-        rows = rows[window.holds(raw[rows])]
         size, sd = np.clip(4000 / max(len(rows), 1), 5, 24), posterior.std()[rows]
         points = ax.scatter(raw[rows], means[rows], size, sd, cmap="cividis", linewidths=0)
-        points.set_clim(0, np.quantile(np.append(sd, 0), 0.99) * 1.15 or 1)
+        least, most = np.quantile(sd, [0.01, 0.99]) if len(sd) else (0, 1)
+        points.set_clim(0.9 * least, 1.15 * most or 1)
         ax.figure.colorbar(points, ax.inset_axes((1.02, 0, 0.025, 1)), label="Posterior SD")
         ax.plot(window, window, label="No shrinkage", **look.REFERENCE)
         ax.set(xlim=window, ylim=window, xlabel="Observed", ylabel="Posterior mean")
         ax.legend(loc="upper left", fontsize="small", frameon=False)
-    footnote(ax, [*notes, scores.off_scale(window)])
+    footnote(ax, [*notes, Values.of(raw, counts).off_scale(window)])
     return ax
 
 
@@ -172,9 +171,10 @@ def histograms(fit: Fit | Posterior, *, ax: Axes | None = None) -> Axes:
     series = {name: values for name, values in series.items() if values.size}
     truth = posterior.group_distribution().interval(0.9)
     window = series[list(series)[-1]].window().including(series["Triple-goal"].window())
-    shown, notes, ax = window.including(truth), [], canvas(ax)
+    shown, lost, ax = window.including(truth), {}, canvas(ax)
     for row, (name, values) in enumerate(series.items()):
-        own = Window(*np.clip(values.window(), *window))
+        inside = values.within(window).distinct
+        own = Window(*inside[[0, -1]]) if inside.size else window
         edges = values.edges(own if own.span > window.span / 10 else window)
         heights = values.heights(edges)
         heights = row + 0.75 * heights / (heights.max() or 1)
@@ -184,12 +184,14 @@ def histograms(fit: Fit | Posterior, *, ax: Axes | None = None) -> Axes:
         bar: dict[str, Any] = {"color": INK, "label": None if row else "Central 90%"}
         ax.plot(values.quantiles([0.05, 0.95]), [row - 0.07] * 2, "|-", **bar)
         shown = shown.including(edges)
-        notes.append(values.off_scale(Window(*edges[[0, -1]]), name.lower()))
+        drawn = Window(*edges[[0, -1]])
+        outside = values.weights[~drawn.holds(values.distinct)].sum()
+        lost[outside] = values.off_scale(drawn, name.lower())
     ax.vlines(truth, -0.3, len(series) - 0.2, ORANGE, "--", label="Central 90% of true values")
     look.name_rows(ax, list(series))
     ax.set(xlim=shown.padded(0.01), ylim=(-0.3, len(series) - 0.2), xlabel="Value")
     legend(ax)
-    footnote(ax, notes)
+    footnote(ax, [f"{lost[max(lost)]} No other kind has more."] if max(lost) else [])
     return ax
 
 

@@ -1,10 +1,11 @@
 """Pictures of G."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array
@@ -49,7 +50,7 @@ def prior(
     """
     expect(fit, Fit)
     observed, window = _scene(fit, limits)
-    return _draw(fit, observed, window, curve, level, simultaneous, ax)
+    return _draw(fit, observed, window, curve, ax, level=level, simultaneous=simultaneous)
 
 
 def reliability(
@@ -73,8 +74,9 @@ def reliability(
         )
     cuts = _read_thresholds(thresholds)
     observed, window = _scene(fit, limits)
-    shown = window if limits is not None else window.including(cuts, reach=np.inf).padded(0.05)
-    ax = _draw(fit, observed, window, "pdf", level, False, ax, shown)
+    room = () if limits is not None else window.including(cuts, reach=np.inf).padded(0.04)
+    ax = _draw(fit, observed, window, "pdf", ax, room, level=level)
+    cuts = cuts[Window(*ax.get_xlim()).holds(cuts)]
     for cut, share in zip(cuts, fit.prior.cdf(_just_under(cuts)), strict=True):
         ax.axvline(cut, ymax=0.88, **look.REFERENCE)
         ax.annotate(
@@ -134,17 +136,33 @@ def groups(
     return ax
 
 
-def has_density(prior: Distribution) -> bool:
-    """Whether G is better shown as a curve: it has a density, or mass at each point of a grid."""
-    return bool(prior.domain.nodes.size) or (len(prior.mass) >= 15 and bool(prior.mass.all()))
+def is_smooth(prior: Distribution) -> bool:
+    """Whether a density curve tells most of the story."""
+    return bool(_point_masses(prior)[1].sum() < 0.2)
+
+
+def _is_gridded(prior: Distribution) -> bool:
+    """Whether G's atoms are a grid that stands in for a density, as in Efron's model."""
+    return not prior.domain.nodes.size and len(prior.mass) >= 15 and bool(prior.mass.all())
+
+
+def _point_masses(prior: Distribution) -> tuple[Array, Array]:
+    """The atoms to draw as such. On a grid, they are those that tower over both neighbours."""
+    places, sizes = prior.atoms
+    if not _is_gridded(prior):
+        return places, sizes
+    beside = np.pad(sizes, 1)
+    towering = sizes > 3 * np.maximum(beside[:-2], beside[2:])
+    return places[towering], sizes[towering]
 
 
 def _scene(fit: Fit, limits: ArrayLike | None) -> tuple[Values | None, Window]:
     observed = None if fit._origin is None else Values.of(*observed_scores(fit))
     if limits is not None:
         return observed, Window.given(limits)
-    if observed is None:
-        return None, _window_of(fit.prior, Distribution(fit.draws.domain, fit.draws.average))
+    if observed is None or len(observed.distinct) < 2:
+        window = _window_of(fit.prior, Distribution(fit.draws.domain, fit.draws.average))
+        return observed, window.including(observed.distinct if observed else (), np.inf)
     return observed, observed.window().including(fit.prior.ppf([0.002, 0.02, 0.98, 0.998]))
 
 
@@ -158,69 +176,80 @@ def _draw(
     observed: Values | None,
     window: Window,
     curve: str,
-    level: float,
-    simultaneous: bool,
     ax: Axes | None,
-    shown: Window | None = None,
+    beside: ArrayLike = (),
+    **options: Any,
 ) -> Axes:
-    prior, link = fit.prior, fit.prior.domain.link
+    """`beside` are values that the picture must reach, and `options` those of the band."""
+    prior = fit.prior
     edges = np.array(window) if observed is None else observed.edges(window)
-    shown = (shown or window).including(edges, reach=np.inf)
-    at = np.r_[np.linspace(*shown, POINTS), prior.ppf(np.linspace(0.002, 0.998, POINTS // 2))]
-    if curve == "cdf":
-        places = prior.atoms[0][prior.atoms[1] > SMALLEST_ATOM]
-        at = np.r_[at, places - 1e-6 * shown.span, places + 1e-6 * shown.span]
-    else:  # a density can be infinite at the end of its scale
-        margin = 1e-3 * shown.span
-        at = np.clip(at, link.low + margin, link.high - margin)
-    at = np.unique(np.clip(at, *shown))
-    band = fit.band(curve, at=at, level=level, simultaneous=simultaneous)
+    shown = window.including(np.r_[edges, beside], reach=np.inf).padded(0.01)
+    band = fit.band(curve, at=_points(prior, curve, shown), **options)
+    places, sizes = _point_masses(prior)
 
-    ax, top = canvas(ax), 0.0
-    if observed is not None and curve == "pdf":
-        top = draw_histogram(ax, observed, edges)
-    elif observed is not None:
-        steps = np.unique(np.r_[shown, observed.quantiles(np.linspace(0, 1, 1001))].clip(*shown))
-        passed = np.r_[0, observed.weights.cumsum() / observed.weights.sum()]
-        heights = passed[np.searchsorted(observed.distinct, steps, "right")]
-        ax.step(steps, heights, "--", where="post", color=GREY, linewidth=1.2, label="Observed")
-    notes = [observed.off_scale(Window(*edges[[0, -1]])) if observed is not None else ""]
-    if curve == "cdf" or has_density(prior):
-        name = f"{100 * level:g}% {'simultaneous ' * simultaneous}band"
-        ax.plot(at, band.estimate, color=BLUE, linewidth=2, label="True values (G)")
-        ax.fill_between(at, band.low, band.high, label=name, **look.BAND)
-        peak = band.estimate.max()
-        if curve == "pdf" and 0 < TALLEST * top < peak:
-            notes.append(f"G's peak, of height {peak:.3g}, is cut off.")
-            top *= TALLEST
+    ax, notes, top = canvas(ax), [], 1.0 if curve == "cdf" else 0.0
+    if observed is not None:
+        notes.append(observed.off_scale(Window(*edges[[0, -1]])))
+        if curve == "pdf":
+            top = draw_histogram(ax, observed, edges)
         else:
-            top = max(top, peak, min(band.high.max(), 1.6 * max(top, peak)))
+            ax.plot(edges, observed.shares_below(edges), "--", color=GREY, label="Observed")
+    if curve == "cdf" or sizes.sum() < 0.999:
+        peak, bars = band.estimate.max(), top
+        top = min(max(bars, peak), TALLEST * bars or np.inf)
+        top = np.clip(band.high.max(), top, 2 * top)
+        name = f"{100 * band.level:g}% {'simultaneous ' * band.simultaneous}band"
+        line, low, high = np.minimum([band.estimate, band.low, band.high], top)
+        ax.plot(band.at, line, color=BLUE, linewidth=2, label="True values (G)")
+        ax.fill_between(band.at, low, high, label=name, **look.BAND)
+        if band.high.max() > 1.001 * top:
+            cut = f"G's peak, of height {peak:.3g}," if peak > top else "The band"
+            notes.append(f"{cut} is cut off at the top.")
     top = top or 1.0
-    ax.set(xlim=shown.padded(0.01), ylim=(0, 1.03 * top), xlabel="Value")
+    ax.set(xlim=shown, ylim=(0, 1.03 * top), xlabel="Value")
     ax.set_ylabel("Density" if curve == "pdf" else "Share at or below")
-    if curve == "pdf" and (prior.domain.nodes.size or not has_density(prior)):
-        notes.append(_draw_atoms(ax, *prior.atoms, top, shown))
-    if (lost := 1 - np.ptp(prior.cdf(shown.padded(0.01)))) > 0.01:
-        notes.append(f"{percent(lost)} of G is off the scale.")
+    if curve == "pdf":
+        notes.append(_draw_atoms(ax, places, sizes, top, shown))
+    if (lost := 1 - np.ptp(prior.cdf(shown))) > 0.01:
+        notes.append(f"Off the scale (G): {percent(lost)}.")
     legend(ax, columns=4)
     footnote(ax, notes)
     return ax
 
 
+def _points(prior: Distribution, curve: str, window: Window) -> Array:
+    """Where to evaluate the curve, so that neither a narrow peak nor a jump is missed."""
+    (places, sizes), link = _point_masses(prior), prior.domain.link
+    if curve == "pdf" and _is_gridded(prior) and window.holds(prior.grid).sum() > 2:
+        return np.setdiff1d(prior.grid[window.holds(prior.grid)], places)
+    at = np.r_[np.linspace(*window, POINTS), prior.ppf(np.linspace(0.002, 0.998, POINTS // 2))]
+    if curve == "cdf":
+        at = np.append(at, places[sizes > SMALLEST_ATOM] + [[-1e-6], [1e-6]] * np.diff(window))
+    else:  # a density can be infinite at the end of its scale
+        at = np.clip(at, link.low + 1e-3 * window.span, link.high - 1e-3 * window.span)
+    return np.unique(np.clip(at, *window))
+
+
 def _draw_atoms(ax: Axes, places: Array, sizes: Array, top: float, window: Window) -> str:
-    places = np.where(np.abs(places) < 1e-9 * window.span, 0, places)
-    drawn = (sizes >= SMALLEST_ATOM) & window.padded(0.01).holds(places)
+    inside = window.holds(places) & (sizes > 0)
+    places, sizes = places[inside], sizes[inside]
+    # Stems that would hide one another are drawn as one.
+    stem = (
+        np.rint((places - places[sizes.argmax()]) * 100 / window.span) if inside.any() else places
+    )
+    stem = np.unique(stem, return_inverse=True)[1]
+    totals = np.bincount(stem, sizes)
+    drawn = totals >= SMALLEST_ATOM
     if drawn.any():
         # Beside a density, a small atom must look small.
-        unit = top / max(sizes.max(), min(1 - sizes.sum(), 0.5))
-        ax.vlines(places[drawn], 0, unit * sizes[drawn], ORANGE, linewidth=1.8, zorder=3)
-        marks = {"color": ORANGE, "markeredgecolor": INK, "zorder": 4, "clip_on": False}
-        ax.plot(places[drawn], unit * sizes[drawn], "o", label="Point mass of G", **marks)  # type: ignore[arg-type]
-        side = ax.secondary_yaxis("right", functions=(lambda y: y / unit, lambda m: m * unit))  # type: ignore[operator]
-        side.set_yticks(
-            [tick for tick in side.yaxis.major.locator.tick_values(0, top / unit) if tick <= 1]
-        )  # type: ignore[union-attr]
-        side.yaxis.set_major_formatter(PercentFormatter(1))
-        side.set_ylabel("Point mass")
-    small = sizes[sizes < SMALLEST_ATOM].sum()
+        full = max(totals.max(), min(1 - totals.sum(), 0.5))
+        x, y = (np.bincount(stem, sizes * places) / totals)[drawn], totals[drawn] * top / full
+        ax.vlines(x, 0, y, ORANGE, linewidth=1.8, zorder=3)
+        ax.plot(x, y, "o", color=ORANGE, mec=INK, zorder=4, clip_on=False, label="Point mass")
+        scale: Any = (lambda height: height * full / top, lambda mass: mass * top / full)
+        side = ax.secondary_yaxis("right", functions=scale, ylabel="Share in a point mass")
+        ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, full))
+        ticks = ticks[ticks <= 1.02 * full]
+        side.set_ticks(ticks, [f"{100 * tick:g}%" for tick in ticks], **look.AS_TYPED)
+    small = totals[~drawn].sum()
     return f"{percent(small)} of G is in point masses too small to draw." * int(small > 0.01)

@@ -90,7 +90,8 @@ class Values(NamedTuple):
         """Bins for the window. Scores that take few values get bins that cannot make a comb."""
         inside = self.within(window)
         values, wanted = inside.distinct, int(np.clip(2.5 * inside.size ** (1 / 3), 6, MOST_BINS))
-        tied = 1 < len(values) <= min(MOST_BINS * 1.5, inside.size / 5)
+        places = values[np.diff(values, prepend=-np.inf) > 1e-5 * window.span]  # up to rounding
+        tied = 1 < len(places) <= min(MOST_BINS * 1.5, inside.size / 5)
         if step := _step(values):
             steps = np.ptp(values) / step
             width = step * (1 if tied and steps < 2 * len(values) else np.ceil(steps / wanted))
@@ -98,16 +99,23 @@ class Values(NamedTuple):
                 values[0] - step / 2 - (np.rint(values[0] / step) % np.rint(width / step)) * step
             )
             return first + width * np.arange(int((values[-1] - first) / width) + 2)
-        if tied and np.diff(values).min() > window.span / (20 * len(values)):
-            middles = (values[1:] + values[:-1]) / 2
-            return np.r_[2 * values[0] - middles[0], middles, 2 * values[-1] - middles[-1]]
-        return np.asarray(MaxNLocator(wanted + 2, steps=[1, 2, 2.5, 5, 10]).tick_values(*window))
+        if tied and np.diff(places).min() > window.span / (20 * len(places)):
+            middles = (places[1:] + places[:-1]) / 2
+            return np.r_[2 * places[0] - middles[0], middles, 2 * places[-1] - middles[-1]]
+        edges = np.array(MaxNLocator(wanted + 2, steps=[1, 2, 2.5, 5, 10]).tick_values(*window))
+        edges[[0, -1]] = min(edges[0], window.low), max(edges[-1], window.high)  # despite rounding
+        return edges
 
     def heights(self, edges: Array) -> Array:
         """A histogram on the scale of a density, of which any values outside keep their share."""
         return np.histogram(self.distinct, edges, weights=self.weights)[0] / (
             self.weights.sum() * np.diff(edges)
         )
+
+    def shares_below(self, edges: Array) -> Array:
+        """The histogram, summed up to each of its edges."""
+        before = self.weights[self.distinct < edges[0]].sum() / self.weights.sum()
+        return np.cumsum(np.r_[before, self.heights(edges) * np.diff(edges)])
 
     def off_scale(self, window: Window, noun: str = "observed") -> str:
         """A sentence that counts the values outside the window, and gives none of them."""
