@@ -98,7 +98,7 @@ def report(results: pd.DataFrame) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--replicates", type=int, default=3)
+    parser.add_argument("--replicates", type=int, default=2)
     parser.add_argument("--out", help="a CSV file for every fit's results")
     options = parser.parse_args()
     results = compare(options.replicates)
