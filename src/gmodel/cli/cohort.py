@@ -136,9 +136,9 @@ class Cohort:
             "the right columns were used."
         )
 
-    def conclude(self, missing: Missing) -> None:
+    def conclude(self, missing: Missing | None) -> None:
         tell(*self.table.notes)
-        if missing.lacking:
+        if missing and missing.lacking:
             warn(missing.sentence(self._where(missing)))
 
     def _where(self, missing: Missing) -> str:

@@ -29,6 +29,7 @@ class Job:
         """Write the files, and only then print, so that a closed pipe costs no file."""
         shown = [] if self._outputs.has_rows else [preview(scorer)]
         self._outputs.write(scorer)
-        scorer.cohort.conclude(missing or scorer.missing)
+        scored_all = self._outputs.has_rows or scorer.cohort.table.in_memory
+        scorer.cohort.conclude(missing or (scorer.missing if scored_all else None))
         click.echo("\n\n".join([*texts, *shown]))
         self._outputs.announce()

@@ -125,7 +125,7 @@ def preview(scorer: Scorer) -> str:
         return ["".join(filter(str.isprintable, str(v)))[:30] for v in (column.name, *shown)]
 
     rows = list(zip(*map(cells, (labels, *new)), strict=True))
-    some = "The first rows" if table.n_rows > len(new) else "The rows"
+    some = "The rows" if table.in_memory and table.n_rows == len(new) else "The first rows"
     return Summary([f"{some} (to write the whole table, add --out FILE):"], [rows], []).text()
 
 
