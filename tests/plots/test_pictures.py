@@ -101,6 +101,24 @@ def test_marginal_follows_weights_too_many_to_simulate(ax):
     assert not ax.collections
 
 
+def test_marginal_makes_no_comb_of_rasch_scores(ax):
+    items = gm.Items(pd.DataFrame({"a": 1.0, "b": np.linspace(-2, 2, 15)}))
+    theta = np.random.default_rng(3).normal(size=3000)
+    wle = gm.Responses(items.simulate(theta, rng=4), items).observed()
+    data = gm.Scores(wle, items.information(wle) ** -0.5, kind="wle")
+    plots.marginal(gm.fit(data, prior=gm.Gaussian()), ax=ax)
+    predicted = drawn(ax, "Predicted by the fit").get_ydata()
+    sums = items.simulate(np.random.default_rng(5).normal(size=100_000), rng=6).sum(axis=1)
+    truth = np.bincount(sums.astype(int)) / len(sums) / np.diff(drawn(ax, "Observed").get_data()[1])
+    np.testing.assert_allclose(predicted, truth, atol=0.035)
+
+
+def test_shortening_keeps_labels_apart(ax):
+    labels = [f"The comprehensive {number} of the north district" for number in (1, 2)]
+    plots.league(gm.score(gm.Estimates([1, 2], 1), stats.norm()), labels=labels, ax=ax)
+    assert row_labels(ax) == labels
+
+
 def test_shrinkage_follows_the_normal_formula(scores, ax):
     plots.shrinkage(gm.score(gm.Estimates(scores, 0.5), stats.norm()), ax=ax)
     x, y = np.asarray(ax.collections[0].get_offsets()).T

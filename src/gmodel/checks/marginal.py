@@ -57,7 +57,20 @@ def marginal(fit: "Fit", edges: Array, rng: Seed) -> Marginal:
     shares = np.empty((count, len(edges) - 1))
     for row in range(count):
         again = _replicate(block, (row + 0.5) / count, generator)
-        again = again if seen is None else _with_ends(again, seen.min(), seen.max())
+        if seen is not None:
+            again = _blurred(again, (seen.min(), seen.max()), edges, generator)
         shares[row] = np.histogram(again, edges)[0] / size
     limits = np.quantile(shares, [0.025, 0.975], axis=0, method="weibull") if whole else None
     return Marginal(shares.mean(axis=0), limits)
+
+
+def _blurred(
+    scores: Array, ends: tuple[float, float], edges: Array, generator: np.random.Generator
+) -> Array:
+    """Simulated IRT scores, each spread over a bin's width.
+
+    They take a few values that only come close to the real test's, and would make a comb.
+    """
+    scores = _with_ends(scores, *ends)
+    widths = np.interp(scores, (edges[1:] + edges[:-1]) / 2, np.diff(edges))
+    return scores + generator.uniform(-0.5, 0.5, len(scores)) * widths * ~np.isin(scores, ends)

@@ -67,8 +67,9 @@ def findings(fit: Fit, summary: Summary) -> list[str]:
     """What was found, in sentences whose numbers are those of the summary's first table."""
     mean, sd, low, _, high = (row[1:] for row in summary.tables[0][1:])
     census, noun = fit.census, "reliabilities" if is_of_reliabilities(fit) else "values"
+    seen_noun = "observation" if census.persons == 1 else "observations"
     sentences = [
-        f"From {census.persons:,.10g} observations, the true {noun} are estimated to average "
+        f"From {census.persons:,.10g} {seen_noun}, the true {noun} are estimated to average "
         f"{mean[0]} (95% interval {mean[1]}), with a standard deviation of {sd[0]} ({sd[1]}). "
         + (f"Nine in ten lie between {low[0]} and {high[0]}." if low[0] != high[0] else "")
     ]
@@ -93,7 +94,7 @@ def predictive(check: PredictiveCheck) -> str:
         return f"The fit passed all {len(check.p_values)} tests, each at the 1% level."
     return (
         f"The fit failed {len(check.failed)} of {len(check.p_values)} tests at the 1% level: "
-        f"{', '.join(check.failed)}. It does not reproduce that feature of the data. Look for "
+        f"{', '.join(check.failed)}. It does not reproduce the data well. Look for "
         "outliers, wrong standard errors, or groups that differ."
     )
 

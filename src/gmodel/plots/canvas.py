@@ -22,7 +22,8 @@ REFERENCE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1, "
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 SIZE = 6.4, 3.8
 ROW_HEIGHT = 0.24
-LONGEST_LABEL = 28
+LETTER = 0.062  # inches
+LABEL_LENGTHS = 28, 56
 
 
 def canvas(ax: Axes | None, rows: int = 0) -> Axes:
@@ -47,12 +48,16 @@ def expect(given: Any, *kinds: type) -> None:
         raise InputError(f"This plot takes a {names}, not a {type(given).__name__}.")
 
 
-def legend(ax: Axes, columns: int = 3) -> None:
+def legend(ax: Axes) -> None:
     """A legend in a strip of its own above the data, which leaves room for a title."""
     low, high = ax.get_ylim()
     ticks = [tick for tick in ax.get_yticks() if low <= tick <= high]
-    lines = -(-len(ax.get_legend_handles_labels()[1]) // columns)
-    inches = max(ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi, 1.5)
+    names = ax.get_legend_handles_labels()[1]
+    width, inches = np.divide(ax.bbox.size, ax.figure.dpi)
+    # The layout comes later, so the room beside any row labels is judged by counting letters.
+    room = 1.1 * width - LETTER * max((len(y.get_text()) for y in ax.get_yticklabels()), default=0)
+    lines = int(np.clip(np.ceil(sum(0.5 + LETTER * len(name) for name in names) / room), 1, 3))
+    columns, inches = max(-(-len(names) // lines), 1), max(inches, 1.5)
     ax.set_ylim(low, high + (high - low) * (0.12 + 0.2 * lines) / inches)
     if ax.yaxis.isDefault_majloc:
         ax.set_yticks(ticks)
@@ -78,7 +83,9 @@ def footnote(ax: Axes, sentences: Iterable[str]) -> None:
 
 def name_rows(ax: Axes, labels: Sequence[object]) -> None:
     """Label the rows at y = 0, 1, ... with users' text, as typed."""
-    ax.set_yticks(np.arange(len(labels)), [_short(label) for label in labels], **AS_TYPED)
+    short, longer = ([_short(label, most) for label in labels] for most in LABEL_LENGTHS)
+    names = short if len(set(short)) == len(set(longer)) else longer
+    ax.set_yticks(np.arange(len(labels)), names, **AS_TYPED)
     ax.set_ylim(-0.6, len(labels) - 0.4)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
@@ -98,7 +105,7 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
-def _short(label: object) -> str:
+def _short(label: object, most: int) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in str(label))
-    half = LONGEST_LABEL // 2  # ids often differ only at the end
-    return text if len(text) <= LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
+    half = most // 2  # ids often differ only at the end
+    return text if len(text) <= most else f"{text[:half]}…{text[1 - half :]}"

@@ -202,7 +202,7 @@ def _persons(fit: Fit | Posterior) -> tuple[Posterior, Array]:
 
 
 def _observed(posterior: Posterior) -> Array:
-    return posterior._gather(lambda block: observed(block)[None])[0]
+    return posterior.gather(lambda block: observed(block)[None])[0]
 
 
 def row_names(posterior: Posterior, labels: Sequence[object] | None) -> Any:

@@ -212,7 +212,7 @@ def _draw(
         notes.append(_draw_atoms(ax, places, sizes, top, shown))
     if (lost := 1 - np.ptp(prior.cdf(shown))) > 0.01:
         notes.append(f"Off the scale (G): {percent(lost)}.")
-    legend(ax, columns=4)
+    legend(ax)
     footnote(ax, notes)
     return ax
 
