@@ -11,7 +11,7 @@ import gmodel as gm
 from gmodel.priors.hierarchical import HalfCauchy, InverseGamma
 
 BASIC = ["posterior_mean", "posterior_sd", "posterior_low", "posterior_high"]
-NORMAL = gm.Gaussian()
+QUICK = gm.Efron()
 
 
 @pytest.fixture(autouse=True)
@@ -43,8 +43,8 @@ def test_the_main_job(run, people):
 
 
 def test_without_out_the_first_rows_are_shown_and_nothing_is_written(run, people):
-    shown = run("fit people.csv --prior gaussian").stdout.splitlines()
-    means = gm.fit(people["estimate"], people["se"], prior=NORMAL).posterior().mean()
+    shown = run("fit people.csv --prior efron").stdout.splitlines()
+    means = gm.fit(people["estimate"], people["se"], prior=QUICK).posterior().mean()
     assert shown[-1].split()[:2] == ["009", f"{means[9]:.4g}"]
     assert [path.name for path in Path().iterdir()] == ["people.csv"]
 
@@ -68,8 +68,8 @@ KINDS = {
 
 @pytest.mark.parametrize("options", KINDS)
 def test_kinds_of_data(run, people, options):
-    run(f"fit people.csv {options} --prior gaussian --out out.csv")
-    assert_scores(gm.fit(KINDS[options](people), prior=NORMAL).posterior())
+    run(f"fit people.csv {options} --prior efron --out out.csv")
+    assert_scores(gm.fit(KINDS[options](people), prior=QUICK).posterior())
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_saved_fit_scores_a_few_rows_alone_as_it_did_among_all(run, people, op
     people = people.drop(columns="dof")
     people.to_csv("people.csv", index=False)
     people[:2].to_csv("two.csv", index=False)
-    run(f"fit people.csv {options} --prior gaussian --out all.csv --save prior.json")
+    run(f"fit people.csv {options} --prior efron --out all.csv --save prior.json")
     run(f"score prior.json two.csv {repeated} --out out.csv")
     assert_allclose(read()[BASIC], read("all.csv")[BASIC][:2], rtol=1e-7)
 
@@ -111,15 +111,15 @@ MODELS = {
     "--hyperprior inverse-gamma --hyper-shape 9 --hyper-scale 2": lambda t: {
         "prior": gm.Gaussian(hyperprior=InverseGamma(9, 2))
     },
-    "--prior gaussian --location AGE,region --scale w --ridge 2": lambda t: {
-        "prior": NORMAL,
+    "--prior efron --location AGE,region --scale w --ridge 2": lambda t: {
+        "prior": QUICK,
         "location": "age + region",
         "scale": "w",
         "covariates": t,
         "ridge": 2,
     },
-    "--prior gaussian --groups region --precision-dependence": lambda t: {
-        "prior": NORMAL,
+    "--prior efron --groups region --precision-dependence": lambda t: {
+        "prior": QUICK,
         "groups": t["region"],
         "precision_dependence": True,
     },
@@ -147,9 +147,9 @@ def test_models(run, people, options):
 
 
 def test_bootstrap(run, people):
-    options = "--prior gaussian --bootstrap parametric --replicates 40 --seed 1"
+    options = "--prior efron --bootstrap parametric --replicates 40 --seed 1"
     shown = run(f"fit people.csv {options} --out out.csv").stdout
-    fit = gm.fit(people["estimate"], people["se"], prior=NORMAL)
+    fit = gm.fit(people["estimate"], people["se"], prior=QUICK)
     assert shown == f"{fit.bootstrap('parametric', 40, rng=1)}\n"
 
 
@@ -161,12 +161,12 @@ def test_samplers_get_their_settings(run, people):
 
 def test_more_columns(run, people):
     run(
-        "fit people.csv --prior gaussian --level 0.8 --rescale 500 100 --top 5 --bottom 0.1 "
+        "fit people.csv --prior efron --level 0.8 --rescale 500 100 --top 5 --bottom 0.1 "
         "--add median,map,shrinkage,conflict,constrained,triple-goal,ranks,largest "
         "--select 500 --fdr 0.1 --side below --cuts 450,550 --level-names low,mid,high "
         "--plausible-values 2 --seed 7 --out out.csv"
     )
-    out, plain = read(), gm.fit(people["estimate"], people["se"], prior=NORMAL).posterior()
+    out, plain = read(), gm.fit(people["estimate"], people["se"], prior=QUICK).posterior()
     selection = plain.select(0, 0.1, side="below")
     on_scale = {
         "posterior_low": plain.interval(0.8)[0],
@@ -194,7 +194,7 @@ def test_more_columns(run, people):
 
 
 def test_a_seed_that_was_drawn_is_shown_and_repeats_the_run(run, people):
-    line = "fit people.csv --prior gaussian --plausible-values 1"
+    line = "fit people.csv --prior efron --plausible-values 1"
     seed = run(f"{line} --out out.csv").stderr.split("--seed ")[1].partition(".")[0]
     run(f"{line} --seed {seed} --out again.csv")
     assert Path("out.csv").read_text() == Path("again.csv").read_text()
@@ -202,10 +202,10 @@ def test_a_seed_that_was_drawn_is_shown_and_repeats_the_run(run, people):
 
 def test_findings(run, people):
     shown = run(
-        "fit people.csv --prior gaussian --cuts 0 --bounds 0 --seed 1 --add sensitivity "
+        "fit people.csv --prior efron --cuts 0 --bounds 0 --seed 1 --add sensitivity "
         "--show variance,order,extremes,reliability,sensitivity,predictive --out out.csv"
     ).stdout
-    fit = gm.fit(people["estimate"], people["se"], prior=NORMAL)
+    fit = gm.fit(people["estimate"], people["se"], prior=QUICK)
     for figure in (
         fit.prior.sf(0),
         (people["estimate"] >= 0).mean(),
@@ -219,9 +219,9 @@ def test_findings(run, people):
 
 
 def test_groups_are_compared_with_the_reference(run, people):
-    options = "--prior gaussian --groups region --reference south --show groups"
+    options = "--prior efron --groups region --reference south --show groups"
     shown = run(f"fit people.csv {options} --out out.csv").stdout
-    fit = gm.fit(people["estimate"], people["se"], prior=NORMAL, groups=people["region"])
+    fit = gm.fit(people["estimate"], people["se"], prior=QUICK, groups=people["region"])
     gap = fit.group_differences(reference="south").loc[("north", "mean"), "estimate"]
     assert gap < 0
     assert f"{gap:.4g}" in shown
@@ -244,9 +244,9 @@ def test_the_report_gets_its_options_and_names_nobody_unless_asked(run, people, 
         path.write_text(repr(options))
 
     monkeypatch.setattr(gm.Fit, "report", report)
-    run("fit people.csv --prior gaussian --report a.html")
+    run("fit people.csv --prior efron --report a.html")
     assert Path("a.html").read_text() == "{'persons': False, 'labels': None}"
-    options = "--title T --seed 3 --thresholds 0.6 --report-persons id --prior gaussian"
+    options = "--title T --seed 3 --thresholds 0.6 --report-persons id --prior efron"
     run(f"reliability people.csv --n-items 8 --report a.html {options}")
     expected = {"persons": True, "labels": people["id"].tolist()}
     expected |= {"title": "T", "thresholds": [0.6], "rng": 3}
@@ -272,9 +272,9 @@ def test(run):
 
 @pytest.mark.parametrize("file", ["wide.csv", "long.csv"])
 def test_item_responses(run, test, file):
-    options = "--items items.csv --scaling-constant 1.7 --prior gaussian --location girl"
+    options = "--items items.csv --scaling-constant 1.7 --prior efron --location girl"
     run(f"fit {file} {options} --out out.csv --save prior.json")
-    posterior = gm.fit(test, prior=NORMAL, location={"girl": np.arange(80) % 2}).posterior()
+    posterior = gm.fit(test, prior=QUICK, location={"girl": np.arange(80) % 2}).posterior()
     assert_scores(posterior)
     assert read()["id"].equals(read("wide.csv")["id"])
     run(f"score prior.json {file} --number-correct --out out.csv")
@@ -287,7 +287,7 @@ def test_a_misspelt_item_is_not_passed_over(run, test):
 
 
 def test_items_match_in_any_letter_case_and_an_absent_one_is_named(run, test):
-    gm.fit(test, prior=NORMAL).save("prior.json")
+    gm.fit(test, prior=QUICK).save("prior.json")
     read("wide.csv").drop(columns=["E", "girl"]).rename(columns=str.lower).to_csv("a.csv")
     assert "No column holds item E" in run("score prior.json a.csv --out out.csv").stderr
     four = gm.Responses(read("wide.csv")[list("ABCD")], test.items)
@@ -303,14 +303,14 @@ def test_a_bad_answer_is_placed_in_the_file(run, test):
 
 
 def test_reliability(run, people):
-    options = "--n-items 8 --clusters school --thresholds 0.75,0.8 --level 0.9 --prior gaussian"
+    options = "--n-items 8 --clusters school --thresholds 0.75,0.8 --level 0.9 --prior efron"
     shown = run(f"reliability people.csv {options} --out out.csv").stdout
     summary = gm.reliability_summary(
         gm.Alphas(people["alpha"], people["n"], 8),
         thresholds=[0.75, 0.8],
         level=0.9,
         clusters=people["school"],
-        prior=NORMAL,
+        prior=QUICK,
     )
     assert shown == f"{summary}\n"
     for name, values in summary.columns().items():
@@ -319,15 +319,15 @@ def test_reliability(run, people):
 
 def test_reliabilities_with_their_own_standard_errors(run):
     Path("omega.csv").write_text("study,omega,se\na,0.8,0.03\nb,0.7,0.05\nc,0.9,0.01\nd,0.6,0.05\n")
-    run("reliability omega.csv --prior gaussian --out out.csv")
+    run("reliability omega.csv --prior efron --out out.csv")
     data = gm.Reliabilities([0.8, 0.7, 0.9, 0.6], [0.03, 0.05, 0.01, 0.05])
-    assert_scores(gm.fit(data, prior=NORMAL).posterior())
+    assert_scores(gm.fit(data, prior=QUICK).posterior())
 
 
 def test_each_example_runs_as_it_says(run):
     for name in [line.split()[0] for line in run("example").stdout.splitlines()]:
         suggestion = run(f"example {name}").stdout.rpartition("gmodel ")[2]
-        run(f"{suggestion.strip()} --prior gaussian")
+        run(f"{suggestion.strip()} --prior efron")
         assert len(read("scores.csv").dropna()) == len(getattr(gm.datasets, name)())
 
 
