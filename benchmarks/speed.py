@@ -102,9 +102,7 @@ COMPARISONS = {
         "fit_deconvolver_binned",
         dict.fromkeys([10**3, 10**4, 10**5, 10**6], 2),
     ),
-    "npmle": Comparison(
-        unequal_ses, fit_npmle, "mixsqp", "fit_mixsqp", dict.fromkeys([10**3, 10**5])
-    ),
+    "npmle": Comparison(unequal_ses, fit_npmle, "mixsqp", "fit_mixsqp", {10**3: 5, 10**5: 50}),
     "eap": Comparison(responses, score_eap, "mirt", "fscores", {10**5: 30}),
 }
 

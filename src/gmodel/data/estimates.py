@@ -13,7 +13,6 @@ from gmodel.errors import InputError
 
 NORMAL_DF = 1e12  # stands in for df=inf
 DF_STEPS = 25  # cells of similar rows per unit of 1/df
-LARGEST_Z = 1e150  # keeps z² finite
 
 
 class Estimates(Data):
@@ -55,18 +54,18 @@ class Estimates(Data):
 
     def log_likelihood(self, theta: Array) -> Array:
         se = np.maximum(self.se, TINY)[:, None]
-        with np.errstate(over="ignore"):
-            z = theta - self.estimate[:, None]
-            z /= se
-        np.clip(z, -LARGEST_Z, LARGEST_Z, out=z)
-        z *= z
         log_se = np.log(np.where(np.isinf(se), 1.0, se))
+        with np.errstate(over="ignore"):
+            half_square = theta - self.estimate[:, None]
+            half_square *= np.sqrt(0.5) / se
+            half_square *= half_square
+        np.minimum(half_square, 1e300, out=half_square)
         if self.df is None:
-            z *= -0.5
-            z -= log_se + np.log(2 * np.pi) / 2
-            return z
+            return np.subtract(-log_se - np.log(2 * np.pi) / 2, half_square, out=half_square)
         df = self.df[:, None]
-        return -(df + 1) / 2 * np.log1p(z / df) - (log_se + np.log(df) / 2 + betaln(df / 2, 0.5))
+        return -(df + 1) / 2 * np.log1p(half_square * (2 / df)) - (
+            log_se + np.log(df) / 2 + betaln(df / 2, 0.5)
+        )
 
     def approximation(self) -> tuple[Array, Array]:
         return self.estimate, self.se

@@ -66,7 +66,8 @@ class Efron(Family):
         likelihood = Likelihood.of(sample, layout.domain)
         objective = LogLinear(layout.reduce(likelihood.matrix), likelihood.weights, basis, offset)
         start = np.zeros(basis.shape[1])
-        optimum = minimise(objective, start, Penalty(norm=self.c0), tolerance=1e-15)
+        tolerance = 1e-7 if grid is None else 1e-15  # a given grid may be compared digit by digit
+        optimum = minimise(objective, start, Penalty(norm=self.c0), tolerance=tolerance)
         confirm([optimum])
 
         mass = objective.mass(optimum.point)

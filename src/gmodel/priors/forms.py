@@ -144,13 +144,12 @@ class Curve(Form):
     """
 
     log_density: Callable[..., Array]
-    shape_prior: tuple[float, float] | None = None
+    #: For each shape parameter, where to start, and the mean and SD of its prior.
+    shape: tuple[tuple[float, float, float], ...] = ()
 
     def setup(self, frame: Frame) -> Setup:
         rows = [(0, 0, LOCATION_SD), (np.log(frame.sd), *LOG_SCALE)]
-        if self.shape_prior:
-            rows.append((self.shape_prior[0], *self.shape_prior))
-        return Setup(*np.array(rows).T)
+        return Setup(*np.array([*rows, *self.shape]).T)
 
     def shapes(self, parameters: Array, frame: Frame) -> Shapes:
         mean, log_sd, *shape = parameters.T[:, :, None]
@@ -174,6 +173,11 @@ def _log_step(y: Array) -> Array:
     return np.log(expit(y) + 1e-100)
 
 
+def _ramp(y: Array, blur: Array) -> Array:
+    """max(y, 0), with its corner rounded."""
+    return blur * np.logaddexp(0, y / blur)
+
+
 def _uniform(y: Array, blur: Array) -> Array:
     return _log_step((np.sqrt(3) + y) / blur) + _log_step((np.sqrt(3) - y) / blur)
 
@@ -185,8 +189,7 @@ def _exponential(y: Array, blur: Array) -> Array:
 def _lognormal(y: Array, blur: Array, log_sigma: Array) -> Array:
     variance = _exp(2 * np.minimum(log_sigma, 1))
     stretch = np.sqrt(np.expm1(variance))
-    blur = blur * stretch
-    logs = np.log(blur * np.logaddexp(0, (1 + y * stretch) / blur) + 1e-30)
+    logs = np.log(_ramp(1 + y * stretch, blur * stretch) + 1e-30)
     return -logs - (logs + variance / 2) ** 2 / (2 * variance)
 
 
@@ -195,17 +198,34 @@ def _student(y: Array, blur: Array, log_df: Array) -> Array:
     return -(df + 1) / 2 * np.log1p(y**2 * ((df + 2.5) / df**2))
 
 
+def _exponential_power(y: Array, blur: Array, log_power: Array) -> Array:
+    power = np.exp(np.clip(log_power, -2, 3))
+    return -np.minimum(((y**2 + blur**2) * (1 + 3.5 / power**2) / 3) ** (power / 2), 500)
+
+
+def _beta(y: Array, blur: Array, log_a: Array, log_b: Array) -> Array:
+    a, b = np.exp(np.clip([log_a, log_b], -1, 5))
+    sd = np.sqrt(a * b / (a + b + 1)) / (a + b)
+    share, blur = a / (a + b) + y * sd, blur * sd
+    return sum(
+        (power - 1) * np.log(_ramp(side, blur) + 0.3 * blur) + _log_step(side / blur)
+        for power, side in ((a, share), (b, 1 - share))
+    )
+
+
 NORMAL = Bumps("normal", 1.0, normals=1)
 POINT = Bumps("one point", -1.0, atoms=1)
 SPIKE = Bumps("a point and a normal", -1.5, atoms=1, normals=1)
 FORMS = (
     NORMAL,
     POINT,
-    Curve("lognormal", -0.5, _lognormal, (-0.8, 0.6)),
-    Curve("Student's t", -0.5, _student, (1.5, 0.7)),
+    Curve("lognormal", -0.5, _lognormal, ((-0.8, -0.8, 0.6),)),
+    Curve("Student's t", -0.5, _student, ((1.5, 1.5, 0.7),)),
     Curve("uniform", -1.7, _uniform),
     Curve("exponential", -1.5, _exponential),
-    Bumps("two normals", -0.5, normals=2),
+    Curve("exponential power", -0.5, _exponential_power, ((0.6, 0.5, 0.7),)),
+    Curve("beta", -0.5, _beta, ((0.5, 0.5, 0.8), (1.0, 0.5, 0.8))),
+    Bumps("two normals", -1.5, normals=2),
     Bumps("two points", -1.0, atoms=2),
     Bumps("three points", -2.0, atoms=3),
     SPIKE,
