@@ -106,3 +106,13 @@ def test_matches_deconvolver_on_simulated_data(case):
     family = gm.Efron(run["df"], run["c0"], information=run["information"])
     fit = gm.fit(data, prior=family, grid=run["grid"], weights=run.get("weights"))
     assert_same_table(fit.table(), run)
+
+
+def test_converges_where_the_likelihood_starts_flat():
+    scores, grid = gm.datasets.number_right_scores(), np.linspace(0.02, 0.98, 49)
+    data = gm.Binomial(scores["score"], 20)
+    plain, spiked = (
+        gm.fit(data, weights=scores["examinees"], prior=gm.Efron(atom=atom), grid=grid)
+        for atom in (None, 0.5)
+    )
+    assert plain.log_likelihood - 0.1 < spiked.log_likelihood < plain.log_likelihood + 10

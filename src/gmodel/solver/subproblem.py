@@ -14,6 +14,7 @@ from gmodel.arrays import TINY, Array
 from gmodel.errors import ConvergenceError, InputError
 from gmodel.solver.objective import Linear
 
+LONGEST_STEP = 10.0
 PADDING = 64  # sizes are padded to a multiple of this, so that problems share one compilation
 
 
@@ -53,7 +54,11 @@ class Subproblem:
         # Where the objective curves downward, the model is made convex.
         if norm:
             values, vectors = np.linalg.eigh(curvature)
-            values = np.maximum(values, flattest * max(values[-1], 1))
+            # A floor that limits the step's length, and vanishes at the optimum.
+            length = np.linalg.norm(point)
+            unbalanced = np.linalg.norm(gradient + norm * point / (length or 1))
+            floor = max(flattest * max(values[-1], 1), unbalanced / (LONGEST_STEP + length))
+            values = np.maximum(values, floor)
             axes, scaled = vectors / np.sqrt(values + 1), values / (values + 1)
         else:
             axes, scaled = inverse_root(curvature), np.ones(len(point))
