@@ -35,3 +35,5 @@ from .priors.hierarchical import InverseGamma as InverseGamma
 from .priors.npmle import NPMLE as NPMLE
 from .priors.spline import Spline as Spline
 from .scoring import score as score
+
+__version__: str

@@ -13,7 +13,7 @@ from gmodel.arrays import Array, Seed
 from gmodel.checks import coefficients as reliabilities
 from gmodel.checks import levels, predictive, sensitivity
 from gmodel.data.base import Data, Sample
-from gmodel.data.columns import read_grid, read_weights
+from gmodel.data.columns import read_grid, read_weights, refuse_path
 from gmodel.data.compression import without_exact_rows
 from gmodel.data.tied import plain_estimates
 from gmodel.distribution.draws import Draws
@@ -204,6 +204,7 @@ def _as_data(
         if se is not None:
             raise InputError(f"{type(data).__name__} needs no se. Pass a family as prior=.")
         return data, ()
+    refuse_path(data, "estimate")
     if se is None:
         raise InputError("Give the standard errors too, as in fit(estimate, se).")
     return plain_estimates(data, se, weights)

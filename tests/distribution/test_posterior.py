@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
 import gmodel as gm
+from gmodel.distribution.support import Support
 
 
 def conjugate(x, se):
@@ -195,3 +196,11 @@ def test_a_prior_on_the_wrong_scale_is_refused(fit):
     for prior in stats.norm(), fit.prior:
         with pytest.raises(gm.InputError, match="outside 0 to 1"):
             gm.score(gm.Binomial([1], [2]), prior)
+
+
+def test_a_peak_as_narrow_as_the_grid_keeps_its_mass():
+    nodes = np.linspace(-6, 6, 121)
+    mass = stats.norm.pdf(nodes, -3.03, 0.08) + stats.norm.pdf(nodes, 2, 0.7)
+    assert gm.Distribution(Support(nodes), mass / mass.sum()).cdf(-2) == pytest.approx(
+        0.5, abs=2e-3
+    )

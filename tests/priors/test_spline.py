@@ -204,3 +204,15 @@ def test_every_awkward_input_is_right(shared):
         for rows, unit in (complete, np.ones(len(x))), (complete & (se > 0), se):
             ours, raw = (np.sum(((v - truth)[rows] / unit[rows]) ** 2) for v in (mean, x))
             assert ours <= 1.05 * raw + 1e-12, name
+
+
+@pytest.mark.parametrize("rows", [8, 15, 200])
+@pytest.mark.parametrize("precise_se", [0, 1e-6, 0.01])
+def test_one_precise_row_does_not_collapse_g(rows, precise_se):
+    x = np.random.default_rng(1).normal(size=rows) * 1.95
+
+    def sd(se):
+        fit = gm.fit(gm.Estimates(np.append(x, 1), np.append(np.ones(rows), se)))
+        return np.median(fit.posterior().std())
+
+    assert sd(precise_se) == pytest.approx(sd(0.5), rel=0.25)

@@ -1,5 +1,6 @@
 """The one place where users' columns become arrays, or clear errors."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -120,6 +121,7 @@ def read_level(level: float) -> float:
 
 def as_numbers(values: Any, name: str, index: Any = None) -> Array:
     """A float copy of any shape, with NaN for every kind of missing value."""
+    refuse_path(values, name)
     if np.ma.isMaskedArray(values):
         values = values.astype(object).filled(np.nan)
     try:
@@ -141,6 +143,14 @@ def as_numbers(values: Any, name: str, index: Any = None) -> Array:
         rows = np.nonzero(~is_number)[0]
         raise RowError(name, "holds text, not a number,", remedy, rows, cells[~is_number], index)
     return cells.astype(float).reshape(array.shape)
+
+
+def refuse_path(values: Any, name: str) -> None:
+    if isinstance(values, str | os.PathLike):
+        raise InputError(
+            f"{name} is the text {str(values)!r}, not numbers. Give the values themselves; to get "
+            "them from a file, use gm.read_table(path)."
+        )
 
 
 def shared_index(given: dict[str, Any]) -> Any:

@@ -203,16 +203,18 @@ def _pilot(x: Array, scale: Array, weights: Array, noise: float) -> tuple[float,
     widest = max(np.ptp(x[variance <= 25]), (np.abs(x) - 5 * np.sqrt(variance)).max(), 1.0)
     trials = np.geomspace(variance.min() / np.sqrt(weights.sum() + 1) / 10, widest**2, 12)
     precision = 1 / (variance + trials[:, None])
-    means = precision @ (weights * x) / (precision @ weights)
+    totals = precision @ weights
+    means = precision @ (weights * x) / totals
     deviance = (precision * (x - means[:, None]) ** 2 - np.log(precision)) @ weights
-    between = trials[deviance.argmin()]
+    between = trials[(deviance + np.log(totals)).argmin()]
     for _ in range(8):  # Fisher scoring, from the best of the trials
         precision = 1 / (variance + between)
         pull = weights * precision
         excess = (x - pull @ x / pull.sum()) ** 2 + 1 / pull.sum() - variance
         between = max((pull * precision) @ excess / (pull @ precision), between / 10)
-    limit = between
-    for _ in range(2):
+    # Approached from above, since one exact row would pin the limit to 0 from below.
+    limit = between + 1
+    for _ in range(8):
         limit = between + 2 / np.sqrt(weights @ (variance + limit) ** -2)
     pull = weights / (variance + limit)
     return (

@@ -9,13 +9,15 @@ import numpy as np
 from gmodel.arrays import TINY, Array, trapezoid_widths
 from gmodel.links import FARTHEST, IDENTITY, Link
 
+MOST_BEND = 6.0
+
 
 @dataclass(frozen=True)
 class Pieces:
     """One distribution per row, of θ = link(location + scale · u).
 
     u has point masses `atom_mass` (rows, a) at the sorted `atoms` (a,), and a density that is
-    log-linear between the sorted `nodes` (1 or rows, k). `node_mass` (rows, k) is that density
+    nearly log-linear between the sorted `nodes` (1 or rows, k). `node_mass` (rows, k) is that density
     times the trapezoid rule's weights. Arguments and results are on the scale of θ, with shape
     (1 or rows, m).
     """
@@ -86,7 +88,8 @@ class Pieces:
         u = self._standardise(x, nudge=0)
         inside = (u >= self.nodes[:, :1]) & (u <= self.nodes[:, -1:]) & np.isfinite(u)
         cell, fraction = locate(self.nodes, u)
-        log_density = _pick(self._log_density, cell) + fraction * _pick(self._rise, cell)
+        chord = _pick(self._log_density, cell) + fraction * _pick(self._rise, cell)
+        log_density = chord + _pick(self._bend, cell) * fraction * (1 - fraction) / 2
         log_slope = self.link.log_slope(self.location + self.scale * np.where(inside, u, 0))
         density = np.exp(log_density - log_slope) * self._rescale / np.maximum(self.scale, TINY)
         return np.where(inside, density, np.where(np.isnan(u), np.nan, 0.0))
@@ -132,10 +135,30 @@ class Pieces:
         return np.clip(np.diff(self._log_density), -700, 700)
 
     @cached_property
+    def _bend(self) -> Array:
+        """How far each cell's log density bows above its chord, as bend · t (1 - t) / 2.
+
+        Without it a narrow peak would lose mass to a wide one. The gentler of the curvatures at
+        the cell's two ends is taken, which keeps a density monotone or log-concave if it was.
+        """
+        gaps = np.diff(self.nodes) / (self.nodes[:, -1:] - self.nodes[:, :1]) + 1e-100
+        curvature = np.diff(self._rise / gaps) * (-2 / (gaps[:, 1:] + gaps[:, :-1]))
+        left, right = curvature[:, :-1], curvature[:, 1:]
+        bend = np.zeros(self._rise.shape)
+        bend[:, 1:-1] = np.clip(0, np.minimum(left, right), np.maximum(left, right))
+        bend *= gaps**2
+        return np.clip(bend, -MOST_BEND, MOST_BEND, out=bend)
+
+    @cached_property
+    def _log_start(self) -> Array:
+        """Where each cell's chord starts, once it is lifted by the mean of its bow."""
+        return self._log_density[:, :-1] + self._bend / np.sqrt(144 + 4.8 * self._rise**2)
+
+    @cached_property
     def _cumulative(self) -> Array:
         """The integral of the interpolated density up to each node."""
         cumulative = np.zeros(self.node_mass.shape)
-        cells = _integral(self._log_density[:, :-1], self._rise) * np.diff(self.nodes)
+        cells = _integral(self._log_start, self._rise) * np.diff(self.nodes)
         np.cumsum(cells, axis=1, out=cumulative[:, 1:])
         return cumulative
 
@@ -159,7 +182,7 @@ class Pieces:
             return np.zeros((len(self), u.shape[1]))
         cell, fraction = locate(self.nodes, u)
         width = fraction * _pick(np.diff(self.nodes), cell)
-        part = width * _integral(_pick(self._log_density, cell), fraction * _pick(self._rise, cell))
+        part = width * _integral(_pick(self._log_start, cell), fraction * _pick(self._rise, cell))
         return (_pick(self._cumulative, cell) + part) * self._rescale
 
     def _below(self, u: Array, side: str) -> Array:

@@ -131,8 +131,6 @@ class Marginals:
             results[:, block.rows] = part
         return results
 
-    _gather = gather
-
     def _at(self, argument: ArrayLike, method: Callable[[Block, Array], Array]) -> Array:
         values = np.asarray(argument, dtype=float)
         if len(self) == 1:

@@ -109,7 +109,7 @@ def _notes(candidates: Sequence[Candidate], layout: Layout) -> tuple[str, ...]:
     if point and 2 * (highest - point.log_likelihood) < SPREAD_DEVIANCE:
         return (
             "There is no detectable spread: noise alone could explain the differences between "
-            "rows, so the true values may all be equal.",
+            "rows. The data limit the SD from above only; how small it may be is the prior's guess.",
         )
     if best.log_evidence - (normal.log_evidence - NORMAL.favour) < CLEAR_LOG_EVIDENCE:
         link = layout.domain.link.name
