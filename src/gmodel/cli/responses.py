@@ -32,7 +32,8 @@ def read_responses(clues: "Clues") -> Reader:
     raise InputError(
         f"No column of {clues.table.path.name} is named as one of the "
         f"{listed('item', clues.items.names)}. Make the names agree with the item table's or, for "
-        "a table with one row per answer, give --person, --item and --response."
+        "a table with one row per answer, give --person, --item and --response. For another "
+        "kind of data, give --kind."
     )
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 def start(command: str, settings: "Settings") -> None:
     """Run the module of this package that has the command's name."""
+    # The matrices are small, so that BLAS threads would only spin beside those of Polars.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # imports make many objects and no garbage
     try:
         opening = [_open_meanwhile(settings)] if settings.peek("file") is not None else []
