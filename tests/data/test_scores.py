@@ -18,8 +18,8 @@ NORMAL = gm.Gaussian()
 
 
 @cache
-def simulated(model="2pl", design="one form"):
-    return irt["simulate"](model, 10, design, 1000, np.random.default_rng(3))
+def simulated(model="2pl", design="one form", length=10):
+    return irt["simulate"](model, length, design, 1000, np.random.default_rng(3))
 
 
 def as_scores(estimate, se, kind):
@@ -63,6 +63,16 @@ def normal_sd(data):
 def test_the_sd_of_g_is_that_of_the_item_responses(kind, design):
     found, truth = normal_sd(table(kind, "rasch", design)), normal_sd(exact("rasch", design))
     assert found == pytest.approx(truth, rel=0.03 if design == "one form" else 0.05)
+
+
+@pytest.mark.parametrize("program", ["wle", "mirt"])
+@pytest.mark.parametrize("model", ["rasch", "2pl"])
+@pytest.mark.parametrize(("design", "length"), [("six forms", 20), ("missing answers", 10)])
+def test_warm_scores_from_many_tests_keep_the_sd_of_g(design, length, model, program):
+    _, form, answers = simulated(model, design, length)
+    truth = normal_sd(gm.Responses(answers.matrix, gm.Items(form.parameters)))
+    found = normal_sd(gm.Scores(*answers.scores(program), "wle"))
+    assert found == pytest.approx(truth, rel=0.03 if length > 10 else 0.05)
 
 
 @pytest.mark.parametrize("design", ["one form", "missing answers"])

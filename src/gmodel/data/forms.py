@@ -5,7 +5,7 @@ items make the size less than 1, and easier items make the offset positive.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,27 @@ class Form:
                 extremes[end] = [float(near @ offset), float(np.exp(near @ log_size))]
         scores = np.count_nonzero(np.diff(np.sort(theta)) > 1e-4 * (curve.high - curve.low))
         return cls(curve, share, extremes, bool(scores < 1.3 * curve.total / np.mean(curve.decay)))
+
+    def typical(self, theta: Array, log_information: Array) -> "Form":
+        """This form with the curve of one typical test, in place of the top edge of them all.
+
+        Warm's correction is half the slope of a person's own log I. Tests of unequal difficulty
+        blur into a flatter curve, so each person is moved onto it, and it is learnt again.
+        """
+        if self.curve.scatter <= ONE_CURVE:
+            return self
+        blurred = InformationCurve.learn(theta, log_information, edge=False)
+        if blurred.shows_guessing:
+            return self
+        # Unequal lengths scatter the SEs everywhere, and unequal difficulties only on the slopes.
+        squares = (log_information - blurred.log(theta)) ** 2
+        on_top, on_slopes = np.array_split(
+            squares[np.argsort(np.abs(blurred.warm_correction(theta)))], 2
+        )
+        by_difficulty = max(1 - on_top.mean() / on_slopes.mean(), 0)
+        aligned = theta + by_difficulty * offsets(blurred, theta, log_information)
+        curve = InformationCurve.learn(aligned, log_information, edge=False)
+        return replace(self, curve=replace(curve, scatter=blurred.scatter))
 
     def extreme(self, side: int) -> list[float]:
         return self.extremes[side > 0]

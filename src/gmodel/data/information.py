@@ -45,13 +45,20 @@ class InformationCurve:
 
     @classmethod
     def learn(
-        cls, theta: Array, log_information: Array, closed: tuple[bool, bool]
+        cls,
+        theta: Array,
+        log_information: Array,
+        closed: tuple[bool, bool] = (False, False),
+        edge: bool = True,
     ) -> "InformationCurve":
-        """An end is `closed` if zero or perfect scores lie past the last finite one."""
+        """The curve along the top `edge` of the points, or else through their middle.
+
+        An end is `closed` if zero or perfect scores lie past the last finite one.
+        """
         # The margin keeps the ends from being any person's score.
         margin = 0.01 * np.exp(-log_information.mean() / 2)
         low, high = float(theta.min() - margin), float(theta.max() + margin)
-        coefficients, scatter = _upper_edge((theta - low) / (high - low), log_information)
+        coefficients, scatter = _smoothed((theta - low) / (high - low), log_information, edge)
         level, slope, bend = (
             _spline(coefficients)([0, 1], k) / (high - low) ** k for k in range(3)
         )
@@ -98,18 +105,27 @@ class InformationCurve:
     def total(self) -> float:
         return float(self.expected_score(self.nodes[-1]))
 
+    @property
+    def shows_guessing(self) -> bool:
+        """Whether log I falls at an end much faster than logistic items would let it."""
+        return bool((self._falls > 2 * np.array(self.decay)).any())
+
     @cached_property
     def nodes(self) -> Array:
         below, above = (TAIL_NODES / rate for rate in self.decay)
         body = np.linspace(self.low, self.high, BODY_NODES)
         return np.concatenate([self.low - below[::-1], body, self.high + above])
 
+    @property
+    def _falls(self) -> Array:
+        """The outward fall of log I at each end of the spline."""
+        return -_spline(np.array(self.coefficients))([0, 1], 1) / (self.high - self.low) * _OUTWARD
+
     @cached_property
     def _logs(self) -> Array:
-        span, spline = self.high - self.low, _spline(np.array(self.coefficients))
-        falls = -spline([0, 1], 1) / span * _OUTWARD
+        spline = _spline(np.array(self.coefficients))
         # I ∝ 1 / cosh²(logit / 2), from the logit at which it falls as the spline does.
-        start = np.arctanh(np.clip(falls / self.decay, 0, 0.999))[:, None]
+        start = np.arctanh(np.clip(self._falls / self.decay, 0, 0.999))[:, None]
         below, above = spline([[0], [1]]) + 2 * np.log(
             np.cosh(start) / np.cosh(start + TAIL_NODES / 2)
         )
@@ -155,11 +171,11 @@ def _spline(coefficients: Array) -> BSpline:
     return BSpline.construct_fast(_KNOTS, coefficients, 3)
 
 
-def _upper_edge(place: Array, values: Array) -> tuple[Array, float]:
-    """A penalised spline on (0, 1) along the top of the points, and their SD about the mean.
+def _smoothed(place: Array, values: Array, edge: bool) -> tuple[Array, float]:
+    """A penalised spline on (0, 1), and the points' SD about their mean curve.
 
-    The top is those who answered every item. The mean curve has the wrong shape, because persons
-    with few answers cannot reach the extreme scores.
+    The top `edge` is those who answered every item. Only they can reach the last finite scores, so
+    it says best where zero and perfect scores begin.
     """
     identity = np.eye(SEGMENTS + 3)
     basis, level = _spline(identity)(place), values.mean()
@@ -176,7 +192,7 @@ def _upper_edge(place: Array, values: Array) -> tuple[Array, float]:
     # Scatter comes in bands of equal raw score, which cross-validation takes for signal.
     penalty = max(PENALTIES[best], STIFFNESS * noise)
     weights = np.ones(len(values))
-    for _ in range(6):
+    for _ in range(6 if edge else 1):
         weighted = basis.T * (weights / weights.mean())
         coefficients = np.linalg.solve(weighted @ basis + penalty * roughness, weighted @ values)
         weights = np.where(values > basis @ coefficients, 1.0, WEIGHT_BELOW)

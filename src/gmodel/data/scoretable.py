@@ -130,6 +130,8 @@ def _learn(scoring: Scoring, estimate: Array, se: Array) -> Lesson:
     beyond = estimate[~usable] if scoring.kind == "ml" else np.empty(0)
     closed = bool((beyond < low).any()), bool((beyond > high).any())
     forms = Forms.learn(theta, logs, closed)
+    if scoring.kind == "wle" and len(forms) == 1:
+        forms = Forms(tuple(form.typical(theta, logs) for form in forms))
     if scoring.kind == "eap":
         which = forms.nearest(theta, logs)
         parts = ((form, which == number) for number, form in enumerate(forms))
