@@ -157,3 +157,32 @@ def test_refusals():
         gm.Gaussian("dl")
     with pytest.raises(gm.InputError, match="both sides"):
         gm.fit(gm.Poisson([0, 0, 0]), prior=gm.Gaussian())
+
+
+@pytest.mark.parametrize("hyperprior", [None, "flat"])
+@pytest.mark.parametrize("kind", ["binomial", "poisson"])
+def test_a_limit_of_theta_on_the_grid_changes_nothing(kind, hyperprior):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=200)
+    if kind == "binomial":
+        data, grid = gm.Binomial(rng.binomial(20, special.expit(z)), 20), np.linspace(0, 1, 21)
+        inner = grid[1:-1]
+    else:
+        data, grid = gm.Poisson(rng.poisson(np.exp(1 + z / 2))), np.linspace(0, 15, 31)
+        inner = grid[1:]
+    family = gm.Gaussian(hyperprior=hyperprior)
+    whole, part = (gm.fit(data, prior=family, grid=points) for points in (grid, inner))
+    assert_allclose(whole.prior.pmf(inner), part.prior.weights, atol=1e-6)
+    assert_allclose(whole.posterior().mean(), part.posterior().mean(), atol=1e-5)
+
+
+@pytest.mark.parametrize("sharp", [0, 1e-6])
+def test_one_exact_value_does_not_collapse_g(sharp):
+    x = np.append(1.25 * stats.norm.ppf((np.arange(15) + 0.5) / 15), 0.5)
+    se = np.append(np.ones(15), sharp)
+    regular = optimize.minimize(
+        lambda p: -stats.norm.logpdf(x, p[0], np.hypot(p[1], se)).sum(), [0, 1], tol=1e-9
+    )
+    prior = gm.fit(gm.Estimates(x, se), prior=gm.Gaussian("ML")).prior
+    assert [prior.mean(), prior.std()] == pytest.approx(regular.x, abs=1e-4)
+    assert prior.std() > 0.4

@@ -18,6 +18,7 @@ from gmodel.links import IDENTITY
 from gmodel.priors.base import Family, Solution
 from gmodel.priors.gaussian_surface import (
     REACH,
+    SCAN_POINTS,
     Criterion,
     Ridge,
     Surface,
@@ -32,6 +33,7 @@ METHODS = {"ml": Ridge.profile, "reml": Ridge.restricted}
 MAX_PASSES = 8
 LINK_REACH = 60.0  # farther out, a link's exponential would swamp every moment
 FEWEST_GRID_POINTS = 5
+AS_EXACT = 1e-3  # an SE this small beside every other is as good as 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,8 +65,9 @@ class Gaussian(Family):
     hyperprior: str | Hyperprior | None = None
 
     def __post_init__(self) -> None:
-        if self.method not in tuple(METHODS):
+        if (method := str(self.method).lower()) not in METHODS:
             raise InputError(f'method is {self.method!r}. Use "ml" or "reml".')
+        object.__setattr__(self, "method", method)
         if self.hyperprior is not None:
             read_hyperprior(self.hyperprior)
 
@@ -89,6 +92,8 @@ class Gaussian(Family):
         for_intervals = Ridge.restricted if units >= 2 else Ridge.profile
         surface = _surface(sample, grid, for_intervals)
         best, _ = _summit(surface, METHODS[self.method] if units >= 2 else Ridge.profile)
+        if self.method == "ml" and not best.tau[0] and units >= 2:
+            best = _past_spike(surface, best)
         mean, tau = float(best.mean[0]), float(best.tau[0])
         details = {"mean": mean, "mean_se": float(best.information[0] ** -0.5), "tau2": tau**2}
         note = (
@@ -167,6 +172,24 @@ def _surface(sample: Sample, grid: Array | None, criterion: Criterion) -> Surfac
         centre, spread = found, width
         surface = TabulatedSurface(sample, nodes_around(centre, spread, reach, link))
     raise ConvergenceError("The normal fit did not settle, so there is no result. Give a grid.")
+
+
+def _past_spike(surface: Surface, zero: Ridge) -> Ridge:
+    """The likelihood's other peak, if it has one and that at τ = 0 is due to one exact value.
+
+    With μ on an exact value the likelihood grows without bound as τ shrinks, whatever the other
+    rows say. As for a mixture of normals, the estimate is then the best regular peak.
+    """
+    sharpest = surface.scale.argmin()
+    others = np.delete(surface.scale, sharpest).min(initial=np.inf)
+    if surface.sample.weights[sharpest] > 1 or not surface.scale[sharpest] < AS_EXACT * others:
+        return zero
+    scan = surface.ridge(np.geomspace(surface.scale[sharpest], surface.limits[1], 4 * SCAN_POINTS))
+    rising = np.flatnonzero(np.diff(scan.height) > 0)
+    if not rising.size:
+        return zero
+    dip = scan.tau[rising[0]]
+    return _summit(surface, lambda ridge: ridge.height - 1e9 * (ridge.tau < dip))[0]
 
 
 def _summit(surface: Surface, criterion: Criterion) -> tuple[Ridge, Ridge]:

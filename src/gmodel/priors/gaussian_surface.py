@@ -105,8 +105,7 @@ class TabulatedSurface(Surface):
         self.domain = domain
         self.likelihood = Likelihood.of(sample, domain)
         super().__init__(self.likelihood.sample)
-        points = domain.points
-        self.points = points if domain.nodes.size else points[np.abs(points) != FARTHEST]
+        self.points = domain.points[inner_points(domain)]
 
     @cached_property
     def limits(self) -> tuple[float, float]:
@@ -166,10 +165,18 @@ def nodes_around(
 
 def normal_masses(domain: Support, mean: Array, tau: Array) -> Array:
     """Normals on a support, (len(mean), points). One too narrow for it falls on a single point."""
-    points = domain.points
+    inner = inner_points(domain)
+    points = domain.points[inner]
     widths = trapezoid_widths(points) if domain.nodes.size else np.gradient(points)
     scores = (points - mean[:, None]) / np.maximum(tau, 1e-3 * widths.min())[:, None]
-    return normalised_exp(np.log(widths) - scores**2 / 2)
+    masses = np.zeros((len(mean), len(inner)))
+    masses[:, inner] = normalised_exp(np.log(widths) - scores**2 / 2)
+    return masses
+
+
+def inner_points(domain: Support) -> Array:
+    """Which points a normal can reach: not a limit of θ, such as a proportion of 0 on a grid."""
+    return (np.abs(domain.points) != FARTHEST) | bool(domain.nodes.size)
 
 
 def lattice() -> tuple[Array, Array]:
