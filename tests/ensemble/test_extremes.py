@@ -68,3 +68,15 @@ def test_everyone_is_in_a_top_group_of_everyone(make):
 def test_an_impossible_top_group_is_refused(make, wrong):
     with pytest.raises(gm.InputError, match="Give"):
         make("density", 12).chance_of_top(**wrong)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_far_neighbour_lends_nothing_to_the_next_value(side):
+    estimate = side * np.append(np.zeros(99), 80)
+    posterior = gm.score(gm.Estimates(estimate, 1), stats.norm(0, 100))
+    second = (posterior.largest(2) if side > 0 else posterior.smallest(2)).value
+    theta = np.linspace(-2, 7, 901)
+    mass = stats.norm.pdf(theta) * stats.norm.cdf(theta) ** 98  # of the maximum of the other 99
+    mean = np.average(theta, weights=mass)
+    assert second.mean() == pytest.approx(side * mean, abs=0.02)
+    assert second.std() == pytest.approx(np.cov(theta, aweights=mass, ddof=0) ** 0.5, rel=0.05)

@@ -138,8 +138,10 @@ class Border:
         tally = self.group.tally
         low, high = np.clip(tally.total - self.k + np.array([-1, 1]) * self._reach, 0, tally.total)
         ends, step = np.linspace(low, high, CELLS + 1, retstep=True)
-        # CDFs bend where an atom starts and ends, so a cell should end there too.
-        bends = tally.mean[np.diff(tally.mean)[:, 0] > step].ravel()
+        # CDFs bend where an atom starts and ends, so a cell should end there too. So it should
+        # around the k-th person, or a far-off neighbour's values would get a share of that cell.
+        atoms = tally.mean[np.diff(tally.mean)[:, 0] > step].ravel()
+        bends = np.append(tally.total - self.k + np.array([0, 1]), atoms)
         bends = bends[(bends > low + step) & (bends < high - step)]
         ends[np.rint((bends - low) / step).astype(np.intp)] = bends
         return np.interp(np.arange(2 * CELLS + 1) / 2, np.arange(CELLS + 1), ends)
