@@ -246,3 +246,15 @@ def test_a_large_fit_finds_g_without_a_persons_by_grid_matrix():
     assert peak < len(theta) * len(prior.grid) * 8 / 3
     cuts = np.linspace(-2, 2, 9)
     assert_allclose(prior.cdf(cuts), (theta[:, None] <= cuts).mean(axis=0), atol=0.01)
+
+
+def test_numbered_columns_are_not_guessed_against_a_reordered_item_table():
+    table = pd.DataFrame({"a": [2.0, 0.5, 1.0], "b": [1.0, -1.0, 0.0]})
+    answers = pd.DataFrame([[1, 0, 0], [0, 1, 1]])
+    with pytest.raises(gm.InputError, match="another order"):
+        gm.Responses(answers, gm.Items(table.sort_values("b")))
+    named = gm.Items(table.rename_axis("item").sort_values("b"))
+    expected = gm.score(gm.Responses(answers, gm.Items(table)), NORMAL).mean()
+    assert_allclose(gm.score(gm.Responses(answers, named), NORMAL).mean(), expected)
+    lazy = pl.DataFrame(answers.to_numpy()).lazy()
+    assert_allclose(gm.score(gm.Responses(lazy, gm.Items(table)), NORMAL).mean(), expected)

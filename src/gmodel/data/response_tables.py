@@ -41,6 +41,8 @@ def read_wide(table: Any, items: Items) -> Answers:
             "A sparse matrix cannot tell a wrong answer from a missing one. "
             "Use Responses.from_long(person, item, response, items)."
         )
+    if hasattr(table, "collect_schema") and hasattr(table, "collect"):
+        table = table.collect()  # a lazy Polars table
     if hasattr(table, "keys") and not hasattr(table, "columns"):
         import pandas as pd
 
@@ -111,6 +113,12 @@ def _read_frame(table: Any, items: Items) -> Answers:
     if not items.named or (numbered and (position < 0).any()):
         _require_every_item(table.shape, items)
         position = position if (position >= 0).all() else np.arange(len(items))
+        if numbered and not items.named and (position != np.arange(len(items))).any():
+            raise InputError(
+                "The responses' columns are only numbered, and the item table's index has the "
+                "same numbers in another order, as after sorting it. To match by position, pass "
+                "responses.to_numpy(). To match by number, use Items(table.sort_index())."
+            )
     matched = np.flatnonzero(position >= 0)
     absent = np.delete(np.array(items.names, dtype=object), position[matched])
     strays = [
