@@ -79,3 +79,12 @@ def test_no_noise_and_nothing_but_noise(family):
     assert_allclose(exact["estimate"], 1, atol=1e-6)
     noise = gm.fit(values, 1.5, prior=family).reliability().drop("separation")
     assert ((noise["estimate"] >= 0) & (noise["estimate"] < 0.1)).all()
+
+
+@pytest.mark.parametrize("exact", [20, 200])
+def test_exact_values_count_as_perfectly_reliable(exact):
+    se = np.where(np.arange(200) < exact, 0.0, 1.0)
+    fit = gm.fit(np.random.default_rng(0).normal(0, np.hypot(1, se)), se, prior=gm.Gaussian())
+    table, s2 = fit.reliability(), fit.prior.var()
+    assert table.loc["marginal", "estimate"] == pytest.approx(np.mean(s2 / (s2 + se**2)), abs=1e-3)
+    assert np.isfinite(table.to_numpy()).all()

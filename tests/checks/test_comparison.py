@@ -69,3 +69,11 @@ def test_rng_deals_the_folds_and_missing_rows_warn_once():
 def test_refusals(x, options, message):
     with pytest.raises(gm.InputError, match=message):
         gm.compare(x, 1, **options)
+
+
+def test_exact_values_are_judged_by_the_density_of_g():
+    x = np.array([-3.0, -1, 0.5, 2, 6, 7])
+    rest = [np.delete(x, i) for i in range(len(x))]
+    expected = sum(stats.norm.logpdf(v, r.mean(), r.std()) for v, r in zip(x, rest, strict=True))
+    row = gm.compare(x, 0, priors=[gm.Gaussian()], folds=6).iloc[0]
+    assert row.cv_log_likelihood == pytest.approx(expected, abs=1e-2)

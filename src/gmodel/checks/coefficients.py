@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from gmodel.arrays import TINY, Array, chunks
 from gmodel.data.base import Data, Sample
 from gmodel.data.binomial import Binomial
+from gmodel.data.compression import without_exact_rows
 from gmodel.data.estimates import Estimates
 from gmodel.data.poisson import Poisson
 from gmodel.data.tied import even_sample
@@ -89,6 +90,7 @@ def _of_prior(sample: Sample, fitted: Distribution, eap: float) -> Callable[[Dis
     """The coefficients that are functionals of G, given the persons' tests."""
     rows, repeats = np.unique(even_sample(len(sample.data), sample.weights), return_counts=True)
     few = sample if len(sample.data) <= repeats.sum() else Sample(sample.data.take(rows), repeats)
+    few = without_exact_rows(few)
 
     @cache
     def tables(domain: Support) -> tuple[Array, tuple[Array, Array] | None]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gmodel.arrays import Array, Seed
 from gmodel.data.base import Data, Sample
 from gmodel.data.columns import as_numbers
-from gmodel.data.compression import informative
+from gmodel.data.compression import informative, without_exact_rows
 from gmodel.errors import GmodelError, InputError
 from gmodel.fitting import fit
 from gmodel.priors.base import Family
@@ -67,6 +67,7 @@ def compare(
     given_cuts = None if cuts is None else _read_cuts(cuts)
     first = fit(data, se, prior=next(iter(families.values())), grid=grid, weights=weights)
     sample = _distinct(informative(first.origin.data, first.origin.counts))
+    sample = without_exact_rows(sample)
     held_out = _deal(sample.weights, folds, np.random.default_rng(rng))
     fits = [first] + [
         fit(sample.data, prior=family, grid=grid, weights=sample.weights)

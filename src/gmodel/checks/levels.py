@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array
-from gmodel.data.columns import as_numbers
 from gmodel.distribution.prior import Distribution
+from gmodel.ensemble.selection import read_cuts
 from gmodel.errors import InputError
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def levels(
     """
     import pandas as pd
 
-    edges = _read_cuts(cuts)
+    edges = read_cuts(cuts)
     labels = _read_names(names, edges, cumulative)
     link = _on_scale(fit.prior, scale).domain.link
     if ((edges < link.low) | (edges > link.high)).all():
@@ -125,14 +125,6 @@ def _number_correct(data: Any, items: "Items") -> Array:
     others = (data.n_answered < len(items)) | (data.items.to_dict() != items.to_dict())
     scores[others] = items.expected_score(data.take(others).observed())
     return scores
-
-
-def _read_cuts(cuts: ArrayLike) -> Array:
-    edges = np.atleast_1d(as_numbers(cuts, "cuts"))
-    increasing = edges.ndim == 1 and (np.diff(edges) > 0).all()
-    if not (edges.size and increasing and np.isfinite(edges).all()):
-        raise InputError(f"cuts are {cuts!r}. Give one or more finite numbers in increasing order.")
-    return edges
 
 
 def _read_names(names: Sequence[str] | None, edges: Array, cumulative: bool) -> list[str]:

@@ -68,7 +68,7 @@ def select(posterior: Marginals, cut: float, fdr: float, side: str) -> Selection
         raise InputError(f'side is {side!r}. Use "above", "below" or "either".')
     if not 0 < fdr < 1:
         raise InputError(f"fdr is {fdr}. Give a share between 0 and 1, such as 0.05.")
-    if np.ndim(cut) or not np.isfinite(cut):
+    if np.ndim(cut) or not np.isfinite(as_numbers(cut, "cut")):
         raise InputError(f"cut is {cut}. Give one finite value on the scale of the results.")
     counts = counted(posterior)
     at_most, above = posterior.cdf(cut), posterior.sf(cut)
@@ -106,11 +106,17 @@ def q_values(error: Array, counts: Array) -> Array:
     return results
 
 
+def read_cuts(cuts: ArrayLike) -> Array:
+    edges = np.atleast_1d(as_numbers(cuts, "cuts"))
+    if not (
+        edges.ndim == 1 and edges.size and np.isfinite(edges).all() and all(np.diff(edges) > 0)
+    ):
+        raise InputError(f"cuts are {cuts!r}. Give one or more finite numbers in increasing order.")
+    return edges
+
+
 def level_probabilities(posterior: Marginals, cuts: ArrayLike) -> Array:
-    values = np.atleast_1d(as_numbers(cuts, "cuts"))
-    if values.ndim > 1 or not values.size or not (np.diff(values, prepend=-np.inf) > 0).all():
-        raise InputError(f"cuts are {values}. Give one or more numbers in increasing order.")
-    reached = [posterior.sf(cut) + _chance_of_equal(posterior, cut) for cut in values]
+    reached = [posterior.sf(cut) + _chance_of_equal(posterior, cut) for cut in read_cuts(cuts)]
     nobody = 0 * reached[0]
     # Rounding must not let a higher level be reached more often than a lower one.
     tails = np.minimum.accumulate([nobody + 1, *reached, nobody])
