@@ -122,8 +122,8 @@ def read_level(level: float) -> float:
 def as_numbers(values: Any, name: str, index: Any = None) -> Array:
     """A float copy of any shape, with NaN for every kind of missing value."""
     refuse_path(values, name)
-    if np.ma.isMaskedArray(values):
-        values = values.astype(object).filled(np.nan)
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(object), np.nan)
     try:
         array = np.asarray(values)
     except ValueError:

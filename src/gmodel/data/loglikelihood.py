@@ -48,7 +48,7 @@ class LogLikelihood(Data):
         super().__init__({"matrix": values}, index)
 
     def missing(self) -> Array:
-        return np.isnan(self.matrix).any(axis=1)
+        return np.isnan(self.matrix.max(axis=1))
 
     def log_likelihood(self, theta: Array) -> Array:
         """Linear between grid points, and impossible beyond them."""

@@ -6,7 +6,6 @@ tried again in finer cells. What is then left is computed exactly.
 """
 
 from collections.abc import Callable
-from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -108,7 +107,9 @@ def _fill(
     exact = exact.reshape(len(results), len(places), len(filled))
     finite = np.isfinite(exact).all(axis=(0, 1))
     exact[:, :, ~finite] = 0
-    to_coefficients = reduce(np.kron, [_COEFFICIENTS] * len(varying), np.ones((1, 1)))
+    to_coefficients: Array = np.ones((1, 1))
+    for _ in varying:
+        to_coefficients = np.kron(to_coefficients, _COEFFICIENTS)
     coefficients = np.zeros((len(results), len(places) - 2, len(member)))
     coefficients[:, :, filled] = to_coefficients @ exact[:, :-2]
     errors = [

@@ -106,9 +106,9 @@ def lay_out(sample: Sample, grid: Array | None = None) -> Layout:
     if grid is not None:
         points = _density_nodes(sample, grid)
         pilot = _island(sample)
-        centre = float(np.clip(pilot.centre, points[0], points[-1]))
+        middle = float(np.clip(pilot.centre, points[0], points[-1]))
         spread = float(np.clip(pilot.spread, np.ptp(points) / len(points), np.ptp(points)))
-        island = Island(points[0], points[-1], centre, spread, pilot.noise)
+        island = Island(points[0], points[-1], middle, spread, pilot.noise)
         discrete = sample.data.grid is not None
         domain = Support(atoms=points, link=link) if discrete else Support(points, link=link)
         return Layout.of(domain, [island], np.zeros(len(points)))

@@ -17,9 +17,9 @@ class Pieces:
     """One distribution per row, of θ = link(location + scale · u).
 
     u has point masses `atom_mass` (rows, a) at the sorted `atoms` (a,), and a density that is
-    nearly log-linear between the sorted `nodes` (1 or rows, k). `node_mass` (rows, k) is that density
-    times the trapezoid rule's weights. Arguments and results are on the scale of θ, with shape
-    (1 or rows, m).
+    nearly log-linear between the sorted `nodes` (1 or rows, k). `node_mass` (rows, k) is that
+    density times the trapezoid rule's weights. Arguments and results are on the scale of θ, with
+    shape (1 or rows, m).
     """
 
     nodes: Array

@@ -122,7 +122,7 @@ class Marginals:
         return frozen(self.gather(Block.moments))
 
     def gather(self, compute: Callable[[Block], Array]) -> Array:
-        """Each block's results (results, its rows), in the persons' order, with NaN for the missing."""
+        """Each block's (results, rows), in the persons' order, with NaN for missing rows."""
         parts = [compute(block) for block in self.blocks]
         if len(parts) == 1 and parts[0].shape[1] == len(self):
             return parts[0]

@@ -66,7 +66,7 @@ def average_fits(sample: Sample, grid: Array | None, penalty: float | None = Non
 
 def _positive(candidates: Sequence[Candidate], shares: Array) -> tuple[list[Candidate], Array]:
     kept = np.flatnonzero(shares > 0)
-    return [candidates[k] for k in kept], shares[kept] / shares[kept].sum()
+    return [candidates[k] for k in kept.tolist()], shares[kept] / shares[kept].sum()
 
 
 def _draws(chosen: Sequence[Candidate], shares: Array, contest: Contest) -> Draws:
@@ -109,7 +109,7 @@ def _notes(candidates: Sequence[Candidate], layout: Layout) -> tuple[str, ...]:
     if point and 2 * (highest - point.log_likelihood) < SPREAD_DEVIANCE:
         return (
             "There is no detectable spread: noise alone could explain the differences between "
-            "rows. The data limit the SD from above only; how small it may be is the prior's guess.",
+            "rows. The data limit the SD only from above, and the true values may all be equal.",
         )
     if best.log_evidence - (normal.log_evidence - NORMAL.favour) < CLEAR_LOG_EVIDENCE:
         link = layout.domain.link.name

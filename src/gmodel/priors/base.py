@@ -1,7 +1,7 @@
 """What every prior family provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -18,6 +18,20 @@ from gmodel.distribution.support import Support
 MOST_ROWS_UNCOARSENED = 2_000
 
 
+class _Deferrable:
+    """A field that may be given as a function, which is called when it is first read."""
+
+    def __get__(self, solution: "Solution | None", kind: type) -> Draws:
+        if solution is None:
+            raise AttributeError  # which tells the dataclass that there is no default
+        if callable(draws := vars(solution)["draws"]):
+            draws = vars(solution)["draws"] = draws()
+        return draws
+
+    def __set__(self, solution: "Solution", draws: Draws | Callable[[], Draws]) -> None:
+        vars(solution)["draws"] = draws
+
+
 @dataclass(frozen=True)
 class Solution:
     """A point estimate of G and its uncertainty. All of it is saved, so it holds no row's data.
@@ -25,7 +39,8 @@ class Solution:
     Attributes
     ----------
     draws
-        Weighted draws of G, for `infer` and for the default posterior.
+        Weighted draws of G, for `infer` and for the default posterior; or a function that makes
+        them, if they are costly and often not needed.
     plug_in
         Whether the default posterior takes `prior` as known, as the classical methods do.
     notes
@@ -37,8 +52,8 @@ class Solution:
     """
 
     prior: Distribution
-    draws: Draws
-    log_likelihood: float
+    draws: _Deferrable = _Deferrable()
+    log_likelihood: float  # type: ignore[misc]
     plug_in: bool = False
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)

@@ -117,7 +117,8 @@ class Efron(Family):
         """An even grid over the islands, and the automatic grid's own nodes out to any strays."""
         found = lay_out(sample)
         link, old = found.domain.link, found.domain.nodes
-        even = np.linspace(*_range(sample, found), max(GRID_POINTS, 3 * self.df))
+        low, high = _range(sample, found)
+        even = np.linspace(low, high, max(GRID_POINTS, 3 * self.df))
         step = even[1] - even[0]
         below, above = old < even[0] - step / 2, old > even[-1] + step / 2
         nodes = np.concatenate([old[below], even, old[above]])

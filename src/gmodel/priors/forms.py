@@ -207,10 +207,11 @@ def _beta(y: Array, blur: Array, log_a: Array, log_b: Array) -> Array:
     a, b = np.exp(np.clip([log_a, log_b], -1, 5))
     sd = np.sqrt(a * b / (a + b + 1)) / (a + b)
     share, blur = a / (a + b) + y * sd, blur * sd
-    return sum(
+    below, above = (
         (power - 1) * np.log(_ramp(side, blur) + 0.3 * blur) + _log_step(side / blur)
         for power, side in ((a, share), (b, 1 - share))
     )
+    return below + above
 
 
 NORMAL = Bumps("normal", 1.0, normals=1)
