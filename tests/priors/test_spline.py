@@ -216,3 +216,10 @@ def test_one_precise_row_does_not_collapse_g(rows, precise_se):
         return np.median(fit.posterior().std())
 
     assert sd(precise_se) == pytest.approx(sd(0.5), rel=0.25)
+
+
+def test_a_narrow_cluster_is_not_pulled_to_one_point():
+    rng = np.random.default_rng(9)
+    theta = rng.normal(size=2000) * np.where(rng.random(2000) < 0.3, 0.025, 1)
+    x, se = noisy(theta, rng, np.full(2000, 0.01))
+    assert np.sum((gm.fit(x, se).posterior().mean() - theta) ** 2) < 1.01 * np.sum((x - theta) ** 2)

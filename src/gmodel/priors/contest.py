@@ -20,6 +20,7 @@ SLAB_PENALTIES = (1.0, 0.1, 0.01, 0.001)
 # A penalty this weak, with a peak twice as high as a normal's, hints at an atom.
 PEAKED_PENALTY, PEAKED_HEIGHT = 0.02, 0.75
 ATOM_BIAS = 0.04  # in SEs of a typical row
+WIDEST_ATOM = 0.1  # its variance, over that of a typical row's noise
 FEW_PERSONS = 25
 OUT_OF_REACH = 4.0  # a form is given up if its log evidence must fall this far below the best
 
@@ -93,7 +94,7 @@ class Contest:
         doubt = np.log1p(FEW_PERSONS / self.rows.weights.sum())
         return [
             c if c.name == NORMAL.name else replace(c, log_evidence=c.log_evidence - doubt)
-            for c in found or self.splines()
+            for c in [c for c in found if not self._hides_a_cluster(c)] or self.splines()
         ]
 
     def _spiked_splines(self, spike: Candidate) -> Iterator[Candidate]:
@@ -122,6 +123,24 @@ class Contest:
         doubt = np.hypot(1.5 * place_sd, ATOM_BIAS * self.noise)
         for found in model.path(penalties=SLAB_PENALTIES):
             yield spline_candidate(model, found, odds, atom=(place, doubt))
+
+    def _hides_a_cluster(self, candidate: Candidate) -> bool:
+        """Whether an atom stands for a cluster too narrow for a spline, but wide for its rows.
+
+        Pulling such rows to one point would be worse than leaving them alone. This is the score
+        test that the atom's variance is zero, with a step of Newton's method for its size.
+        """
+        if not candidate.has_atoms:
+            return False
+        rows, (_, (places,), (sizes,)) = self.rows, candidate.estimate
+        left, middle, right = (rows.at(places + k * self.noise / 2) for k in (-1, 0, 1))
+        scores = (
+            2 * (left + right - 2 * middle) * sizes[:, None] / rows.marginals(candidate.estimate)
+        )
+        slope, information = scores @ rows.weights, scores**2 @ rows.weights
+        return bool(
+            ((slope > 3 * np.sqrt(information)) & (slope > WIDEST_ATOM * information)).any()
+        )
 
     def _same_prior(self, sd: float) -> float:
         """What a spline's log evidence gains by taking the forms' prior on its mean and SD."""
