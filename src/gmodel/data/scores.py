@@ -86,6 +86,11 @@ class Scores(Data):
         return self._lesson.coarse
 
     @property
+    def blurs_tails(self) -> bool:
+        # Where zero and perfect scores begin is then so unsure that a free tail would run off.
+        return self.blurs_shape and bool(self.extreme.any())
+
+    @property
     def extreme(self) -> Array:
         """Which rows are zero or perfect scores, known only to lie past the finite ones."""
         return self._side != 0

@@ -137,7 +137,7 @@ def _learn(scoring: Scoring, estimate: Array, se: Array) -> Lesson:
         parts = ((form, which == number) for number, form in enumerate(forms))
         forms = Forms(tuple(_sharpened(f, scoring, theta[g], se[regular][g]) for f, g in parts))
     short = typical > SHORT_TEST * scoring.unshrunk(theta, se[regular])[0].std()
-    scattered = any(form.curve.scatter > 2 * ONE_CURVE for form in forms)
+    scattered = any(form.curve.scatter > 1.5 * ONE_CURVE for form in forms)
     return Lesson(forms, low, high, widest_se, bool(short and scattered))
 
 
