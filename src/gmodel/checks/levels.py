@@ -83,7 +83,7 @@ def levels(
     found = fit.infer(true_shares, level=level)
     ends = np.full(len(edges) + 1, np.inf) if cumulative else np.append(edges, np.inf)
     columns = {"start": np.append(-np.inf, edges), "end": ends}
-    if fit._origin is not None:
+    if fit.has_rows:
         observed, weights = _observed(fit, scale)
         lowered = edges - ROUNDING * np.abs(edges)
         totals = np.bincount(np.searchsorted(lowered, observed, "right"), weights, len(labels))

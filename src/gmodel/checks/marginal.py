@@ -6,7 +6,7 @@ import numpy as np
 
 from gmodel.arrays import Array, Seed
 from gmodel.checks.coefficients import fit_weights
-from gmodel.checks.predictive import _replicate, _with_ends
+from gmodel.checks.predictive import replicate_scores, with_ends
 from gmodel.data.scores import Scores
 from gmodel.ensemble.spread import observed
 from gmodel.errors import InputError
@@ -56,7 +56,7 @@ def marginal(fit: "Fit", edges: Array, rng: Seed) -> Marginal:
     count = int(np.clip(USUAL_VALUES // size, 40, 200))
     shares = np.empty((count, len(edges) - 1))
     for row in range(count):
-        again = _replicate(block, (row + 0.5) / count, generator)
+        again = replicate_scores(block, (row + 0.5) / count, generator)
         if seen is not None:
             again = _blurred(again, (seen.min(), seen.max()), edges, generator)
         shares[row] = np.histogram(again, edges)[0] / size
@@ -71,6 +71,6 @@ def _blurred(
 
     They take a few values that only come close to the real test's, and would make a comb.
     """
-    scores = _with_ends(scores, *ends)
+    scores = with_ends(scores, *ends)
     widths = np.interp(scores, (edges[1:] + edges[:-1]) / 2, np.diff(edges))
     return scores + generator.uniform(-0.5, 0.5, len(scores)) * widths * ~np.isin(scores, ends)

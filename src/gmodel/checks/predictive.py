@@ -132,8 +132,10 @@ def predictive_check(
     values = np.empty((count, len(named)))
     below, equal = np.zeros((2, len(scores)), np.int32)
     for row, choice in enumerate(generator.random(count)):
-        again = np.concatenate([_replicate(block, choice, generator) for block in blocks])[order]
-        again = _with_ends(again, *ends) if rough else again
+        again = np.concatenate([replicate_scores(block, choice, generator) for block in blocks])[
+            order
+        ]
+        again = with_ends(again, *ends) if rough else again
         below += again < scores
         equal += again == scores
         values[row] = _evaluate(named, again)
@@ -179,7 +181,7 @@ def _persons(fit: "Fit") -> Iterator[Block]:
             yield block.take(np.repeat(np.arange(len(counts)), counts.astype(np.intp)))
 
 
-def _replicate(block: Block, choice: float, generator: np.random.Generator) -> Array:
+def replicate_scores(block: Block, choice: float, generator: np.random.Generator) -> Array:
     which = int(np.searchsorted(np.cumsum(block.draws.weights)[:-1], choice))
     given = on_working_scale(block).given(which)
     theta = given.draws[0].rvs(len(block.rows), rng=generator)
@@ -189,7 +191,7 @@ def _replicate(block: Block, choice: float, generator: np.random.Generator) -> A
     return observed(Block(block.rows, data, block.draws))
 
 
-def _with_ends(values: Array, low: float, high: float) -> Array:
+def with_ends(values: Array, low: float, high: float) -> Array:
     """Simulated zero and perfect scores, which would just miss the real ones, moved onto them."""
     for end in low, high:
         values = np.where(np.abs(values - end) < 0.02 * (high - low), end, values)

@@ -59,8 +59,8 @@ class ReliabilitySummary:
     def columns(self) -> dict[str, Array]:
         """What `studies` adds to the observed values, as plain arrays."""
         posterior = self.fit.posterior()
-        chances = posterior.sf(_just_under(self.thresholds)[:, None])
-        names = (f"chance_{_label(threshold)}" for threshold in self.thresholds)
+        chances = posterior.sf(just_under(self.thresholds)[:, None])
+        names = (f"chance_{threshold_label(threshold)}" for threshold in self.thresholds)
         return posterior.columns(self.level) | dict(zip(names, chances, strict=True))
 
     def studies(self) -> "pd.DataFrame":
@@ -78,16 +78,16 @@ class ReliabilitySummary:
         columns = {"observed": np.hstack([self.observed_quantiles, self.observed_below, np.nan])}
         for name in "estimate", "se", "low", "high":
             columns[name] = np.hstack([getattr(part, name) for part in parts])
-        shares = (f"share below {_label(threshold)}" for threshold in self.thresholds)
+        shares = (f"share below {threshold_label(threshold)}" for threshold in self.thresholds)
         return pd.DataFrame(columns, index=[*QUANTILES, *shares, "noise share"])
 
     def __repr__(self) -> str:
-        return self._summary().text()
+        return self.summary().text()
 
     def _repr_html_(self) -> str:
-        return self._summary().html()
+        return self.summary().html()
 
-    def _summary(self) -> Summary:
+    def summary(self) -> Summary:
         percent, of_fit = f"{100 * self.level:g}%", summarise(self.fit)
 
         def table(title: str, names: Any, observed: Array, found: Inference, show: Any) -> list:
@@ -97,7 +97,7 @@ class ReliabilitySummary:
                 for name, seen, true, low, high in rows
             ]
 
-        below = [f"below {_label(threshold)}" for threshold in self.thresholds]
+        below = [f"below {threshold_label(threshold)}" for threshold in self.thresholds]
         tables = [
             table("Reliability", QUANTILES, self.observed_quantiles, self.quantiles, _three_places),
             table("Share of studies", below, self.observed_below, self.below, "{:.1%}".format),
@@ -141,7 +141,7 @@ def reliability_summary(
     >>> summary.observed_below.round(2).tolist()
     [0.0, 0.0, 0.33]
     """
-    tail, cuts = (1 - read_level(level)) / 2, _read_thresholds(thresholds)
+    tail, cuts = (1 - read_level(level)) / 2, read_thresholds(thresholds)
     fit = _fitted(data, options if clusters is None else {**options, "clusters": clusters})
     origin, levels = fit.origin, list(QUANTILES.values())
     assert isinstance(origin.data, Alphas | Reliabilities)
@@ -161,7 +161,7 @@ def reliability_summary(
         level,
         quantiles=fit.infer(lambda prior: prior.ppf(levels), level=level),
         observed_quantiles=frozen(weighted_quantile(observed, weights, levels)),
-        below=fit.infer(lambda prior: prior.cdf(_just_under(cuts)), level=level),
+        below=fit.infer(lambda prior: prior.cdf(just_under(cuts)), level=level),
         observed_below=frozen((observed < cuts[:, None]) @ weights / weights.sum()),
         noise=fit.infer(noise_share, level=level),
         prediction=(float(low), float(high)),
@@ -181,19 +181,19 @@ def _fitted(data: Any, options: dict[str, Any]) -> fitting.Fit:
     return data
 
 
-def _read_thresholds(thresholds: ArrayLike) -> Array:
+def read_thresholds(thresholds: ArrayLike) -> Array:
     cuts = np.unique(as_numbers(thresholds, "thresholds"))
     if not (cuts.size and np.isfinite(cuts).all() and (cuts < 1).all()):
         raise InputError(f"thresholds are {thresholds!r}. Give reliabilities below 1, such as 0.7.")
     return frozen(cuts)
 
 
-def _just_under(cuts: Array) -> Array:
+def just_under(cuts: Array) -> Array:
     """So that a point mass at a threshold meets it."""
     return cuts - 1e-9
 
 
-def _label(threshold: float) -> str:
+def threshold_label(threshold: float) -> str:
     return np.format_float_positional(threshold, min_digits=2)
 
 

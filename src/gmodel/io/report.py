@@ -21,7 +21,7 @@ from gmodel.checks.reliability import THRESHOLDS, reliability_summary
 from gmodel.errors import GmodelError, InputError
 from gmodel.fitting import Fit
 from gmodel.io import report_text as text
-from gmodel.io.atomic import atomic_path
+from gmodel.io.atomic import write_whole
 from gmodel.plots.canvas import size_for
 from gmodel.plots.persons import MOST_NAMED
 from gmodel.plots.population import MOST_GROUPS, is_smooth
@@ -51,8 +51,7 @@ class Report:
     html: str = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        with atomic_path(_page_path(path)) as scratch:
-            scratch.write_bytes(self.html.encode("utf-8", "replace"))
+        write_whole(_page_path(path), self.html.encode("utf-8", "replace"))
 
     def _repr_html_(self) -> str:
         # In a frame, the page's style cannot reach the notebook.
@@ -118,8 +117,8 @@ def report(
 
 
 def _reliabilities(fit: Fit, thresholds: Sequence[float]) -> Iterator[Part]:
-    if text.is_of_reliabilities(fit) and fit._origin is not None:
-        summary = reliability_summary(fit, thresholds=thresholds)._summary()
+    if text.is_of_reliabilities(fit) and fit.has_rows:
+        summary = reliability_summary(fit, thresholds=thresholds).summary()
         # Not the observed percentiles, which in a small set are single studies' values.
         yield Part("Reliability across studies", summary.notes[:2], tables=summary.tables[1:])
 
@@ -134,7 +133,7 @@ def _pictures(fit: Fit, thresholds: Sequence[float], alone: list[str]) -> Iterat
     if shown := sorted(set(levels) - set(alone)):
         rows = min(len(shown), MOST_GROUPS) + 4
         yield _drawn("groups", partial(plots.groups, fit, only=shown), rows)
-    if fit._origin is not None and fit.census.persons >= FEWEST_HIDDEN:
+    if fit.has_rows and fit.census.persons >= FEWEST_HIDDEN:
         yield _drawn("histograms", partial(plots.histograms, fit))
 
 
@@ -156,7 +155,7 @@ def _checks(fit: Fit, wanted: bool | None, generator: np.random.Generator) -> It
     if sampled:
         yield _drawn("trace", partial(plots.trace, fit))
         yield _drawn("autocorrelation", partial(plots.autocorrelation, fit))
-    if fit._origin is None:
+    if not fit.has_rows:
         yield Part(paragraphs=["This fit holds no data, so it cannot be checked against them."])
         return
     yield _drawn("marginal", partial(plots.marginal, fit, rng=generator))
@@ -206,7 +205,7 @@ def _attempt(name: str, make: Callable[[], Part]) -> Part:
 def _groups_of_one(fit: Fit) -> list[str]:
     """The groups with a single member, whose label and result would be that person's."""
     levels = fit.regression.recipe.levels if fit.regression else []
-    predictors = None if fit._origin is None else fit.origin.request.predictors
+    predictors = fit.origin.request.predictors if fit.has_rows else None
     if predictors is None or predictors.group is None:  # a loaded fit knows only the total
         return levels if fit.census.persons < 2 * len(levels) else []
     used = fit.origin.complete
@@ -217,4 +216,4 @@ def _groups_of_one(fit: Fit) -> list[str]:
 def _page_path(path: str | os.PathLike[str]) -> Path:
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"Cannot write {path}: a report is a web page. End its name in .html.")
-    return Path(path).expanduser()
+    return Path(path)

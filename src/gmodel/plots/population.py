@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array
 from gmodel.checks.marginal import observed_scores
-from gmodel.checks.reliability import THRESHOLDS, _just_under, _label, _read_thresholds
+from gmodel.checks.reliability import THRESHOLDS, just_under, read_thresholds, threshold_label
 from gmodel.data.reliability import Alphas, Reliabilities
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
@@ -72,15 +72,15 @@ def reliability(
             f"This plot is for a fit of Alphas or Reliabilities, not {fit.kind.__name__}. For the "
             "reliability of a set of scores, call fit.reliability()."
         )
-    cuts = _read_thresholds(thresholds)
+    cuts = read_thresholds(thresholds)
     observed, window = _scene(fit, limits)
     room = () if limits is not None else window.including(cuts, reach=np.inf).padded(0.04)
     ax = _draw(fit, observed, window, "pdf", ax, room, level=level)
     cuts = cuts[Window(*ax.get_xlim()).holds(cuts)]
-    for cut, share in zip(cuts, fit.prior.cdf(_just_under(cuts)), strict=True):
+    for cut, share in zip(cuts, fit.prior.cdf(just_under(cuts)), strict=True):
         ax.axvline(cut, ymax=0.88, **look.REFERENCE)
         ax.annotate(
-            f"{percent(share)} below {_label(cut)}",
+            f"{percent(share)} below {threshold_label(cut)}",
             (cut, 0.88),
             (-3, 0),
             xycoords=ax.get_xaxis_transform(),
@@ -157,7 +157,7 @@ def _point_masses(prior: Distribution) -> tuple[Array, Array]:
 
 
 def _scene(fit: Fit, limits: ArrayLike | None) -> tuple[Values | None, Window]:
-    observed = None if fit._origin is None else Values.of(*observed_scores(fit))
+    observed = Values.of(*observed_scores(fit)) if fit.has_rows else None
     if limits is not None:
         return observed, Window.given(limits)
     if observed is None or len(observed.distinct) < 2:
