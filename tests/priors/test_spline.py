@@ -223,3 +223,19 @@ def test_a_narrow_cluster_is_not_pulled_to_one_point():
     theta = rng.normal(size=2000) * np.where(rng.random(2000) < 0.3, 0.025, 1)
     x, se = noisy(theta, rng, np.full(2000, 0.01))
     assert np.sum((gm.fit(x, se).posterior().mean() - theta) ** 2) < 1.01 * np.sum((x - theta) ** 2)
+
+
+def test_one_exact_row_among_four():
+    posterior = gm.fit([1, 2.5, -1, 3], [0, 1, 0.5, 1]).posterior()
+    assert_allclose(posterior.mean(), [1, 2.2, -0.8, 2.5], atol=0.3)
+
+
+@pytest.mark.parametrize("rows", [300, 3000])
+def test_exact_zeros_make_an_atom_and_leave_the_rest_its_spread(rows):
+    rng = np.random.default_rng(10)
+    theta = np.where(rng.random(rows) < 0.6, 0, rng.normal(1, 0.8, rows))
+    exact = rng.random(rows) < 0.3
+    fit = gm.fit(gm.Estimates(*noisy(theta, rng, 1.0 * ~exact)))
+    assert fit.prior.cdf(1e-4) - fit.prior.cdf(-1e-4) == pytest.approx(0.6, abs=0.1)
+    low, high = fit.posterior().interval(0.9)
+    assert np.mean(((low <= theta) & (theta <= high))[~exact]) > 0.85

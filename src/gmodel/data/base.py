@@ -91,6 +91,11 @@ class Data(ABC):
         """Whether the likelihood is too approximate to show the detail of G's shape."""
         return False
 
+    @property
+    def blurs_tails(self) -> bool:
+        """Whether even the weight of G's tails is blurred, so that only a normal is safe."""
+        return False
+
     def notes(self) -> tuple[str, ...]:
         """Sentences about the data for a fit's summary."""
         return ()

@@ -62,12 +62,17 @@ def coarsen(sample: Sample, nodes: Array) -> Sample:
     return Moments.of(sample, lattice).sample(sample.data)
 
 
-def without_exact_rows(sample: Sample) -> Sample:
-    """Give exact values a negligible width, so that they have a likelihood like any other."""
-    centre, scale = sample.data.approximation()
+def least_width(data: Data) -> Array:
+    """For each row, the width below which its likelihood counts as exact."""
+    centre, scale = data.approximation()
     low, middle, high = np.quantile(centre, [0.25, 0.5, 0.75])
     spread = (high - low) or np.median(scale) or np.ptp(centre) or abs(middle) or 1.0
-    least = np.maximum(SHARPEST * spread, 1e-12 * np.abs(centre))
+    return np.maximum(SHARPEST * spread, 1e-12 * np.abs(centre))
+
+
+def without_exact_rows(sample: Sample) -> Sample:
+    """Give exact values a negligible width, so that they have a likelihood like any other."""
+    scale, least = sample.data.approximation()[1], least_width(sample.data)
     if (scale >= least).all() or sample.data.take(slice(1)).coordinates() is None:
         return sample
     (position, log_scale, *others), key = _coordinates(sample.data)

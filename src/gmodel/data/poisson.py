@@ -12,6 +12,8 @@ from gmodel.data.columns import read_columns
 from gmodel.data.counts import ZERO_REACH, count_at, count_coordinates, times
 from gmodel.links import LOG
 
+LARGEST_MEAN = 1e18  # that NumPy can draw a count for
+
 
 class Poisson(Data):
     """Counts of events: counts ~ Poisson(exposure · θ).
@@ -69,7 +71,7 @@ class Poisson(Data):
         return pooled - ZERO_REACH * (events == 0).any(), pooled
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
-        mean = self.exposure * LOG.report(theta)
+        mean = np.minimum(self.exposure * LOG.report(theta), LARGEST_MEAN)
         if not self.zero_truncated:
             return self.with_columns(counts=rng.poisson(mean).astype(float))
         # Draw the time of the first event given that there is one, then count the rest.

@@ -143,6 +143,7 @@ class Pieces:
         """
         gaps = np.diff(self.nodes) / (self.nodes[:, -1:] - self.nodes[:, :1]) + 1e-100
         curvature = np.diff(self._rise / gaps) * (-2 / (gaps[:, 1:] + gaps[:, :-1]))
+        curvature *= np.minimum(gaps[:, 1:], gaps[:, :-1]) > 1e-100  # a step is no curve
         left, right = curvature[:, :-1], curvature[:, 1:]
         bend = np.zeros(self._rise.shape)
         bend[:, 1:-1] = np.clip(0, np.minimum(left, right), np.maximum(left, right))

@@ -33,7 +33,8 @@ def average_fits(sample: Sample, grid: Array | None, penalty: float | None = Non
     blurred = penalty is None and sample.data.blurs_shape
     contest = Contest.of(layout, likelihood, float(PENALTIES[0]) if blurred else penalty)
     if blurred:
-        candidates = contest.splines() + contest.candidates(shapeless=True)
+        splines = [] if sample.data.blurs_tails else contest.splines()
+        candidates = splines + contest.candidates(shapeless=True)
     elif penalty is None:
         candidates = contest.candidates(shapeless=not np.ptp(sample.data.approximation()[0]))
     else:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gmodel.arrays import Array, normalised_exp
+from gmodel.distribution.islands import exact_ties
 from gmodel.distribution.layout import Layout
 from gmodel.errors import ConvergenceError
 from gmodel.priors.base import Likelihood
@@ -49,7 +50,10 @@ class Contest:
         origin, noise = float(mass @ theta), min(island.noise for island in layout.islands)
         unit = float(np.sqrt(mass @ (theta - origin) ** 2 + noise**2))
         z = (theta - origin) / unit
-        frame = Frame(z, widths / unit, mass, peak=z[(masses[-1] / widths).argmax()])
+        _, values, sharing = exact_ties(likelihood.sample)
+        tied = sharing.size and sharing.max() > 1
+        peak = values[sharing.argmax()] if tied else theta[(masses[-1] / widths).argmax()]
+        frame = Frame(z, widths / unit, mass, (peak - origin) / unit)
         data, background = likelihood.sample.data, likelihood.matrix @ layout.fixed
 
         def at(places: Array) -> Array:

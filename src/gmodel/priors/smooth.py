@@ -8,7 +8,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from gmodel.arrays import Array
-from gmodel.distribution.layout import Island, Layout
+from gmodel.distribution.islands import Island
+from gmodel.distribution.layout import Layout
 from gmodel.priors.bases import wiggles
 from gmodel.solver.newton import Optimum, minimise
 from gmodel.solver.objective import Constraints, LogLinear, Penalty
