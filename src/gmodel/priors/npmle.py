@@ -13,7 +13,7 @@ from gmodel.distribution.layout import Layout, lay_out
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
 from gmodel.priors.base import Family, Likelihood, Solution
-from gmodel.priors.npmle_draws import DeferredSolution, pooled_draws
+from gmodel.priors.npmle_draws import pooled_draws
 from gmodel.priors.npmle_line import Line
 from gmodel.solver.mixture import Candidates, maximise
 
@@ -124,9 +124,9 @@ def _solution(
         "The NPMLE has no standard errors of its own. Its intervals pool bootstrap refits with the "
         "default prior's draws.",
     )
-    return DeferredSolution(
+    return Solution(
         prior,
-        partial(pooled_draws, sample, prior, points),  # type: ignore[arg-type]
+        partial(pooled_draws, sample, prior, points),
         log_likelihood,
         plug_in=True,
         notes=notes,

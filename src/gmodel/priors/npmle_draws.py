@@ -5,8 +5,6 @@ the tails or when G is fitted as one point. The default prior's draws leave no s
 nothing of the NPMLE's roughness. Each kind gets half of the weight.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gmodel.arrays import Array
@@ -14,7 +12,7 @@ from gmodel.data.base import Sample
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
-from gmodel.priors.base import Likelihood, Solution
+from gmodel.priors.base import Likelihood
 from gmodel.priors.spline import Spline
 from gmodel.solver.mixture import Candidates, Mixture, maximise
 
@@ -22,16 +20,6 @@ REFITS = 100
 REFIT_GAP = 0.05
 MOST_ATOMS_MOVED = 60
 EM_STEPS = 5
-
-
-class DeferredSolution(Solution):
-    """A solution whose `draws` may be given as a function, which is called when first needed."""
-
-    def __getattribute__(self, name: str) -> Any:
-        value = super().__getattribute__(name)
-        if name == "draws" and callable(value):
-            value = vars(self)[name] = value()
-        return value
 
 
 def pooled_draws(sample: Sample, prior: Distribution, points: Array | None) -> Draws:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from gmodel.distribution.known import Normal
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
 from gmodel.priors.base import Solution
-from gmodel.priors.npmle_draws import DeferredSolution
 from gmodel.regression.estimation import LOG_SCALE_RANGE, OUTLYING
 from gmodel.regression.linear import Design, Linear
 from gmodel.regression.placed import placed
@@ -150,9 +149,8 @@ class Regression:
             return Draws(*laid_out, np.full(DRAWS, 1 / DRAWS))
 
         old = self.solution
-        deferred: Any = draws
         height = old.log_likelihood + self.log_jacobian
-        return DeferredSolution(prior, deferred, height, old.plug_in, old.notes, old.details)
+        return Solution(prior, draws, height, old.plug_in, old.notes, old.details)
 
     def cells(self, members: Members, most: int) -> Cells:
         mean, log_sd = self.location(members.location), self.log_scale(members.scale)
