@@ -93,6 +93,7 @@ def speed(replicates: int) -> None:
         "SEs 0.001 to 10": (10 ** rng.uniform(-3, 1, n), None),
     }
     jobs = {
+        "intervals": gm.Posterior.interval,
         "ranks": gm.Posterior.rank_columns,
         "triple-goal": gm.Posterior.triple_goal,
         "one plausible value": gm.Posterior.plausible_values,

@@ -177,6 +177,16 @@ def compare(name: str, n: int, side: str | None) -> dict[str, str]:
     return row
 
 
+def growth() -> str:
+    """Ten million persons beside one million."""
+    million, more = (time_gmodel("default", n) for n in (10**6, 10**7))
+    ratio = more.seconds / million.seconds
+    return (
+        f"Ten million persons take {more.seconds:.2g} s, {ratio:.1f} times a million's"
+        f"{_verdict(11, ratio <= 11)}, and {more.peak_mb:.0f} MB{_verdict(1500, more.peak_mb < 1500)}."
+    )
+
+
 def _verdict(target: int, met: bool) -> str:
     return f" (target {target}: {'met' if met else 'missed'})"
 
@@ -201,6 +211,8 @@ def main() -> None:
         if index == 0:
             print(markdown(list(row)))
         print(markdown_row(row.values()), flush=True)
+    if ("default", 10**6) in work and options.only != "peers":
+        print("\n" + growth())
 
 
 if __name__ == "__main__":
