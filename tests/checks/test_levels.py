@@ -9,8 +9,8 @@ from gmodel.checks.levels import levels
 
 @pytest.fixture(scope="module")
 def raw_scores():
-    """20,000 persons' expected numbers right of 20, with true proportions from Beta(6, 4)."""
-    counts = 20_000 * stats.betabinom(20, 6, 4).pmf(np.arange(21))
+    """200,000 persons' expected numbers right of 20, with true proportions from Beta(6, 4)."""
+    counts = 200_000 * stats.betabinom(20, 6, 4).pmf(np.arange(21))
     return gm.fit(gm.Binomial(np.arange(21), 20), weights=counts)
 
 

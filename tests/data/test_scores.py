@@ -125,6 +125,14 @@ def test_many_perfect_scores_do_not_put_part_of_g_far_past_the_test():
     assert fit.prior.std() == pytest.approx(theta.std(), rel=0.06)
 
 
+@pytest.mark.parametrize("model", ["rasch", "2pl"])
+def test_perfect_scores_on_unknown_forms_give_g_no_long_tails(model):
+    data = table("ml", model, "six forms")
+    found = gm.fit(data).prior
+    assert found.std() == pytest.approx(normal_sd(data), rel=0.02)
+    assert np.abs(found.interval(0.998)).max() < 4  # 3.1 in truth
+
+
 def test_a_short_test_with_guessing_gives_g_no_false_lumps():
     theta, _, answers = irt["simulate"](
         "3pl", 10, "missing answers", 2000, np.random.default_rng([0, 10, 2, 2])
