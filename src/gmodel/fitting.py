@@ -37,9 +37,10 @@ if TYPE_CHECKING:
 
 
 def fit(
-    data: Data | ArrayLike,
+    data: Data | ArrayLike | None = None,
     se: ArrayLike | None = None,
     *,
+    estimate: ArrayLike | None = None,
     prior: Family | None = None,
     grid: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -68,10 +69,13 @@ def fit(
         The estimates, or any kind of data such as `Binomial(successes, trials)`.
     se : array_like or float
         The standard errors, when `data` are bare estimates.
+    estimate : array_like, optional
+        The estimates by name, in place of `data`: `fit(estimate=x, se=s)`.
     prior : Family, optional
         The family that G is chosen from. The default, `Spline()`, needs no tuning.
     grid : array_like, optional
-        Values of θ that carry G and bound it. By default the grid follows the data.
+        Values of θ that carry G and bound it. By default the grid follows the data. With
+        covariates or groups it carries the prior of an average person, and moves with the others'.
     weights : array_like, optional
         Frequency weights: a weight of 3 is the same as three such rows.
     location, scale : str or table, optional
@@ -106,8 +110,10 @@ def fit(
     >>> fit.posterior().to_frame().shape
     (8, 4)
     """
+    data = _one_of(data, estimate)
     if is_partitioned(data, se, weights):
         options = dict(locals())  # the arguments, as nothing else is bound yet
+        del options["estimate"]
         from gmodel.partitions.lazy import fit_partitioned
 
         return fit_partitioned(**options)
@@ -196,6 +202,14 @@ def _fit_rows(origin: "Origin", signs: tuple[str, ...] = ()) -> "Fit":
     return bare.with_shape(shape)
 
 
+def _one_of(data: Data | ArrayLike | None, estimate: ArrayLike | None) -> Data | ArrayLike:
+    if estimate is None and data is not None:
+        return data
+    if data is None and estimate is not None:
+        return estimate
+    raise InputError("Give the data once, as in fit(estimate, se) or fit(Binomial(hits, trials)).")
+
+
 def _as_data(
     data: Data | ArrayLike, se: ArrayLike | None, weights: ArrayLike | None
 ) -> tuple[Data, tuple[str, ...]]:
@@ -273,6 +287,11 @@ class Fit:
     def details(self) -> Mapping[str, Any]:
         """Numbers particular to the prior family, such as the chosen penalty."""
         return MappingProxyType(dict(self.solution.details))
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the fitted rows are at hand. They are not after `load`."""
+        return self._origin is not None
 
     @property
     def origin(self) -> Origin:

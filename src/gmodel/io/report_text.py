@@ -73,7 +73,7 @@ def findings(fit: Fit, summary: Summary) -> list[str]:
         f"{mean[0]} (95% interval {mean[1]}), with a standard deviation of {sd[0]} ({sd[1]}). "
         + (f"Nine in ten lie between {low[0]} and {high[0]}." if low[0] != high[0] else "")
     ]
-    if fit._origin is not None:
+    if fit.has_rows:
         scores, weights = observed_scores(fit)
         used = (weights > 0) & np.isfinite(scores)
         if used.sum() > 1:
@@ -120,7 +120,7 @@ def settings(fit: Fit, summary: Summary, rng: Seed) -> Table:
         for name, value in fit.details.items()
         if isinstance(value, int | float) and not isinstance(value, bool)
     ]
-    if fit._origin is not None:
+    if fit.has_rows:
         grid = fit.origin.grid
         rows.append(("Grid", "automatic" if grid is None else f"{len(grid):,} given points"))
         rows += [("Sampling design", "allowed for")] * (fit.origin.design is not None)
