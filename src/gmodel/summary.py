@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmodel.distribution.prior import Distribution
+from gmodel.inference.functionals import is_about_intervals
 from gmodel.regression.model import Regression
 from gmodel.regression.results import group_measures, listed_coefficients
 
@@ -71,7 +72,7 @@ def summarise(fit: "Fit") -> Summary:
         return Summary(facts, [table], notes)
     facts.append(f"Depends on: {_dependence(regression)}")
     tables = [table, _coefficient_table(regression), _group_table(regression, digits)]
-    notes = [*fit.data_notes, *_regression_notes(regression)]
+    notes = [*fit.data_notes, *_regression_notes(regression, fit.solution.notes)]
     return Summary(facts, [table for table in tables if len(table) > 1], notes)
 
 
@@ -116,7 +117,7 @@ def _group_table(regression: Regression, digits: int) -> list[tuple[str, ...]]:
     return table
 
 
-def _regression_notes(regression: Regression) -> list[str]:
+def _regression_notes(regression: Regression, found: tuple[str, ...]) -> list[str]:
     notes = []
     if regression.curve is not None:
         notes.append(
@@ -129,9 +130,9 @@ def _regression_notes(regression: Regression) -> list[str]:
         notes.append(
             f"The location's coefficients have a ridge of strength {regression.ridge:.3g}."
         )
-    if own := regression.solution.notes:
-        notes.append(f"Among persons who are alike in what the prior depends on: {' '.join(own)}")
-    return notes
+    if shape := [note for note in found if not is_about_intervals(note)]:
+        notes.append(f"Among persons who are alike in what the prior depends on: {' '.join(shape)}")
+    return notes + [note for note in found if is_about_intervals(note)]
 
 
 def _landmarks(prior: Distribution) -> list[float]:

@@ -109,3 +109,17 @@ def test_one_support_keeps_each_refit():
         assert draw.mean() == pytest.approx(prior.mean(), abs=1e-3)
         assert draw.std() == pytest.approx(prior.std(), rel=5e-3)
         assert draw.pmf(0) == pytest.approx(prior.pmf(0), abs=0.06)
+
+
+@pytest.mark.parametrize("clusters", [None, np.arange(200) // 2])
+def test_a_resample_may_miss_a_rare_level(clusters):
+    covariates = {"site": ["rare"] * 2 + ["usual"] * 198}
+    fit = gm.fit(ESTIMATES, 0.5, prior=gm.Gaussian(), location=covariates, clusters=clusters)
+    found = se_of_mean(fit.bootstrap(replicates=40, rng=0))
+    assert found == pytest.approx(ESTIMATES.std() / np.sqrt(200), rel=0.35)
+
+
+@pytest.mark.parametrize("persons", [1, 4])
+def test_too_few_persons_are_not_resampled(persons):
+    with pytest.raises(gm.InputError, match="far too short"):
+        gm.fit(ESTIMATES[:persons], 0.5).bootstrap()

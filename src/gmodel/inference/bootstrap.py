@@ -19,6 +19,7 @@ from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
 from gmodel.errors import ConvergenceError, InputError
 from gmodel.inference.design import read_units
+from gmodel.inference.functionals import is_about_intervals
 
 if TYPE_CHECKING:
     from gmodel.fitting import Fit
@@ -28,6 +29,8 @@ Refit = Callable[[Generator], Distribution]
 KINDS = {"person": "by person", "parametric": "parametric", "cluster": "by cluster"}
 FEWEST_REPLICATES, MOST_REPLICATES = 2, 20_000
 MOST_FAILURES = 0.02  # more than this could fill the tail of a 95% interval
+FEWEST_PERSONS = 5  # with fewer, many resamples are copies of one person
+TRACE = 1e-4
 MOST_SIMULATED = 50_000_000
 MOST_ATOMS = 300
 NODES_PER_NODE = 3  # the common support is this much finer than a refit's own
@@ -104,11 +107,13 @@ def bootstrap(
     if failures:
         note += f" Another {failures:,} did not converge and are left out."
         warnings.warn(note, RuntimeWarning, stacklevel=2)
+    if fit.regression is not None:
+        note += " Those of coefficients, groups and persons are still analytic."
     old = fit.solution
     solution = replace(
         old,
         draws=on_one_support(priors),
-        notes=(*(line for line in old.notes if not line.startswith("Intervals ")), note),
+        notes=(*(line for line in old.notes if not is_about_intervals(line)), note),
         details={
             **old.details,
             "bootstrap": {"kind": kind, "replicates": len(priors), "failed": failures},
@@ -139,6 +144,11 @@ def _scheme(fit: "Fit", kind: str | None, labels: ArrayLike | None) -> tuple[str
             "clusters=, or the fit's own intervals, which reflect the design."
         )
     if kind == "person":
+        if fit.census.persons < FEWEST_PERSONS:
+            raise InputError(
+                f"Resampling fewer than {FEWEST_PERSONS} persons gives intervals that are far too "
+                'short. Use the fit\'s own intervals, or kind="parametric".'
+            )
         return kind, _by_person(fit, weights, strata)
     if design is not None:
         raise InputError('A sampling design cannot be simulated from G. Use kind="person".')
@@ -164,7 +174,7 @@ def _by_person(fit: "Fit", weights: Array, strata: Array | None) -> Refit:
         drawn = np.zeros(len(counts))
         for rows in groups:
             drawn[rows] = _resampled(counts[rows], rng, one_fewer=strata is not None)
-        return fit.refit(counts=each * drawn).prior
+        return _reweighted(fit, weights, each * drawn)
 
     return refit_rows
 
@@ -180,9 +190,15 @@ def _by_cluster(fit: "Fit", weights: Array, clusters: Array, strata: Array | Non
         times = np.zeros(len(present))
         for members in groups:
             times[members] = _resampled(np.ones(len(members)), rng, one_fewer=True)
-        return fit.refit(counts=weights * times[clusters]).prior
+        return _reweighted(fit, weights, weights * times[clusters])
 
     return refit
+
+
+def _reweighted(fit: "Fit", weights: Array, drawn: Array) -> Distribution:
+    # A resample can miss a rare level. A trace of every row keeps its coefficient defined.
+    trace = 0.0 if fit.regression is None else TRACE
+    return fit.refit(counts=np.maximum(drawn, trace * weights)).prior
 
 
 def _parametric(fit: "Fit", counts: Array) -> Refit:

@@ -90,6 +90,11 @@ def infer(fit: "Fit", functional: Functional, level: float = 0.95) -> Inference:
     return Inference(estimate, se, low, high, level)
 
 
+def is_about_intervals(note: str) -> bool:
+    """Whether a fit's note says where its intervals come from, and not what G is like."""
+    return note.startswith("Intervals ")
+
+
 def spread(
     estimate: Array, values: Array, weights: Array, level: float
 ) -> tuple[Array, Array, Array]:
