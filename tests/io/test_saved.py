@@ -170,11 +170,11 @@ def test_a_missing_file_is_named(tmp_path):
 def test_a_failed_save_leaves_the_old_file_and_nothing_else(fit, tmp_path, monkeypatch):
     (path := tmp_path / "fit.json").write_text("old")
 
-    def fill_the_disk(self, text, **options):
-        self.write_bytes(text[:100].encode())
+    def fill_the_disk(self, content):
+        self.write_text(content[:100].decode())
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_text", fill_the_disk)
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(gm.InputError, match="No space left"):
         fit.save(path)
     assert path.read_text() == "old"

@@ -12,7 +12,7 @@ from gmodel.errors import InputError
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block succeeds."""
-    final = Path(path).resolve()
+    final = Path(path).expanduser().resolve()
     if not final.parent.is_dir():
         raise InputError(f"Cannot write {path}: its folder does not exist. Create it first.")
     if final.exists() and not final.is_file():
@@ -25,3 +25,12 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         if final.exists():
             scratch.chmod(final.stat().st_mode)
         scratch.replace(final)
+
+
+def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
+    """Write a small file, or say why it cannot be written."""
+    try:
+        with atomic_path(path) as scratch:
+            scratch.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None

@@ -18,7 +18,7 @@ from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
 from gmodel.errors import InputError
 from gmodel.fitting import Census, Fit
-from gmodel.io.atomic import atomic_path
+from gmodel.io.atomic import write_whole
 from gmodel.links import LINKS
 from gmodel.priors.base import Solution
 from gmodel.regression.formulas import Formula
@@ -49,17 +49,14 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "checksum": _checksum(content),
         "fit": content,
     }
-    try:
-        with atomic_path(path) as scratch:
-            scratch.write_text(json.dumps(document, allow_nan=False), encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+    write_whole(path, json.dumps(document, allow_nan=False).encode())
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. It scores new persons exactly as the original did."""
+    file = Path(path).expanduser()
     try:
-        raw = Path(path).read_bytes() if Path(path).stat().st_size <= MAX_BYTES else None
+        raw = file.read_bytes() if file.stat().st_size <= MAX_BYTES else None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     if raw is None:

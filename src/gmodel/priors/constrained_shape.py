@@ -25,7 +25,7 @@ class Shape:
     def __post_init__(self) -> None:
         for name in "symmetric_about", "mean", "variance", "atom":
             value = getattr(self, name)
-            if value is not None and not (_is_number(value) and np.isfinite(value)):
+            if value is not None and not (is_number(value) and np.isfinite(value)):
                 raise InputError(f"{name} is {value!r}. Give a finite number, or leave it out.")
             object.__setattr__(self, name, None if value is None else float(value))
         for name in "unimodal", "log_concave":
@@ -98,7 +98,7 @@ class Shape:
         return ", ".join(f"{f.name}={value!r}" for f, value in given if value is not f.default)
 
 
-def _is_number(value: object) -> bool:
+def is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
@@ -108,7 +108,7 @@ def _read_support(support: tuple) -> tuple[float | None, float | None] | None:
     except (TypeError, ValueError):
         low = high = np.nan
     low, high = -np.inf if low is None else low, np.inf if high is None else high
-    if not (_is_number(low) and _is_number(high) and low < high):
+    if not (is_number(low) and is_number(high) and low < high):
         raise InputError(
             f"support is {support!r}. Give (low, high) in that order, with None for an open end."
         )

@@ -10,7 +10,7 @@ from gmodel.distribution.draws import Draws
 from gmodel.errors import InputError
 from gmodel.priors.averaging import average_fits
 from gmodel.priors.base import Family, Solution
-from gmodel.priors.constrained_shape import Shape
+from gmodel.priors.constrained_shape import Shape, is_number
 
 MOST_PERSONS_UNCOMPRESSED = 500
 
@@ -52,8 +52,9 @@ class Spline(Shape, Family):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.penalty is not None and not 0 < self.penalty < np.inf:
-            raise InputError(f"penalty is {self.penalty}. Give a number above 0, or leave it out.")
+        penalty = self.penalty
+        if penalty is not None and not (is_number(penalty) and 0 < penalty < np.inf):
+            raise InputError(f"penalty is {penalty!r}. Give a number above 0, or leave it out.")
 
     def __repr__(self) -> str:
         return f"Spline({self._listed()})"
