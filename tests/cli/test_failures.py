@@ -27,6 +27,10 @@ from gmodel.cli import main
         ("fit people.csv --grid 1 0 5", "--grid takes"),
         ("fit people.csv --cuts 1,0", "increasing"),
         ("fit people.csv --cuts 0 --level-names a,A", "different names"),
+        ("fit people.csv --top nan", "nan is not a number"),
+        ("fit people.csv --level nan", "nan is not a number"),
+        ("fit people.csv --rescale 0 nan", "nan is not a number"),
+        ("fit people.csv --bounds 0,nan", "nan is not a number"),
         ("fit people.csv --top 2.5", "--top takes"),
         ("fit people.csv --add nonsense", "'nonsense' is not one of"),
         ("fit people.csv --location height", "There is no column 'height'"),
@@ -192,3 +196,13 @@ def test_the_main_job_imports_only_what_it_needs(people):
     heavy = {"pandas", "matplotlib", "statsmodels", "scipy.stats", "patsy", "dask"}
     assert not imported_by("fit", "people.csv", "--out", "out.csv") & heavy
     assert len(pd.read_csv("out.csv")) == len(people)
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [("--se vi", "--variance"), ("--variance se", "--se"), ("--variance vi", ""), ("--se se", "")],
+)
+def test_a_variance_given_as_an_se_is_questioned(run, people, options, remedy):
+    people.assign(vi=people.se**2).to_csv("both.csv", index=False)
+    said = run(f"fit both.csv --estimate estimate {options} --prior gaussian").stderr
+    assert f"If so, use {remedy}." in said if remedy else "Warning" not in said

@@ -1,5 +1,6 @@
 """A command whose options come in sections, and are refused where they cannot apply."""
 
+import math
 import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,6 +22,14 @@ class Option(click.Option):
             [name, *flags], metavar=takes or None, is_flag=not takes or None, **details
         )
         self.help, self.needs = help, needs
+
+    def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
+        cast = super().type_cast_value(ctx, value)
+        values = cast if isinstance(cast, list | tuple) else [cast]
+        # NaN passes every one of click's ranges.
+        if any(isinstance(each, float) and math.isnan(each) for each in values):
+            raise click.BadParameter("nan is not a number.", ctx, self)
+        return cast
 
     def line(self) -> tuple[str, str]:
         """For --help."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import gmodel as gm
 from gmodel.cli.command import Settings
+from gmodel.cli.messages import warn
 from gmodel.cli.reader import Reader, Source
 from gmodel.errors import InputError
 from gmodel.io import columns as roles
@@ -86,6 +87,10 @@ class Clues:
         if usual_name and not given and usual_name in map(str.lower, columns):
             given = {"estimate": usual_name}
         found = roles.find_estimates(columns, **given)
+        own, other = (roles.VARIANCE, roles.SE) if found.is_variance else (roles.SE, roles.VARIANCE)
+        if other.candidates([found.spread]) and not own.candidates([found.spread]):
+            flag = "--se" if found.is_variance else "--variance"
+            warn(f"{found.spread!r} usually names a {other.description}. If so, use {flag}.")
         return {"estimate": found.estimate, "variance" if found.is_variance else "se": found.spread}
 
 
