@@ -21,7 +21,8 @@ from gmodel.distribution.layout import lay_out
 from gmodel.inference.mcmc import Sampler, landmarks
 from gmodel.inference.spline_sampler import SplineSampler, hyperpriors
 from gmodel.priors.base import Likelihood
-from gmodel.priors.mixture_sampler import CONCENTRATION_LEVELS, BaseMeasure, MixtureSampler
+from gmodel.priors.mixture_parts import BaseMeasure
+from gmodel.priors.mixture_sampler import CONCENTRATION_LEVELS, MixtureSampler
 from gmodel.priors.smooth import SmoothModel
 
 LAYOUT = lay_out(

@@ -5,7 +5,9 @@ coefficients (which gets a chain in and out of the funnel between them), and the
 coefficients by Hamiltonian Monte Carlo, preconditioned by a quadratic fit to the likelihood.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from scipy.special import gammaincc, gammainccinv
 
 from gmodel.arrays import TINY, Array, normalised_exp
 from gmodel.inference.mcmc import accepted
+from gmodel.inference.pooled_rows import PooledRows
 from gmodel.priors.smooth import SmoothModel
 
 ROUGHNESS_PRIOR = {"shape": 0.25, "rate": 0.01, "least": 1e-5}
@@ -81,6 +84,7 @@ class SplineSampler:
         penalty: float | None = None,
     ) -> None:
         self.objective, self.rng, self.chains = model.objective, rng, chains
+        self.rows = PooledRows(self.objective.matrix, self.objective.weights)
         self.hyperpriors, self.fixed_ridge = hyperpriors(model, penalty)
         self.patterns = np.array([prior.pattern for prior in self.hyperpriors])
         self.squares = np.flatnonzero(model.centre).tolist()
@@ -93,7 +97,7 @@ class SplineSampler:
         modes = np.array([start.point for start in starts])
         self.quadratic = self._quadratic_fit(modes)
         self.point, self.log_likelihood = modes, self._log_likelihood(modes)
-        self.step, self.sweeps = 0.3, 0
+        self.step, self.acceptance = 0.3, TARGET_ACCEPTANCE
         self.visited: list[Array] = []
 
     def mass(self) -> Array:
@@ -106,26 +110,27 @@ class SplineSampler:
         self.strengths = np.transpose(
             [prior.draw(self.rng, self.chains, self.point) for prior in self.hyperpriors]
         )
-        self.mode, self.axes = self.quadratic.posterior(self._ridge(self.strengths))
+        before = {name: getattr(self, name) for name in ("strengths", "point", "log_likelihood")}
+        scale = self._move_penalty_with_scale
+        moves: list[Callable] = [partial(scale, -1), partial(scale, slice(None))]
+        for island, square in enumerate(self.squares):
+            # With few persons, G's width is the slowest to mix.
+            moves += [partial(self._move_location, square), *[partial(scale, island)] * 3]
+        moves = [self._move_penalty_along_fit, *moves * 2, self._move_coefficients]
         with np.errstate(over="ignore", invalid="ignore"):  # a wild proposal is simply rejected
-            for _ in range(2):
-                self._move_penalty_along_fit()
-            for _ in range(2):
-                self._move_penalty_with_scale(-1)
-                self._move_penalty_with_scale(slice(None))
-                for island, square in enumerate(self.squares):
-                    self._move_location(square)
-                    for _ in range(3):  # with few persons, G's width is the slowest to mix
-                        self._move_penalty_with_scale(island)
-            self.mode, self.axes = self.quadratic.posterior(self._ridge(self.strengths))
-            acceptance = self._move_coefficients()
-        self.sweeps += 1
-        if self.sweeps <= self.warm_up:
-            self._tune(acceptance)
+            self._take(self.rows.sweep(moves, self.mass, self.rng), **before)
+        if self.rows.renewed(self.mass()):
+            self.objective = replace(
+                self.objective, matrix=self.rows.matrix, weights=self.rows.weights
+            )
+            self.log_likelihood = self._log_likelihood(self.point)
+        if self.rows.sweeps <= self.warm_up:
+            self._tune()
 
-    def _move_coefficients(self) -> float:
-        """One Hamiltonian trajectory per chain. Returns the mean chance of acceptance."""
-        ridge, axes, rng = self._ridge(self.strengths), self.axes, self.rng
+    def _move_coefficients(self) -> None:
+        """One Hamiltonian trajectory per chain."""
+        ridge, rng = self._ridge(self.strengths), self.rng
+        _, axes = self.quadratic.posterior(ridge)
         # The occasional short step frees a chain from where the likelihood is steep.
         step = self.step * np.exp(0.4 - 0.5 * rng.standard_exponential((self.chains, 1)))
         leaps = int(np.clip(TRAJECTORY / self.step, 3, MOST_LEAPS))
@@ -145,19 +150,21 @@ class SplineSampler:
         log_likelihood = self._log_likelihood(point)
         log_ratio = log_likelihood - energy(point, momentum) - before
         self._take(accepted(log_ratio, rng), point=point, log_likelihood=log_likelihood)
-        return float(np.nan_to_num(np.exp(np.minimum(log_ratio, 0))).mean())
+        self.acceptance = float(np.nan_to_num(np.exp(np.minimum(log_ratio, 0))).mean())
 
     def _move_penalty_along_fit(self) -> None:
         """Change the last penalty, keeping the coefficients' scores under the quadratic fit.
 
         What the data pin down stays put, and the rest is scaled with the penalty.
         """
-        strengths = self._proposed_strengths(-1, 1.0)
-        mode, axes = self.quadratic.posterior(self._ridge(strengths))
-        scores = np.linalg.solve(self.axes, (self.point - self.mode)[:, :, None])[:, :, 0]
-        stretch = np.linalg.diagonal(axes) / np.linalg.diagonal(self.axes)
-        taken = self._consider(strengths, mode + _times(axes, scores), stretch)
-        self._take(taken, mode=mode, axes=axes)
+        self.mode, self.axes = self.quadratic.posterior(self._ridge(self.strengths))
+        for _ in range(2):
+            strengths = self._proposed_strengths(-1, 1.0)
+            mode, axes = self.quadratic.posterior(self._ridge(strengths))
+            scores = np.linalg.solve(self.axes, (self.point - self.mode)[:, :, None])[:, :, 0]
+            stretch = np.linalg.diagonal(axes) / np.linalg.diagonal(self.axes)
+            taken = self._consider(strengths, mode + _times(axes, scores), stretch)
+            self._take(taken, mode=mode, axes=axes)
 
     def _move_penalty_with_scale(self, which: int | slice) -> None:
         """The non-centred update: change one penalty or all, and scale the coefficients too."""
@@ -209,11 +216,11 @@ class SplineSampler:
         ratio = objective.weights / (mass @ objective.matrix.T + TINY)
         return (mass * (ratio @ objective.matrix - objective.total)) @ objective.basis
 
-    def _tune(self, acceptance: float) -> None:
-        self.step = min(self.step * np.exp(0.4 * (acceptance - TARGET_ACCEPTANCE)), 1.0)
+    def _tune(self) -> None:
+        self.step = min(self.step * np.exp(0.4 * (self.acceptance - TARGET_ACCEPTANCE)), 1.0)
         self.visited.append(self.point)
-        if self.sweeps in REFITS:
-            recent = np.concatenate(self.visited[self.sweeps // 3 :])
+        if self.rows.sweeps in REFITS:
+            recent = np.concatenate(self.visited[self.rows.sweeps // 3 :])
             self.quadratic = self._quadratic_fit(self.rng.choice(recent, 64))
 
     def _quadratic_fit(self, points: Array) -> Quadratic:

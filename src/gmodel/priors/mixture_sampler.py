@@ -5,8 +5,8 @@ grows (Ishwaran and Zarepour, 2002) and leaves no order of labels to be sampled.
 are integrated out on the grid, so a person is allocated straight to a component.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.special import gammaln
@@ -14,77 +14,12 @@ from scipy.special import gammaln
 from gmodel.arrays import TINY, Array, normalised_exp
 from gmodel.distribution.layout import Layout
 from gmodel.inference.mcmc import accepted
+from gmodel.inference.pooled_rows import PooledRows
 from gmodel.priors.base import Likelihood
+from gmodel.priors.mixture_parts import BaseMeasure, Mixtures, Pair
 
 CONCENTRATION_LEVELS = (np.arange(200) + 0.5) / 200  # α takes these quantiles of its prior
-TRADES_PER_SWEEP = 6
-
-
-@dataclass(frozen=True)
-class BaseMeasure:
-    """Where components come from, and how they are put on the grid.
-
-    A location follows a t distribution with 2 degrees of freedom around the pilot fit, cut off at
-    the grid's ends. A scale is half-normal; its `yardstick` is the pilot SD, and more in the tails.
-    """
-
-    points: Array
-    log_widths: Array
-    edges: Array
-    probability: Array
-    yardstick: Array
-
-    @classmethod
-    def of(cls, layout: Layout) -> "BaseMeasure":
-        points, widths = layout.domain.points[layout.modelled], layout.widths[layout.modelled]
-        edges = np.concatenate([points[:1], (points[:-1] + points[1:]) / 2, points[-1:]])
-        sizes = [len(territory) for territory in layout.territories]
-        centre, spread = np.repeat([(i.centre, i.spread) for i in layout.islands], sizes, axis=0).T
-        score = (points - centre) / spread
-        probability = widths / spread * (1 + score**2 / 2) ** -1.5
-        yardstick = spread * np.hypot(1, score / 4)
-        return cls(points, np.log(widths), edges, probability / probability.sum(), yardstick)
-
-    def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> tuple[Array, Array]:
-        location = np.interp(rng.random(size), np.append(0, self.probability.cumsum()), self.edges)
-        return location, self.yardstick[self._cell(location)] * np.abs(rng.standard_normal(size))
-
-    def log_density(self, location: Array, scale: Array) -> Array:
-        """Of the location and log(scale), up to a constant."""
-        cell = self._cell(location)
-        height = self.probability[cell] / (self.edges[cell + 1] - self.edges[cell])
-        relative = scale / self.yardstick[cell]
-        inside = (location >= self.edges[0]) & (location <= self.edges[-1])
-        return np.where(inside, np.log(height * relative) - relative**2 / 2, -np.inf)
-
-    def kernels(self, location: Array, scale: Array) -> Array:
-        """Each normal's masses at the points, widened just enough for the grid to resolve it."""
-        least = np.exp(np.interp(location, self.points, self.log_widths)) / 2
-        logs = (self.points - location[..., None]) ** 2
-        logs *= (-0.5 / (scale**2 + least**2))[..., None]
-        return normalised_exp(np.maximum(logs, -200, out=logs) + self.log_widths)
-
-    def _cell(self, location: Array) -> Array:
-        return np.searchsorted(self.edges[1:-1], location)
-
-
-class Mixtures(NamedTuple):
-    """One mixture per chain. Each array starts with the axes (chains, components).
-
-    Most weights are too small to be held other than by their logarithms.
-    """
-
-    log_weight: Array
-    location: Array
-    scale: Array
-    kernels: Array
-
-    @property
-    def weight(self) -> Array:
-        return np.exp(np.maximum(self.log_weight, -200))
-
-    def mass(self) -> Array:
-        return (self.weight[:, None] @ self.kernels)[:, 0]
+ROUNDS_PER_SWEEP = 4
 
 
 class MixtureSampler:
@@ -107,12 +42,9 @@ class MixtureSampler:
         self.chains, self.components = shape
         centre, width = likelihood.sample.data.approximation()
         order = np.argsort(centre)
-        self.matrix = np.ascontiguousarray(layout.reduce(likelihood.matrix[order]).T)
-        self.weights = likelihood.weights[order]
-        # Only whole persons can be allocated, so each row's fraction is carried to its neighbour.
-        self.persons = np.diff(np.rint(self.weights.cumsum()), prepend=0).astype(np.int64)
+        self.rows = PooledRows(layout.reduce(likelihood.matrix[order]), likelihood.weights[order])
         yardstick = np.interp(centre, self.base.points, self.base.yardstick)
-        self.precision = np.hypot(width, yardstick / 2)[order] ** -2
+        self.true_precision = np.hypot(width, yardstick / 2)[order] ** -2
 
         # Each chain starts with three broad components on each island.
         centre, spread = np.resize([(i.centre, i.spread) for i in layout.islands], (shape[1], 2)).T
@@ -122,7 +54,7 @@ class MixtureSampler:
         self.level = rng.integers(len(concentrations), size=self.chains)
         log_weight = log_dirichlet(rng, in_use + self._each(self.level)[:, None])
         self.state = Mixtures(log_weight, location, scale, self.base.kernels(location, scale))
-        self.log_marginals = self._log_marginals(self.mass())
+        self._take_rows()
 
     def mass(self) -> Array:
         return self.state.mass()
@@ -131,11 +63,27 @@ class MixtureSampler:
         return {"concentration": self.concentrations[self.level]}
 
     def sweep(self) -> None:
-        self._gibbs()
+        before = [values.copy() for values in (*self.state, self.level, self.log_marginals)]
+        leap = partial(self._trade, leap=True)
+        moves: list[Callable] = [leap, self._trade, leap, self._stretch_light_weights]
         with np.errstate(all="ignore"):  # an impossible proposal is simply rejected
-            for _ in range(TRADES_PER_SWEEP):
-                self._trade()
-                self._stretch_light_weights()
+            undone = self.rows.sweep([self._gibbs, *moves * ROUNDS_PER_SWEEP], self.mass, self.rng)
+        self._take(undone, before)
+        if self.rows.renewed(self.mass()):
+            self._take_rows()
+
+    def _take(self, taken: Array, proposal: Sequence[Array]) -> None:
+        for values, new in zip(
+            (*self.state, self.level, self.log_marginals), proposal, strict=True
+        ):
+            values[taken] = new[taken]
+
+    def _take_rows(self) -> None:
+        self.matrix, self.weights = np.ascontiguousarray(self.rows.matrix.T), self.rows.weights
+        # Only whole persons can be allocated, so each row's fraction is carried to its neighbour.
+        self.persons = np.diff(np.rint(self.weights.cumsum()), prepend=0).astype(np.int64)
+        self.precision = self.rows.averaged(self.true_precision)
+        self.log_marginals = self._log_marginals(self.mass())
 
     def _gibbs(self) -> None:
         """Allocate the persons to components; then draw α, the weights and the components."""
@@ -160,9 +108,7 @@ class MixtureSampler:
         # That update is reversible for the rounded weights, so this makes it exact for the true.
         log_marginals = self._log_marginals(new.mass())
         taken = accepted((log_marginals - self.log_marginals) @ (self.weights - self.persons), rng)
-        kept, drawn = (*old, self.level, self.log_marginals), (*new, level, log_marginals)
-        for values, proposed in zip(kept, drawn, strict=True):
-            values[taken] = proposed[taken]
+        self._take(taken, (*new, level, log_marginals))
 
     def _draw_level(self, sizes: Array) -> Array:
         """α given the components' sizes, with the weights integrated out."""
@@ -191,17 +137,20 @@ class MixtureSampler:
             state, current = np.where(taken, proposal, state), np.where(taken, proposed, current)
         return state
 
-    def _trade(self) -> None:
+    def _trade(self, leap: bool = False) -> None:
         """Move one component, and let another keep the pair's weight, mean and variance.
 
         Noisy data pin down little more than G's first moments. Allocation creeps along the ridge
         that this leaves, by about 1/√N a sweep; this step, with no allocation, strides along it.
+        To `leap` is to split or merge the pair, without which α would be slow to mix.
         """
         rng, state, chain = self.rng, self.state, np.arange(self.chains)
         weight = state.weight
         pair = chain, _choose(rng, _chances(weight))
         old = Mixtures(*(values[pair] for values in state))
-        log_weight, location, scale = _traded(rng, old)
+        joint, each = Pair.of(old), self._each(self.level)
+        place, hastings = joint.leap(rng, self.base, each) if leap else (joint.step(rng), 0.0)
+        log_weight, location, scale = joint.components(place)
         new = Mixtures(log_weight, location, scale, self.base.kernels(location, scale))
         weight[pair] = 0
         mass = (weight[:, None] @ state.kernels)[:, 0] + (new.kernels.T * new.weight.T).sum(-1).T
@@ -211,12 +160,12 @@ class MixtureSampler:
             """The prior in the move's own coordinates, times the chance of choosing this pair."""
             weight[pair] = two.weight
             terms = np.log(_chances(weight)[[[0], [1]], *pair])
-            terms += self._each(self.level) * two.log_weight
+            terms += each * two.log_weight
             terms += self.base.log_density(two.location, two.scale)
             return terms.sum(axis=0) - 2 * (two.log_weight[1] + np.log(two.scale[1]))
 
         log_ratio = (log_marginals - self.log_marginals) @ self.weights
-        log_ratio += log_density(new) - log_density(old)
+        log_ratio += log_density(new) - log_density(old) + hastings
         taken = accepted(log_ratio, rng) & (pair[1][0] != pair[1][1])
         for values, proposed in zip(state, new, strict=True):
             values[chain[taken], pair[1][:, taken]] = proposed[:, taken]
@@ -253,25 +202,6 @@ def log_dirichlet(rng: np.random.Generator, shapes: Array) -> Array:
     """The logs of a Dirichlet draw for each row of `shapes`, however small these are."""
     logs = np.log(rng.standard_gamma(shapes + 1)) - rng.standard_exponential(shapes.shape) / shapes
     return _log_normalised(logs)
-
-
-def _traded(rng: np.random.Generator, pair: Mixtures) -> tuple[Array, Array, Array]:
-    """A random step for the first of two components, and the second to match, or NaN."""
-    log_total = np.logaddexp(*pair.log_weight)
-    share = np.exp(pair.log_weight - log_total)
-    mean = (share * pair.location).sum(axis=0)
-    variance = (share * ((pair.location - mean) ** 2 + pair.scale**2)).sum(axis=0)
-
-    steps = rng.standard_normal((3, len(mean))) * np.exp(rng.uniform(-2.5, 0.5, len(mean)))
-    log_odds = pair.log_weight[0] - pair.log_weight[1] + 2 * steps[0]
-    offset = pair.location[0] - mean + np.sqrt(variance) * steps[1] / 2
-    scale, odds = pair.scale[0] * np.exp(steps[2] / 2), np.exp(log_odds)
-    left = (1 + odds) * variance - odds * (offset**2 + scale**2) - (odds * offset) ** 2
-    return (
-        log_total - np.logaddexp(0, [-log_odds, log_odds]),
-        mean + np.array([offset, -odds * offset]),
-        np.array([scale, np.sqrt(left)]),
-    )
 
 
 def _log_normalised(logs: Array) -> Array:
