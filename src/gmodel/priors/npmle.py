@@ -76,8 +76,7 @@ def _on_line(sample: Sample, layout: Layout) -> Solution:
     beyond = [] if type(data) is Estimates else [nodes, limits]
     points = np.unique(np.concatenate([*near_rows, *beyond]))
     likelihood = Likelihood.of(sample, Support(atoms=points, link=link))
-    matrix = np.ascontiguousarray(likelihood.matrix.T)
-    line = Line(points, matrix, data, likelihood.offset)
+    line = Line(points, likelihood.matrix.T, data, likelihood.offset)
     mixture, gap = maximise(line, weights, GAP_ON_LINE * weights.sum())
 
     order = np.argsort(mixture.points)

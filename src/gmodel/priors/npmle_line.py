@@ -1,13 +1,14 @@
 """The NPMLE without a grid: atoms that are found, merged and moved anywhere on the line."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from gmodel.arrays import Array
+from gmodel.arrays import Array, chunks
 from gmodel.data.base import Data
-from gmodel.distribution.bayes import NEGLIGIBLE_LOG
+from gmodel.distribution.bayes import CHUNK_CELLS, NEGLIGIBLE_LOG
 from gmodel.distribution.support import FARTHEST
 from gmodel.solver.mixture import Candidates, Mixture, local_maxima
 from gmodel.solver.subproblem import inverse_root
@@ -32,12 +33,17 @@ class Line(Candidates):
         points = np.append(self.points[found], mixture.points)
         likelihood = np.vstack([self.likelihood[found], mixture.likelihood])
         height = likelihood @ pull
-        width, slope, bend = self._derivatives(points, likelihood, pull)
-        slope, bend = slope @ pull / height, bend @ pull / height
+        width = self._width(likelihood, pull)
+        step, sides = _either_side(points, width)
+        below, above = sum(pull[rows] @ part for rows, part in self._parts(sides)).reshape(2, -1)
+        slope = (above - below) / (2 * step * height)
+        bend = (above + below - 2 * height) / (step**2 * height)
         move = np.clip(slope / np.maximum(slope**2 - bend, 1e-9), -LONGEST_MOVE, LONGEST_MOVE)
         tried, there = self._moved(points, width * move)
         higher = there @ pull > height
-        points[higher], likelihood[higher] = tried[higher], there[higher]
+        points[higher] = tried[higher]
+        np.copyto(likelihood, there, where=higher[:, None])
+        del there
         points, first = np.unique(points, return_index=True)
         return points, likelihood[first]
 
@@ -65,15 +71,23 @@ class Line(Candidates):
         """A Newton step in all masses and places at once; one at a time they would zigzag."""
         (points, likelihood, mass), marginal = mixture, mixture.marginal()
         pull, size = shares / marginal, len(mass)
-        width, slope, bend = self._derivatives(points, likelihood, pull)
-        scores = np.vstack([likelihood, slope]) * np.tile(mass, 2)[:, None] / marginal
-        push, turn = mass * (slope @ pull), mass * (bend @ pull)
-        curvature = (scores * shares) @ scores.T + 1e-14 * np.eye(2 * size)
+        width, height = self._width(likelihood, pull), likelihood @ pull
+        nudge, sides = _either_side(points, width)
+        curvature, heights = 1e-14 * np.eye(2 * size), np.zeros(2 * size)
+        for rows, part in self._parts(sides):
+            heights += pull[rows] @ part
+            slope = (part[:, size:] - part[:, :size]) / (2 * nudge)
+            scores = np.hstack([likelihood[:, rows].T, slope]) * np.tile(mass, 2)
+            scores *= (np.sqrt(shares[rows]) / marginal[rows])[:, None]
+            curvature += scores.T @ scores
+        below, above = heights.reshape(2, -1)
+        push = mass * (above - below) / (2 * nudge)
+        turn = mass * (above + below - 2 * height) / nudge**2
         curvature -= np.block(
             [[np.zeros((size, size)), np.diag(push)], [np.diag(push), np.diag(turn)]]
         )
         root = inverse_root(curvature)
-        step = root @ (np.append(mass * (likelihood @ pull - 1), push) @ root)
+        step = root @ (np.append(mass * (height - 1), push) @ root)
         step *= LONGEST_MOVE / max(np.abs(step).max(), LONGEST_MOVE)
         for length in 1, 0.3:
             grown = mass * (1 + length * step[:size])
@@ -81,16 +95,6 @@ class Line(Candidates):
             if shares @ np.log(tried.marginal() / marginal) > 0:
                 return tried
         return mixture
-
-    def _derivatives(
-        self, points: Array, likelihood: Array, pull: Array
-    ) -> tuple[Array, Array, Array]:
-        """A width for each point, and the likelihood's first two derivatives in that unit."""
-        width = self._width(likelihood, pull)
-        step = np.maximum(DIFFERENCE, 1e-11 * np.abs(points) / width)
-        below, above = (self._at(points + side * step * width) for side in (-1, 1))
-        step = step[:, None]
-        return width, (above - below) / (2 * step), (above + below - 2 * likelihood) / step**2
 
     def _width(self, likelihood: Array, pull: Array) -> Array:
         """That of the rows which each point explains."""
@@ -104,9 +108,24 @@ class Line(Candidates):
         return moved, self._at(moved)
 
     def _at(self, theta: Array) -> Array:
-        logs = self.data.log_likelihood(theta).T - self.offset
-        return np.exp(np.maximum(logs, NEGLIGIBLE_LOG), order="C")
+        likelihood = np.empty((len(theta), len(self.data)))
+        for rows, part in self._parts(theta):
+            likelihood[:, rows] = part.T
+        return likelihood
+
+    def _parts(self, theta: Array) -> Iterator[tuple[slice, Array]]:
+        """The likelihood, shape (rows, points), for as many rows at a time as the cache holds."""
+        for rows in chunks(len(self.data), max(64, CHUNK_CELLS // len(theta))):
+            logs = self.data.take(rows).log_likelihood(theta)
+            logs -= self.offset[rows, None]
+            yield rows, np.exp(np.maximum(logs, NEGLIGIBLE_LOG, out=logs), out=logs)
 
     @cached_property
     def _precision(self) -> Array:
         return self.data.approximation()[1] ** -2.0
+
+
+def _either_side(points: Array, width: Array) -> tuple[Array, Array]:
+    """A step for differences, in widths; and the points that far below, then that far above."""
+    step = np.maximum(DIFFERENCE, 1e-11 * np.abs(points) / width)
+    return step, np.append(points - step * width, points + step * width)

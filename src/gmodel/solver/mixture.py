@@ -121,14 +121,14 @@ class _Model:
 
     def __init__(self, mixture: Mixture, shares: Array) -> None:
         self.mixture, self.shares = mixture, shares
-        self.ratios = mixture.likelihood / mixture.marginal()
-        scores = self.ratios * np.sqrt(shares)
+        self.marginal = mixture.marginal()
+        scores = mixture.likelihood * (np.sqrt(shares) / self.marginal)
         curvature = scores @ scores.T
         self.unit = 1 / np.sqrt(np.diag(curvature) + TINY)
         self.curvature = curvature * self.unit * self.unit[:, None]
         self.curvature[self.curvature < 1e-18] = 0
         self.curvature.flat[:: len(curvature) + 1] += RIDGE
-        self.slope = (self.ratios @ shares - 1) * self.unit
+        self.slope = (mixture.likelihood @ (shares / self.marginal) - 1) * self.unit
         self.point = mixture.mass / self.unit
 
     def gain(self, target: Array) -> float:
@@ -164,7 +164,7 @@ class _Model:
         """The mixture a safe way towards `target`, without the points that have lost their mass."""
         points, likelihood, mass = self.mixture
         step = target * self.unit - mass
-        change, promise = step @ self.ratios, self.slope @ (target - self.point)
+        change, promise = step @ likelihood / self.marginal, self.slope @ (target - self.point)
         length = min(1.0, 0.95 / max(-change.min(), TINY))  # no row may lose all its likelihood
         for _ in range(30):
             gain = self.shares @ np.log1p(length * change) - length * step.sum()
