@@ -87,6 +87,17 @@ def test_a_group_of_one_is_a_person(scores, monkeypatch):
     assert shown == [MARKUP, "b"]
 
 
+@pytest.mark.parametrize("formula", ["school", "school + school:age"])
+def test_a_level_of_one_is_a_person(scores, monkeypatch, formula):
+    monkeypatch.setattr(reports, "_pictures", lambda *_: [])
+    table = {"school": ["a"] * 30 + ["b"] * 29 + ["loner"], "age": np.arange(60) % 7}
+    fit = gm.fit(scores, 3, location=formula, covariates=table, ridge=1, prior=gm.Gaussian())
+    text = Page(fit.report(checks=False).html).text
+    assert "loner" in str(fit)
+    assert "school[T.b]" in text
+    assert "loner" not in text
+
+
 def test_reliabilities_are_set_against_thresholds_without_the_extreme_studies():
     studies = gm.datasets.depression_alphas()
     fit = gm.fit(gm.Alphas(studies["alpha"], studies["n"], 20))

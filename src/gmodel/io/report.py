@@ -95,7 +95,9 @@ def report(
     listed = list(_persons(fit, labels)) if persons else []
     summary, alone = summarise(fit), [] if persons else _groups_of_one(fit)
     if alone:
-        summary = text.without_groups(summary, alone)
+        summary = text.without_rows(summary, "Group", alone, "Groups with one member")
+    if not persons and (terms := _terms_of_one(fit)):
+        summary = text.without_rows(summary, "Coefficients", terms, "Coefficients of one person")
     found = Part(paragraphs=text.findings(fit, summary), tables=summary.tables)
     sections = {
         "What was found": [found, *_reliabilities(fit, thresholds), Part("", summary.notes)],
@@ -211,6 +213,23 @@ def _groups_of_one(fit: Fit) -> list[str]:
     used = fit.origin.complete
     sizes = np.bincount(predictors.group[used], fit.origin.counts[used], len(levels))
     return [level for level, size in zip(levels, sizes, strict=True) if size <= 1]
+
+
+def _terms_of_one(fit: Fit) -> list[str]:
+    """The coefficients that rest on one person, such as that of a level with a single member."""
+    predictors = fit.origin.request.predictors if fit.has_rows else None
+    if predictors is None or fit.regression is None:
+        return []
+    recipe, counts = fit.regression.recipe, np.where(fit.origin.complete, fit.origin.counts, 0)
+    return [
+        f"{part}: {name}"
+        for part, formula, columns in (
+            ("location", recipe.location, predictors.location),
+            ("log scale", recipe.scale, predictors.scale),
+        )
+        for name, column in zip(formula.names if formula else [], columns, strict=True)
+        if counts[column != 0].sum() <= 1
+    ]
 
 
 def _page_path(path: str | os.PathLike[str]) -> Path:

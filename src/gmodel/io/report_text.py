@@ -128,13 +128,14 @@ def settings(fit: Fit, summary: Summary, rng: Seed) -> Table:
     return rows + [("Seed of the checks", str(rng))] * isinstance(rng, Integral)
 
 
-def without_groups(summary: Summary, labels: list[str]) -> Summary:
+def without_rows(summary: Summary, title: str, labels: list[str], what: str) -> Summary:
+    """Less the labelled rows of the table with this title, and a note that names `what`."""
     hidden = set(labels)
     tables = [
-        [head, *(row for row in body if head[0] != "Group" or row[0] not in hidden)]
+        [head, *(row for row in body if not (head[0].startswith(title) and row[0] in hidden))]
         for head, *body in summary.tables
     ]
-    note = f"Groups with one member, of which there are {len(labels):,}, are not shown."
+    note = f"{what}, of which there are {len(labels):,}, are not shown."
     tables = [table for table in tables if len(table) > 1]
     return replace(summary, tables=tables, notes=[*summary.notes, note])
 
