@@ -206,3 +206,22 @@ def test_a_variance_given_as_an_se_is_questioned(run, people, options, remedy):
     people.assign(vi=people.se**2).to_csv("both.csv", index=False)
     said = run(f"fit both.csv --estimate estimate {options} --prior gaussian").stderr
     assert f"If so, use {remedy}." in said if remedy else "Warning" not in said
+
+
+@pytest.mark.parametrize(
+    ("fitted", "column", "named"),
+    [("normal", "EAP", "eap"), ("wle", "EAP", "eap"), ("eap --scoring-prior 0 3", "WLE", "wle")],
+)
+def test_scores_are_not_read_as_another_kind_than_their_name(run, people, fitted, column, named):
+    people.rename(columns={"estimate": column}).to_csv("new.csv", index=False)
+    run(f"fit people.csv --kind {fitted} --prior gaussian --save prior.json")
+    run("score prior.json new.csv --out out.csv", fails=f"Give --kind {named}")
+    assert f"If so, give --kind {named}" in run(f"score prior.json new.csv --kind {fitted}").stderr
+
+
+def test_new_test_scores_are_not_silently_taken_for_estimates(run, people):
+    people.assign(se=0.3 + 0.1 * people.estimate**2).to_csv("tied.csv", index=False)
+    run("fit people.csv --prior gaussian --save prior.json")
+    assert run("score prior.json tied.csv").stderr.count("se is a function of") == 1
+    for line in "score prior.json people.csv", "score prior.json tied.csv --kind normal":
+        assert "Warning" not in run(line).stderr

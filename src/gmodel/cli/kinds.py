@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from gmodel.fitting import Fit
 
 IRT_SCORES = ("ml", "wle", "map", "eap")
+# Column names that say how a score was made. MAP is also the name of a test.
+NAMED_SCORES = {"eap": "eap", "wle": "wle", "ml": "ml", "mle": "ml"}
 ABOUT_PERSONS = ("weights", "sampling_weights", "clusters", "strata", "location", "scale", "groups")
 # Options that only one kind has, and so can stand in for --kind.
 TELLTALES = {
@@ -115,8 +117,22 @@ def saved_kind(fit: "Fit") -> str:
     return kind
 
 
+def _question_kind(kind: str, column: Source, settings: Settings) -> None:
+    """Refuse a kind that the column's name contradicts, or warn if --kind insists on it."""
+    named = NAMED_SCORES.get(str(column).strip().lower(), kind)
+    # Unshrunken scores may pass for plain estimates; EAPs would be shrunk twice.
+    if named == kind or (kind == "normal" and named != "eap"):
+        return
+    doubt = f"By its name, column {column!r} holds {named.upper()} scores"
+    if "kind" not in settings:
+        raise InputError(f"{doubt}. Give --kind {named} or, if it does not, --kind {kind}.")
+    warn(f"{doubt}. If so, give --kind {named}.")
+
+
 def _normal(clues: Clues) -> Reader:
-    return Reader(partial(gm.Estimates), clues.estimates())
+    columns = clues.estimates()
+    _question_kind("normal", columns["estimate"], clues.settings)
+    return Reader(partial(gm.Estimates), columns)
 
 
 def _t(clues: Clues) -> Reader:
@@ -134,7 +150,9 @@ def _scores(kind: str, clues: Clues) -> Reader:
                 "--scoring-prior 0 1 for most 2PL, 3PL and graded models, or for a Rasch model "
                 "the latent mean and SD that the program estimated."
             )
-    return Reader(partial(gm.Scores, kind=kind, scoring_prior=prior), clues.estimates(kind))
+    columns = clues.estimates(kind)
+    _question_kind(kind, columns["estimate"], clues.settings)
+    return Reader(partial(gm.Scores, kind=kind, scoring_prior=prior), columns)
 
 
 def _binomial(clues: Clues) -> Reader:

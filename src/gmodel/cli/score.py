@@ -16,7 +16,9 @@ from gmodel.io.tables import Table
 
 def run(settings: Settings, table: Table) -> None:
     fit = _load(Path(settings["saved"]).expanduser())
-    cohort = Cohort.of(table, settings, stated_kind(settings) or saved_kind(fit), fit.learnt)
+    stated = stated_kind(settings)
+    kind = stated or saved_kind(fit)
+    cohort = Cohort.of(table, settings, kind, fit.learnt)
     if fit.regression is not None:
         recipe = fit.regression.recipe
         cohort = cohort.with_covariates(recipe.reads)
@@ -32,7 +34,7 @@ def run(settings: Settings, table: Table) -> None:
         needs.append("Learning the test from its scores")
     job = Job(settings, cohort, needs_all_rows=needs)
 
-    scorer = Scorer(fit, cohort, results)
+    scorer = Scorer(fit, cohort, results, plain=kind == "normal" and not stated)
     source = f"Prior: {fit.method}, fitted to {fit.census.rows:,} rows of {fit.kind.__name__}"
     job.finish(scorer, [source, *findings.texts(scorer)])
 

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from gmodel.cli.cohort import Cohort
+from gmodel.cli.messages import warn
 from gmodel.cli.reader import Rows
 from gmodel.cli.results import Columns, Results, as_frame
+from gmodel.data.tied import relation
 from gmodel.io.batch import Batch
 from gmodel.partitions.parts import Missing, Part
 
@@ -24,6 +26,8 @@ class Scorer:
 
     Attributes
     ----------
+    plain
+        Whether new rows are taken for bare estimates only because the fitted ones were.
     more
         Further columns for the whole table, which do not come from the posterior.
     """
@@ -32,6 +36,7 @@ class Scorer:
     cohort: Cohort
     results: Results
     is_fitted: bool = False
+    plain: bool = False
     more: Columns = field(default_factory=dict)
     _missing: dict[int, Missing] = field(default_factory=dict)
 
@@ -86,6 +91,11 @@ class Scorer:
         part = self.cohort.part(rows)
         if isinstance(part.data, self.fit.kind):
             part = part._replace(data=part.data.informed(self.fit.learnt))
+        if self.plain and not self._missing and relation(*part.data.columns.values()).evident:
+            warn(
+                "se is a function of the estimate, as it is for test scores, but was taken as "
+                "known, as in the saved fit. For test scores, give --kind wle (or ml, map, eap)."
+            )
         self._missing[start] = Missing.of(part.complete())
         return part
 
