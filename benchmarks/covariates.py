@@ -180,7 +180,7 @@ SECTIONS = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", choices=list(SECTIONS))
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}")
     parser.add_argument("--replicates", type=int, default=100)
     arguments = parser.parse_args()
     for section in arguments.sections or SECTIONS:

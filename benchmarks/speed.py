@@ -183,7 +183,8 @@ def growth() -> str:
     ratio = more.seconds / million.seconds
     return (
         f"Ten million persons take {more.seconds:.2g} s, {ratio:.1f} times a million's"
-        f"{_verdict(11, ratio <= 11)}, and {more.peak_mb:.0f} MB{_verdict(1500, more.peak_mb < 1500)}."
+        f"{_verdict(11, ratio <= 11)}, and {more.peak_mb:.0f} MB"
+        f"{_verdict(1500, more.peak_mb < 1500)}."
     )
 
 

@@ -67,6 +67,8 @@ def test_missing_rows_keep_their_place_with_one_warning():
         (lambda: gm.fit(X, SE, weights=[1, -1, 1, 1]), "weights is negative.* row 1"),
         (lambda: gm.fit([1, np.inf], 1), "infinite in row 1"),
         (lambda: gm.fit(np.ones((3, 2)), 1), "one value per row"),
+        (lambda: gm.fit([1, 1e200], 1), "beyond .* in row 1"),
+        (lambda: gm.fit("scores.csv"), "read_table"),
         (lambda: gm.fit(X), "standard errors"),
         (lambda: gm.fit(X, SE, grid=[0, 2, 1]), "increase"),
         (lambda: gm.fit(X, SE, grid=np.arange(10**5)), "limit"),

@@ -11,6 +11,7 @@ from gmodel.data.base import Column, Coordinates, Data
 from gmodel.data.columns import Columns, read_columns
 from gmodel.errors import InputError
 
+LARGEST = 1e100
 NORMAL_DF = 1e12  # stands in for df=inf
 DF_STEPS = 25  # cells of similar rows per unit of 1/df
 
@@ -43,6 +44,9 @@ class Estimates(Data):
             'For perfect and zero test scores use Scores(estimate, se, kind="ml") or --kind ml; '
             "otherwise mark the value as missing.",
         )
+        too_large = np.abs(columns["estimate"]) > LARGEST
+        remedy = "Rescale the data, or mark the value as missing if it is a code."
+        columns.refuse("estimate", too_large, f"is beyond ±{LARGEST:g}", remedy)
         if df is not None:
             columns.refuse("df", columns["df"] <= 0, "is not positive", "Give df above 0.")
             columns.arrays["df"] = np.minimum(columns["df"], NORMAL_DF)

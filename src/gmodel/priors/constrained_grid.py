@@ -12,7 +12,8 @@ from scipy.linalg import block_diag
 
 from gmodel.arrays import Array
 from gmodel.data.base import Sample
-from gmodel.distribution.layout import Island, lay_out
+from gmodel.distribution.islands import Island
+from gmodel.distribution.layout import lay_out
 from gmodel.distribution.support import Support, working_grid
 from gmodel.links import Link
 from gmodel.priors.bases import wiggles

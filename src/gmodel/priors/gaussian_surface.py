@@ -9,7 +9,7 @@ import numpy as np
 from gmodel.arrays import TINY, Array, chunks, normalised_exp, trapezoid_widths, weighted_quantile
 from gmodel.data.base import Sample
 from gmodel.distribution.bayes import CHUNK_CELLS, NEGLIGIBLE_LOG
-from gmodel.distribution.layout import Island
+from gmodel.distribution.islands import Island
 from gmodel.distribution.support import FARTHEST, Support
 from gmodel.links import Link
 from gmodel.priors.base import Likelihood

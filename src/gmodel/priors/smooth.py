@@ -95,7 +95,8 @@ def laplace_evidence(optimum: Optimum, penalty: Penalty) -> float:
 
 def _island_basis(island: Island, points: Array, islands: int) -> Array:
     axis = island.straighten(points)
-    size = int(np.clip(KNOTS_PER_SD * np.ptp(axis) + 3, 8, MOST_SPLINES) / islands**0.4)
+    # The axis can span a whole number of knots, and rounding error must not decide that case.
+    size = int(np.clip(KNOTS_PER_SD * np.ptp(axis) + 3.01, 8, MOST_SPLINES) / islands**0.4)
     rough = wiggles(axis, max(5, min(size, len(points) + 2)))
     quadratic = np.vander(axis, 3, increasing=True)
     # The wiggles leave the bulk's mean and spread to the quadratic.
