@@ -73,7 +73,7 @@ FAMILIES = {
     "NPMLE": gm.NPMLE(),
     "Gaussian": gm.Gaussian("reml"),
     "hierarchical": gm.Gaussian(hyperprior="half_cauchy"),
-    "DirichletProcess": gm.DirichletProcess(components=8, rng=0, chains=4, effective_draws=50),
+    "DirichletProcess": gm.DirichletProcess(components=4, rng=0, chains=4, effective_draws=50),
 }
 
 

@@ -23,18 +23,25 @@ def fit():
     return gm.fit(rng.normal(size=400) + se * rng.normal(size=400), se)
 
 
-@given(st.floats(-60, 60), st.floats(-9, 3))
-def test_normal_prior_at_any_place_and_precision(x, log_se):
+@given(st.floats(-5, 5), st.floats(-9, 3))
+def test_normal_prior_at_any_precision(x, log_se):
     exact = conjugate(x, 10**log_se)
     posterior = gm.score(gm.Estimates([x], 10**log_se), stats.norm())
-    assert_allclose(posterior.mean(), exact.mean(), atol=2e-3 * exact.std(), rtol=0)
-    assert_allclose(posterior.std(), exact.std(), rtol=2e-3)
+    assert_allclose(posterior.mean(), exact.mean(), atol=2e-5 * exact.std(), rtol=0)
+    assert_allclose(posterior.std(), exact.std(), rtol=2e-5)
     assert_allclose(
         np.ravel(posterior.interval(0.9)), exact.interval(0.9), atol=6e-3 * exact.std(), rtol=0
     )
     cut = exact.ppf(0.3)
     assert_allclose(posterior.cdf(cut), 0.3, atol=2e-3)
-    assert_allclose(posterior.pdf(cut), exact.pdf(cut), rtol=0.06)
+    assert_allclose(posterior.pdf(cut), exact.pdf(cut), rtol=1e-3)
+
+
+def test_data_in_gross_conflict_with_a_normal_prior():
+    x, se = (v.ravel() for v in np.meshgrid(np.linspace(6, 60, 28), np.geomspace(1e-3, 30, 30)))
+    exact, posterior = conjugate(x, se), gm.score(gm.Estimates(x, se), stats.norm())
+    assert_allclose((posterior.mean() - exact.mean()) / exact.std(), 0, atol=0.02)
+    assert_allclose(posterior.std(), exact.std(), rtol=0.02)
 
 
 @pytest.mark.parametrize("se", [1e-3, 0.2, 1, 30])

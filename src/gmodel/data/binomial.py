@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaln, expit, log_expit
+from scipy.special import betaln, expit
 
 from gmodel.arrays import TINY, Array
 from gmodel.data.base import Column, Coordinates, Data
@@ -44,7 +44,9 @@ class Binomial(Data):
 
     def log_likelihood(self, theta: Array) -> Array:
         log_choices = -np.log1p(self.trials) - betaln(self.successes + 1, self.failures + 1)
-        kernel = times(self.successes, log_expit(theta)) + times(self.failures, log_expit(-theta))
+        log_commoner = -np.log1p(np.exp(-np.abs(theta)))
+        kernel = times(self.successes, log_commoner + np.minimum(theta, 0))
+        kernel += times(self.failures, log_commoner - np.maximum(theta, 0))
         return kernel + log_choices[:, None]
 
     def approximation(self) -> tuple[Array, Array]:

@@ -90,7 +90,7 @@ def own_posteriors(data: Data, draws: Draws, cut: Array | None = None) -> tuple[
     centre[vague], scale[vague] = domain.nodes.mean(), np.ptp(domain.nodes)
     extra = None if cut is None else cut[:, None] + scale[:, None] * _TAIL
     every_row = np.arange(len(data))
-    for _ in range(MAX_ZOOMS):
+    for zoom in range(MAX_ZOOMS):
         nodes = _own_nodes(data, domain, centre, scale, extra)
         pieces, log_marginal = _posteriors_on(nodes, data, draws)
         # The posterior can lie far from the likelihood's centre, or be narrower: zoom in on it.
@@ -98,12 +98,14 @@ def own_posteriors(data: Data, draws: Draws, cut: Array | None = None) -> tuple[
         share = pieces.node_mass[every_row, mode] / np.maximum(pieces.node_mass.sum(axis=1), TINY)
         width, place = trapezoid_widths(nodes)[every_row, mode], nodes[every_row, mode]
         coarse = (share > 0.25) & (width > 1e-13 * np.abs(place))
-        if not coarse.any():
+        near = np.abs(nodes - centre[:, None]) < 2 * scale[:, None]
+        astray = np.vecdot(pieces.node_mass, near) < 1e-3 * pieces.node_mass.sum(axis=1)
+        astray &= (zoom == 0) & ~coarse
+        if not (coarse | astray).any():
             break
-        centre[coarse], scale[coarse] = (
-            place[coarse],
-            (width * 0.4 / np.maximum(share, 0.25))[coarse],
-        )
+        centre[coarse | astray] = place[coarse | astray]
+        scale[coarse] = (width * 0.4 / np.maximum(share, 0.25))[coarse]
+        scale[astray] = np.minimum(scale, width * 0.4 / np.maximum(share, TINY))[astray]
     return pieces, log_marginal
 
 
