@@ -22,6 +22,7 @@ from scipy import special, stats
 from tables import markdown, markdown_row
 
 import gmodel as gm
+from gmodel.priors import dirichlet
 
 ITEMS = pd.DataFrame(
     {"item": [f"q{j}" for j in range(40)], "a": np.resize([0.8, 1.2, 1.7], 40)}
@@ -213,6 +214,8 @@ def main() -> None:
 def cell(name: str, way: str, n: int, folder: Path) -> str:
     table, _, flags = FEATURES[name]
     child = [sys.executable, str(Path(__file__).resolve()), "--only", name, "--sizes", str(n)]
+    if name == "DirichletProcess" and n > dirichlet.MOST_PERSONS:
+        return "refused"
     if way == "Python":
         return measure([*child, "--child", "time"], folder, reports_time=True)
     if flags is None:

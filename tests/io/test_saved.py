@@ -179,3 +179,17 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(fit, tmp_path, monke
         fit.save(path)
     assert path.read_text() == "old"
     assert os.listdir(tmp_path) == ["fit.json"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "means", "sd"),
+    [
+        ("plain", {}, [0.823877, -1.653137], 1.110256),
+        ("regression", {"covariates": {"z": [0.5, -1.0]}}, [0.778598, -1.640833], 1.118268),
+    ],
+)
+def test_files_of_format_version_1_still_open(name, options, means, sd):
+    """The files are fits to simulated data, cut to four draws. The values are from when saved."""
+    fit = gm.load(Path(__file__).parents[1] / "fixtures" / "saved_v1" / f"{name}.json")
+    assert fit.posterior([1.0, -2.0], 0.5, **options).mean() == pytest.approx(means, abs=1e-5)
+    assert fit.prior.std() == pytest.approx(sd, abs=1e-5)

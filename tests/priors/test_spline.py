@@ -239,3 +239,8 @@ def test_exact_zeros_make_an_atom_and_leave_the_rest_its_spread(rows):
     assert fit.prior.cdf(1e-4) - fit.prior.cdf(-1e-4) == pytest.approx(0.6, abs=0.1)
     low, high = fit.posterior().interval(0.9)
     assert np.mean(((low <= theta) & (theta <= high))[~exact]) > 0.85
+
+
+def test_the_summary_says_when_no_row_bounds_its_value():
+    assert "No row bounds" in repr(gm.fit(gm.Binomial([4, 4, 4], 4)))
+    assert "No row bounds" not in repr(gm.fit(gm.Binomial([4, 3, 4], 4)))

@@ -11,7 +11,7 @@ from gmodel.distribution.draws import Draws
 from gmodel.distribution.layout import Layout, lay_out
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
-from gmodel.priors.base import Likelihood, Solution
+from gmodel.priors.base import Likelihood, Solution, bounded_persons
 from gmodel.priors.candidates import Candidate
 from gmodel.priors.contest import Contest
 from gmodel.priors.forms import NORMAL, POINT, Shapes
@@ -24,6 +24,10 @@ ATOMS_SHOWN = (0.4, 0.7)  # the estimate's atoms fade in as their probability cr
 ATOM_PLACES = np.linspace(-3.3, 3.3, 12)  # where an atom may lie in a draw, in SDs of its place
 SPREAD_DEVIANCE = 2.71  # the 5% point of the test that a variance is zero
 CLEAR_LOG_EVIDENCE = np.log(20)
+UNBOUNDED = (
+    "No row bounds its true value on both sides, as when every score is zero or perfect. How far "
+    "out G lies is then the prior's guess, and not a finding."
+)
 
 
 def average_fits(sample: Sample, grid: Array | None, penalty: float | None = None) -> Solution:
@@ -39,7 +43,7 @@ def average_fits(sample: Sample, grid: Array | None, penalty: float | None = Non
         candidates = contest.candidates(shapeless=not np.ptp(sample.data.approximation()[0]))
     else:
         candidates = contest.splines()
-    notes = _notes(candidates, layout)
+    notes = _notes(candidates, layout) if bounded_persons(sample) else (UNBOUNDED,)
     if grid is not None:  # G must stay on the user's grid
         candidates = [c for c in candidates if not c.has_atoms] or contest.splines()
 

@@ -98,3 +98,12 @@ class Likelihood:
 
     def __call__(self, mass: Array) -> float:
         return float(self.weights @ (self.offset + np.log(self.matrix @ mass + TINY)))
+
+
+def bounded_persons(sample: Sample) -> float:
+    """The persons whose likelihood dies away on both sides, unlike that of a perfect score."""
+    if sample.data.bell_shaped:
+        return float(sample.weights.sum())
+    centre, scale = sample.data.approximation()
+    logs = sample.data.log_likelihood(centre[:, None] + scale[:, None] * [0, -1e4, 1e4])
+    return float(sample.weights @ (logs[:, 1:].max(axis=1) < logs[:, 0] - 7))

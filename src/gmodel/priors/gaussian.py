@@ -15,7 +15,7 @@ from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
 from gmodel.errors import ConvergenceError, InputError
 from gmodel.links import IDENTITY
-from gmodel.priors.base import Family, Solution
+from gmodel.priors.base import Family, Solution, bounded_persons
 from gmodel.priors.gaussian_surface import (
     REACH,
     SCAN_POINTS,
@@ -77,7 +77,7 @@ class Gaussian(Family):
 
     def solve(self, sample: Sample, grid: Array | None) -> Solution:
         sample = sample.take(sample.weights > 0)
-        units = sample.weights.sum() if grid is not None else _bounded_units(sample)
+        units = sample.weights.sum() if grid is not None else bounded_persons(sample)
         if self.hyperprior is None:
             return self._estimate(sample, grid, units)
         return self._average(sample, grid, units)
@@ -139,15 +139,6 @@ class Gaussian(Family):
 
 def _is_normal(sample: Sample) -> bool:
     return type(sample.data) is Estimates and sample.data.df is None
-
-
-def _bounded_units(sample: Sample) -> float:
-    """The persons whose likelihood dies away on both sides, unlike that of a perfect score."""
-    if _is_normal(sample):
-        return float(sample.weights.sum())
-    centre, scale = sample.data.approximation()
-    logs = sample.data.log_likelihood(centre[:, None] + scale[:, None] * [0, -1e4, 1e4])
-    return float(sample.weights @ (logs[:, 1:].max(axis=1) < logs[:, 0] - 7))
 
 
 def _surface(sample: Sample, grid: Array | None, criterion: Criterion) -> Surface:

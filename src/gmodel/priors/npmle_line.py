@@ -35,7 +35,8 @@ class Line(Candidates):
         height = likelihood @ pull
         width = self._width(likelihood, pull)
         step, sides = _either_side(points, width)
-        below, above = sum(pull[rows] @ part for rows, part in self._parts(sides)).reshape(2, -1)
+        totals = np.sum([pull[rows] @ part for rows, part in self._parts(sides)], axis=0)
+        below, above = totals.reshape(2, -1)
         slope = (above - below) / (2 * step * height)
         bend = (above + below - 2 * height) / (step**2 * height)
         move = np.clip(slope / np.maximum(slope**2 - bend, 1e-9), -LONGEST_MOVE, LONGEST_MOVE)
