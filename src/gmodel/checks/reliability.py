@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from gmodel import fitting
 from gmodel.arrays import Array, frozen, weighted_quantile
 from gmodel.checks.coefficients import fit_weights
-from gmodel.data.columns import as_numbers, read_level
+from gmodel.data.columns import as_numbers, tail_of
 from gmodel.data.reliability import Alphas, Reliabilities
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
@@ -141,7 +141,7 @@ def reliability_summary(
     >>> summary.observed_below.round(2).tolist()
     [0.0, 0.0, 0.33]
     """
-    tail, cuts = (1 - read_level(level)) / 2, read_thresholds(thresholds)
+    tail, cuts = tail_of(level), read_thresholds(thresholds)
     fit = _fitted(data, options if clusters is None else {**options, "clusters": clusters})
     origin, levels = fit.origin, list(QUANTILES.values())
     assert isinstance(origin.data, Alphas | Reliabilities)

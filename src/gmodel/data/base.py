@@ -106,6 +106,10 @@ class Data(ABC):
         """What lets similar rows be pooled and their results interpolated; None if nothing."""
         return None
 
+    @property
+    def has_coordinates(self) -> bool:
+        return self.take(slice(1)).coordinates() is not None
+
     def at(self, coordinates: Coordinates) -> Self:
         """Rows of this kind at the given coordinates."""
         raise NotImplementedError

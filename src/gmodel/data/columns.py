@@ -119,6 +119,11 @@ def read_level(level: float) -> float:
     return level
 
 
+def tail_of(level: float) -> float:
+    """The mass on each side of a central interval."""
+    return (1 - read_level(level)) / 2
+
+
 def as_numbers(values: Any, name: str, index: Any = None) -> Array:
     """A float copy of any shape, with NaN for every kind of missing value."""
     refuse_path(values, name)

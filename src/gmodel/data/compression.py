@@ -34,7 +34,7 @@ def informative(data: Data, weights: Array) -> Sample:
 
 def compress(sample: Sample) -> Sample:
     data, weights = sample
-    if data.take(slice(1)).coordinates() is None:
+    if not data.has_coordinates:
         return data.pooled(weights)
     parts = [sample.take(rows) for rows in chunks(len(data), CHUNK_ROWS)]
     parts = [part for part in parts if part.weights.any()]
@@ -44,7 +44,7 @@ def compress(sample: Sample) -> Sample:
 
 def coarsen(sample: Sample, nodes: Array) -> Sample:
     """Pool rows that are closer together than a density on these nodes can tell apart."""
-    if sample.data.take(slice(1)).coordinates() is None:
+    if not sample.data.has_coordinates:
         return sample
     sample = _counted(sample)
     position, log_scale = _coordinates(sample.data).axes[:2]
@@ -73,7 +73,7 @@ def least_width(data: Data) -> Array:
 def without_exact_rows(sample: Sample) -> Sample:
     """Give exact values a negligible width, so that they have a likelihood like any other."""
     scale, least = sample.data.approximation()[1], least_width(sample.data)
-    if (scale >= least).all() or sample.data.take(slice(1)).coordinates() is None:
+    if (scale >= least).all() or not sample.data.has_coordinates:
         return sample
     (position, log_scale, *others), key = _coordinates(sample.data)
     widened = Coordinates([position, np.maximum(log_scale, np.log(least)), *others], key)

@@ -32,7 +32,7 @@ Evaluate = Callable[[Data], Array]
 def interpolate(data: Data, evaluate: Evaluate, domain: Support) -> Array:
     """`evaluate(data)`, shape (results, rows). The first result is the yardstick for errors."""
     fewest = FEWEST_ROWS if domain.nodes.size else FEWEST_ROWS_ON_ATOMS + 1
-    if len(data) < fewest or data.take(slice(1)).coordinates() is None:
+    if len(data) < fewest or not data.has_coordinates:
         return evaluate(data)
     results = np.empty((len(evaluate(data.take(slice(1)))), len(data)))
     for block in chunks(len(data), BLOCK_ROWS):

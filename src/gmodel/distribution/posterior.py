@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, Seed, frozen
-from gmodel.data.columns import read_level
+from gmodel.data.columns import tail_of
 from gmodel.distribution.blocks import Block, Statistic
 from gmodel.distribution.pieces import Pieces
 from gmodel.errors import InputError
@@ -74,7 +74,7 @@ class Marginals:
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """The central interval that holds `level` of each posterior."""
-        tail = (1 - read_level(level)) / 2
+        tail = tail_of(level)
         low, high = self.ppf([[tail], [1 - tail]])
         return low, high
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, Seed, frozen, trapezoid_widths
-from gmodel.data.columns import read_level
+from gmodel.data.columns import tail_of
 from gmodel.distribution.pieces import Pieces
 from gmodel.distribution.support import Support, working_grid
 from gmodel.errors import InputError
@@ -88,7 +88,7 @@ class Distribution:
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The central interval that holds `level` of the mass."""
-        tail = (1 - read_level(level)) / 2
+        tail = tail_of(level)
         return self.ppf(tail), self.ppf(1 - tail)
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> Any:

@@ -176,7 +176,7 @@ def by_place(block: Block) -> list[tuple[Block, float, float]] | None:
 def compressed(sample: Sample) -> Sample:
     """Few weighted rows for many, keeping those that say nothing, which still count as persons."""
     silent = np.isinf(sample.data.approximation()[1])
-    if not silent.any() or sample.data.take(slice(1)).coordinates() is None:
+    if not silent.any() or not sample.data.has_coordinates:
         return compress(sample)
     blank = Sample(sample.data.take(np.flatnonzero(silent)[:1]), sample.weights[silent].sum()[None])
     if not sample.weights[~silent].any():
@@ -190,7 +190,7 @@ def _is_irregular(block: Block) -> bool:
     """Whether results cannot be interpolated from the data, but can from smooth posteriors."""
     draws = block.draws
     on_atoms = draws.average[len(draws.domain.nodes) :].sum()
-    return on_atoms < 0.01 and block.data.take(slice(1)).coordinates() is None
+    return on_atoms < 0.01 and not block.data.has_coordinates
 
 
 def _stand_alone(block: Block) -> Array:

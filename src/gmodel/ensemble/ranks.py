@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from gmodel.arrays import Array
-from gmodel.data.columns import read_level
+from gmodel.data.columns import tail_of
 from gmodel.distribution.pieces import locate
 from gmodel.distribution.posterior import Marginals
 from gmodel.ensemble.group import Group
@@ -55,7 +55,7 @@ class Sway:
 
 
 def rank_columns(posterior: Marginals, level: float) -> dict[str, Array]:
-    tail = (1 - read_level(level)) / 2
+    tail = tail_of(level)
     group = Group(posterior)
     group.require_persons()
     size = np.where(group.counts < 1, group.persons + 1, group.persons)

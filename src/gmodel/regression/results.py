@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from gmodel.arrays import Array
-from gmodel.data.columns import as_numbers, read_columns, read_level
+from gmodel.data.columns import as_numbers, read_columns, read_level, tail_of
 from gmodel.data.estimates import refuse_negative_se
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
@@ -125,7 +125,7 @@ def group_summary(fit: "Fit", cut: ArrayLike = (), level: float = 0.95) -> "pd.D
         `estimate`, `se`, `low` and `high`, indexed by group and measure.
     """
     regression, cuts = _regression(fit), _read_cuts(cut)
-    tail = (1 - read_level(level)) / 2
+    tail = tail_of(level)
     rows = []
     for estimate, draws in group_measures(regression, cuts):
         ends = np.quantile(draws, [tail, 1 - tail], axis=1)
