@@ -17,13 +17,13 @@ from tqdm import tqdm
 
 import gmodel as gm
 from gmodel.data.base import Sample
-from gmodel.distribution.layout import lay_out
-from gmodel.inference.mcmc import Sampler, landmarks
-from gmodel.inference.spline_sampler import SplineSampler, hyperpriors
+from gmodel.grid.nodes import lay_out
 from gmodel.priors.base import Likelihood
-from gmodel.priors.mixture_parts import BaseMeasure
-from gmodel.priors.mixture_sampler import CONCENTRATION_LEVELS, MixtureSampler
-from gmodel.priors.smooth import SmoothModel
+from gmodel.priors.mcmc.chains import Sampler, landmarks
+from gmodel.priors.mcmc.components import BaseMeasure
+from gmodel.priors.mcmc.dirichlet_sampler import CONCENTRATION_LEVELS, MixtureSampler
+from gmodel.priors.mcmc.spline_sampler import SplineSampler, hyperpriors
+from gmodel.priors.spline.log_spline import SmoothModel
 
 LAYOUT = lay_out(
     Sample(gm.Estimates(np.linspace(-2, 2, 20), 0.5), np.ones(20)), np.linspace(-4, 4, 41)

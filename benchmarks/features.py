@@ -22,7 +22,7 @@ from scipy import special, stats
 from tables import markdown, markdown_row
 
 import gmodel as gm
-from gmodel.priors import dirichlet
+from gmodel.priors.mcmc import dirichlet
 
 ITEMS = pd.DataFrame(
     {"item": [f"q{j}" for j in range(40)], "a": np.resize([0.8, 1.2, 1.7], 40)}

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from shapes import REPLICATES, SIZES, SUITES, Sample, simulate
 
-from gmodel.io.atomic import atomic_path
+from gmodel.atomic import atomic_path
 
 HERE = Path(__file__).resolve().parent
 CACHE = HERE / ".cache" / "peers"

@@ -44,7 +44,7 @@ def test_files_can_be_named_from_the_home_folder(tmp_path, monkeypatch):
 
 
 def test_a_full_disk_is_a_plain_error_and_leaves_nothing(tmp_path, monkeypatch):
-    from gmodel.io.report import Report
+    from gmodel.report.page import Report
 
     def full(_):
         raise OSError(28, "No space left on device")

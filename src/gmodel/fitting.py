@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, Seed
-from gmodel.checks import coefficients as reliabilities
 from gmodel.checks import levels, predictive, sensitivity
+from gmodel.checks import score_reliability as reliabilities
 from gmodel.data.base import Data, Sample
 from gmodel.data.columns import read_grid, read_weights, refuse_path
 from gmodel.data.compression import without_exact_rows
@@ -19,21 +19,24 @@ from gmodel.data.tied import plain_estimates
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
-from gmodel.inference import bands, bootstrap, bounds, diagnostics, functionals, sampling, survey
+from gmodel.inference import bands, bootstrap, bounds, functionals, sampling
+from gmodel.inference import groups as results
 from gmodel.partitions import is_partitioned
 from gmodel.priors.base import Family, Solution
-from gmodel.priors.spline import Spline
-from gmodel.regression import results, stages
-from gmodel.regression.model import Regression
+from gmodel.priors.mcmc import diagnostics
+from gmodel.priors.spline.family import Spline
+from gmodel.regression import stages
+from gmodel.regression.location_scale import Regression
 from gmodel.regression.request import Request, read_request
 from gmodel.scoring import complete_rows, posterior, simulate_true
 from gmodel.summary import summarise
+from gmodel.survey import draws as survey
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from gmodel.io.report import Report
+    from gmodel.report.page import Report
 
 
 def fit(
@@ -149,8 +152,8 @@ def fit_sample(
     family: Family,
     grid: Array | None,
     precision: bool | None,
-    learnt: Mapping[str, Any],
-    census: "Census",
+    calibration: Mapping[str, Any],
+    census: "RowCounts",
     notes: tuple[str, ...],
 ) -> "Fit":
     """The fit to informative rows that were compressed elsewhere, as when they come in parts."""
@@ -158,7 +161,7 @@ def fit_sample(
     request = stages.settled(Request(precision=precision), sample.data, family, grid)
     stage = stages.by_precision(without_exact_rows(sample), request, family)
     shape = family.solve(stage.sample, grid)
-    bare = Fit(shape, type(sample.data), learnt, repr(family), census, (*notes, *stage.notes))
+    bare = Fit(shape, type(sample.data), calibration, repr(family), census, (*notes, *stage.notes))
     return replace(bare, regression=stage.regression).with_shape(stage.exact(shape))
 
 
@@ -194,11 +197,13 @@ def _fit_rows(origin: "Origin", signs: tuple[str, ...] = ()) -> "Fit":
     # A refit keeps what the data decided here.
     request = replace(origin.request, precision=bool(regression and regression.curve))
     origin = replace(origin, sample=stage.sample, request=request)
-    census = Census(
+    census = RowCounts(
         len(rows), float(origin.counts[origin.complete].sum()), int((~origin.complete).sum())
     )
     notes = (*signs, *rows.notes(), *stage.notes)
-    bare = Fit(shape, type(rows), rows.learnt(), repr(family), census, notes, origin, regression)
+    bare = Fit(
+        shape, type(rows), rows.calibration(), repr(family), census, notes, origin, regression
+    )
     return bare.with_shape(shape)
 
 
@@ -225,7 +230,7 @@ def _as_data(
 
 
 @dataclass(frozen=True)
-class Census:
+class RowCounts:
     """How many rows were given, how many persons the complete ones stand for, how many are not."""
 
     rows: int
@@ -260,9 +265,9 @@ class Fit:
 
     solution: Solution
     kind: type[Data]
-    learnt: Mapping[str, Any]
+    calibration: Mapping[str, Any]
     method: str
-    census: Census
+    census: RowCounts
     data_notes: tuple[str, ...] = ()
     _origin: Origin | None = None
     #: How the prior depends on covariates, groups or precision; None if it is one for everybody.
@@ -384,9 +389,9 @@ class Fit:
     def report(self, path: str | os.PathLike[str] | None = None, **options: Any) -> "Report":
         """One web page of findings, plots, checks and settings, with no person's row or id.
 
-        The options, such as `title=` and `persons=True`, are those of `gmodel.io.report.report`.
+        The options, such as `title=` and `persons=True`, are those of `gmodel.report.page.report`.
         """
-        from gmodel.io.report import report
+        from gmodel.report.page import report
 
         return report(self, path, **options)
 

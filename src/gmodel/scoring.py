@@ -10,15 +10,15 @@ from gmodel.arrays import Array, Seed
 from gmodel.data.base import Data
 from gmodel.data.columns import name_rows, read_weights
 from gmodel.data.estimates import Estimates
-from gmodel.distribution.blocks import Block
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import as_distribution
 from gmodel.distribution.support import working_grid
-from gmodel.ensemble.posterior import Posterior
 from gmodel.errors import InputError, MissingValuesWarning
 from gmodel.partitions import is_partitioned
+from gmodel.posterior.persons import Block
+from gmodel.posterior.posterior import Posterior
+from gmodel.posterior.regressed import RegressionBlock, Source
 from gmodel.priors.base import Solution
-from gmodel.regression.blocks import RegressionBlock, Source
 from gmodel.regression.request import Predictors
 
 if TYPE_CHECKING:
@@ -147,9 +147,11 @@ def _new_rows(fit: "Fit", data: Any, *columns: Any, **named: Any) -> Data:
     if isinstance(data, Data):
         if columns or named:
             raise InputError(f"{type(data).__name__} already holds every column. Pass it alone.")
-        return data.informed(fit.learnt) if isinstance(data, fit.kind) else data
+        return data.with_calibration(fit.calibration) if isinstance(data, fit.kind) else data
     try:
-        return fit.kind.like(fit.learnt, *([] if data is None else [data]), *columns, **named)
+        return fit.kind.from_columns(
+            fit.calibration, *([] if data is None else [data]), *columns, **named
+        )
     except TypeError as error:
         raise InputError(
             f"Give the new persons as {fit.kind.__name__}(...), or all its columns: {error}"

@@ -9,8 +9,8 @@ import numpy as np
 
 from gmodel.distribution.prior import Distribution
 from gmodel.inference.functionals import is_about_intervals
-from gmodel.regression.model import Regression
-from gmodel.regression.results import group_measures, listed_coefficients
+from gmodel.inference.groups import group_measures, listed_coefficients
+from gmodel.regression.location_scale import Regression
 
 if TYPE_CHECKING:
     from gmodel.fitting import Fit

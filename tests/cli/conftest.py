@@ -61,8 +61,8 @@ def streaming(monkeypatch):
     """Call it to treat every file as too large to hold, and to read it in many batches."""
 
     def start():
-        monkeypatch.setattr("gmodel.io.tables.SMALL_BYTES", -1)
-        monkeypatch.setattr("gmodel.io.delimited.BLOCK_CHARACTERS", 40_000)
-        monkeypatch.setattr("gmodel.io.formats.BATCH_CELLS", 9_000)
+        monkeypatch.setattr("gmodel.tables.table.SMALL_BYTES", -1)
+        monkeypatch.setattr("gmodel.tables.delimited.BLOCK_CHARACTERS", 40_000)
+        monkeypatch.setattr("gmodel.tables.formats.BATCH_CELLS", 9_000)
 
     return start

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gmodel as gm
-from gmodel.priors.hierarchical import HalfCauchy, InverseGamma
+from gmodel.priors.gaussian.hyperpriors import HalfCauchy, InverseGamma
 
 BASIC = ["posterior_mean", "posterior_sd", "posterior_low", "posterior_high"]
 QUICK = gm.Efron()

@@ -72,6 +72,6 @@ def test_what_needs_every_row_is_held_or_refused(run, table, streaming, monkeypa
     with pytest.warns(gm.MissingValuesWarning):
         fit = gm.fit(table["estimate"], table["se"], prior=gm.Gaussian())
     assert_allclose(pd.read_csv("out.csv")["constrained"], fit.posterior().constrained())
-    monkeypatch.setattr("gmodel.io.tables.HELD_BYTES", 1000)
+    monkeypatch.setattr("gmodel.tables.table.HELD_BYTES", 1000)
     run("fit in.csv --add ranks --out out.csv", fails="--add ranks needs every row in memory")
     run("fit in.csv --groups w --out out.csv", fails="--groups needs every row in memory")

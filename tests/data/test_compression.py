@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import gmodel as gm
 from gmodel.data.base import Sample
 from gmodel.data.compression import Moments, Outline, compress
-from gmodel.distribution import interpolation
+from gmodel.grid import interpolation
 
 N = 6000
 

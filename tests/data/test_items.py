@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
 import gmodel as gm
-from gmodel.data.item_tables import MAX_ITEMS
+from gmodel.irt.item_tables import MAX_ITEMS
 
 THETA = np.linspace(-3, 3, 7)
 NAN = np.nan

@@ -101,7 +101,7 @@ def test_the_learnt_information_is_the_tests(kind):
     ],
 )
 def test_forms_are_counted(design, count):
-    assert len(table("wle", "2pl", design).learnt()["test"]["forms"]) == count
+    assert len(table("wle", "2pl", design).calibration()["test"]["forms"]) == count
 
 
 @pytest.mark.parametrize(("code", "se"), [(9.0, np.nan), (99.0, 999.0), (6.0, 0.0), (6.0, np.inf)])
@@ -194,7 +194,7 @@ def test_the_curve_does_not_depend_on_order_or_partition():
     parts = [data.take(slice(start, None, 3)).digest() for start in (2, 0, 1)]
     joined = (np.concatenate([part.columns[name] for part in parts]) for name in data.columns)
     assert sum(map(len, parts)) < len(data) / 2
-    assert gm.Scores(*joined, "ml").learnt() == data.learnt()
+    assert gm.Scores(*joined, "ml").calibration() == data.calibration()
 
 
 @pytest.mark.parametrize("kind", ["ml", "eap"])
@@ -224,7 +224,7 @@ def test_a_saved_fit_scores_one_person_alone_and_holds_no_row(kind, tmp_path):
         person = data.estimate[[row]], data.se[[row]]
         assert loaded.posterior(*person).mean() == pytest.approx(together[row])
         assert loaded.posterior(as_scores(*person, kind)).mean() == pytest.approx(together[row])
-    saved = json.dumps(fit.learnt)
+    saved = json.dumps(fit.calibration)
     values = np.append(data.estimate, data.se)
     assert len(saved) < 2000
     assert not any(repr(value)[:9] in saved for value in values[np.isfinite(values)].tolist())

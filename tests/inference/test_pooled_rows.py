@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from gmodel.arrays import normalised_exp
-from gmodel.inference import pooled_rows
-from gmodel.inference.mcmc import accepted
-from gmodel.inference.pooled_rows import PooledRows, similar_rows
+from gmodel.priors.mcmc import pooled_rows
+from gmodel.priors.mcmc.chains import accepted
+from gmodel.priors.mcmc.pooled_rows import PooledRows, similar_rows
 
 
 @pytest.mark.parametrize("pools", [2, 400])

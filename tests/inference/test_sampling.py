@@ -6,10 +6,10 @@ import pytest
 from scipy.signal import lfilter
 
 import gmodel as gm
-from gmodel.distribution.layout import lay_out
-from gmodel.inference import mcmc
-from gmodel.inference.diagnostics import Chains
-from gmodel.inference.spline_sampler import SplineSampler
+from gmodel.grid.nodes import lay_out
+from gmodel.priors.mcmc import chains as mcmc
+from gmodel.priors.mcmc.diagnostics import Chains
+from gmodel.priors.mcmc.spline_sampler import SplineSampler
 
 QUICK = {"rng": 0, "chains": 4, "effective_draws": 50}
 

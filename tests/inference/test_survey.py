@@ -129,7 +129,7 @@ def test_rows_without_weight_keep_their_place():
 
 
 def test_draws_under_a_design_keep_their_shape(monkeypatch):
-    monkeypatch.setattr("gmodel.priors.constrained.DRAWS", 48)
+    monkeypatch.setattr("gmodel.priors.spline.constrained.DRAWS", 48)
     family = gm.Spline(log_concave=True, variance=1.1)
     fit = gm.fit(DATA, prior=family, clusters=LABELS)
     assert mean(fit).se == pytest.approx(T_FACTOR * sandwich(np.ones(600), LABELS), rel=0.2)
@@ -139,7 +139,7 @@ def test_draws_under_a_design_keep_their_shape(monkeypatch):
 
 
 def test_counts_take_a_design_too(monkeypatch):
-    monkeypatch.setattr("gmodel.priors.constrained.DRAWS", 48)
+    monkeypatch.setattr("gmodel.priors.spline.constrained.DRAWS", 48)
     counts = np.random.default_rng(0).poisson(np.exp(X / 2 + 1))
     totals = np.bincount(LABELS, counts - counts.mean())
     for family in gm.Spline(), gm.Spline(support=(0.1, None)):

@@ -1,8 +1,8 @@
 import pytest
 
 from gmodel.errors import InputError
-from gmodel.io import columns
-from gmodel.io.columns import EstimateColumns, find_estimates, match_column
+from gmodel.tables import roles as columns
+from gmodel.tables.roles import EstimateColumns, find_estimates, match_column
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import gmodel as gm
-from gmodel.io import report as reports
+from gmodel.report import page as reports
 
 MARKUP = "<script>alert(1)</script> & {{ 7 * 7 }} $x$"
 

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gmodel.errors import InputError
-from gmodel.io import delimited, formats, tables
-from gmodel.io.tables import open_table, read_table
+from gmodel.tables import delimited, formats
+from gmodel.tables import table as tables
+from gmodel.tables.table import open_table, read_table
 
 CLEAN = "id,name,estimate,se\n007,Zoë,1.036,0.25\n008,李,-2.5,NA\n009,Al B,Inf,1e-12\n"
 HEADER, BODY = CLEAN.split("\n", 1)

@@ -8,9 +8,11 @@ import polars as pl
 import pytest
 
 from gmodel.errors import InputError
-from gmodel.io import delimited, spreadsheet, tables
-from gmodel.io.tables import open_table, read_table
+from gmodel.io import spreadsheet
 from gmodel.io.writing import check_output, write_table
+from gmodel.tables import delimited
+from gmodel.tables import table as tables
+from gmodel.tables.table import open_table, read_table
 
 FORMATS = ["csv", "tsv", "parquet", "xlsx"]
 
@@ -155,7 +157,7 @@ def test_a_full_disk_is_a_message_and_leaves_nothing(table_of, tmp_path):
     script = """
 import resource
 from gmodel.errors import InputError
-from gmodel.io.tables import open_table
+from gmodel.tables.table import open_table
 from gmodel.io.writing import write_table
 resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
 for name in "a.csv", "a.parquet", "a.xlsx":
@@ -173,7 +175,7 @@ def test_csv_and_parquet_need_no_pandas(table_of, tmp_path):
     table_of("id,x\na,1\n")
     script = """
 import sys
-from gmodel.io.tables import open_table
+from gmodel.tables.table import open_table
 from gmodel.io.writing import write_table
 for source, target in ("in.csv", "a.parquet"), ("a.parquet", "b.csv"):
     write_table(target, open_table(source), lambda batch: {"y": batch.numbers("x")})

@@ -50,7 +50,7 @@ def test_the_fit_is_the_one_in_memory_however_the_rows_are_split(name, n):
         fit, missing = fit_parts(stream(kind, columns, weights, cuts), prior=gm.Efron())
         assert_allclose(fit.prior.grid, whole.prior.grid, atol=1e-5)
         assert_allclose(fit.prior.weights, whole.prior.weights, atol=1e-6)
-        assert (fit.census, fit.learnt, str(fit)) == (whole.census, whole.learnt, str(whole))
+        assert (fit.census, fit.calibration, str(fit)) == (whole.census, whole.learnt, str(whole))
         assert missing.first.tolist() == np.flatnonzero(~whole.origin.complete)[:5].tolist()
 
 

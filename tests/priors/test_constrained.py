@@ -14,7 +14,7 @@ COUNTS = gm.Poisson(rng.poisson(rng.gamma(2, 2, 400) * (rng.random(400) < 0.7)))
 
 @pytest.fixture(autouse=True)
 def few_draws(monkeypatch):
-    monkeypatch.setattr("gmodel.priors.constrained.DRAWS", 8)
+    monkeypatch.setattr("gmodel.priors.spline.constrained.DRAWS", 8)
 
 
 def assert_obeys(prior, family):
@@ -75,7 +75,7 @@ def test_a_million_persons_who_contradict_a_moment_converge():
 
 
 def test_a_true_shape_is_recovered_with_the_right_uncertainty(monkeypatch):
-    monkeypatch.setattr("gmodel.priors.constrained.DRAWS", 128)
+    monkeypatch.setattr("gmodel.priors.spline.constrained.DRAWS", 128)
     generator = np.random.default_rng(1)
     x = generator.exponential(size=20_000) + generator.normal(0, 0.5, 20_000)
     fit = gm.fit(x, 0.5, prior=gm.Spline(support=(0, None), monotone="decreasing"))

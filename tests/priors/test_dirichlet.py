@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import gmodel as gm
-from gmodel.priors.mixture_sampler import MixtureSampler, log_dirichlet
+from gmodel.priors.mcmc.dirichlet_sampler import MixtureSampler, log_dirichlet
 
 QUICK = gm.DirichletProcess(effective_draws=50)
 
@@ -30,7 +30,7 @@ def test_a_table_of_counts_gives_the_beta_that_made_it():
 
 def test_a_seed_repeats_the_sweeps_in_any_units(monkeypatch):
     monkeypatch.setattr(MixtureSampler, "warm_up", 0)
-    monkeypatch.setattr("gmodel.inference.mcmc.Schedule.shortfall", lambda *_: None)
+    monkeypatch.setattr("gmodel.priors.mcmc.chains.Schedule.shortfall", lambda *_: None)
     estimate, family = np.array([-1.0, 0.2, 0.4, 2.0]), gm.DirichletProcess(max_sweeps=10)
     first = gm.fit(estimate, 0.5, prior=family, rng=3)
     second = gm.fit(7 + 1e-4 * estimate, 0.5e-4, prior=gm.DirichletProcess(max_sweeps=10, rng=3))

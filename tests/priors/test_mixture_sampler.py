@@ -4,10 +4,10 @@ from scipy import stats
 
 import gmodel as gm
 from gmodel.data.base import Sample
-from gmodel.distribution.layout import lay_out
+from gmodel.grid.nodes import lay_out
 from gmodel.priors.base import Likelihood
-from gmodel.priors.mixture_parts import Mixtures
-from gmodel.priors.mixture_sampler import MixtureSampler, log_dirichlet
+from gmodel.priors.mcmc.components import Mixtures
+from gmodel.priors.mcmc.dirichlet_sampler import MixtureSampler, log_dirichlet
 
 
 @pytest.mark.parametrize("leap", [False, True])

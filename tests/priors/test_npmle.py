@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import gmodel as gm
-from gmodel.priors import npmle_draws
+from gmodel.priors.npmle import draws as npmle_draws
 from gmodel.solver import mixture
 
 

@@ -15,9 +15,9 @@ from gmodel.errors import GmodelError, InputError
 from gmodel.fitting import fit
 from gmodel.priors.base import Family
 from gmodel.priors.efron import Efron
-from gmodel.priors.gaussian import Gaussian
-from gmodel.priors.npmle import NPMLE
-from gmodel.priors.spline import Spline
+from gmodel.priors.gaussian.family import Gaussian
+from gmodel.priors.npmle.family import NPMLE
+from gmodel.priors.spline.family import Spline
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array
 from gmodel.distribution.prior import Distribution
-from gmodel.ensemble.selection import read_cuts
 from gmodel.errors import InputError
+from gmodel.posterior.selection import read_cuts
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gmodel.data.items import Items
     from gmodel.fitting import Fit
+    from gmodel.irt.items import Items
 
 ROUNDING = 1e-12  # 11 of 20 reaches a cut of 0.55, however the two were computed
 
@@ -105,7 +105,7 @@ def _on_scale(prior: Distribution, scale: Any) -> Distribution:
 
 def _observed(fit: "Fit", scale: Any) -> tuple[Array, Array]:
     """The informative rows' own scores on the scale of the cuts, and their weights."""
-    from gmodel.data.responses import Responses
+    from gmodel.irt.responses import Responses
 
     origin = fit.origin
     data, weights = origin.data.take(origin.complete), origin.weights[origin.complete]

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gmodel.arrays import Array, Seed
-from gmodel.checks.coefficients import fit_weights
 from gmodel.checks.predictive import replicate_scores, with_ends
-from gmodel.data.scores import Scores
-from gmodel.ensemble.spread import observed
+from gmodel.checks.score_reliability import fit_weights
 from gmodel.errors import InputError
+from gmodel.irt.scores.kind import Scores
+from gmodel.posterior.spread import observed
 
 if TYPE_CHECKING:
     from gmodel.fitting import Fit

@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from gmodel.arrays import Array, Seed, frozen
-from gmodel.data.scores import Scores
-from gmodel.distribution.blocks import Block
-from gmodel.ensemble.group import on_working_scale
-from gmodel.ensemble.spread import observed
 from gmodel.errors import InputError
+from gmodel.irt.scores.kind import Scores
+from gmodel.posterior.persons import Block
+from gmodel.posterior.ranks.group import on_working_scale
+from gmodel.posterior.spread import observed
 
 if TYPE_CHECKING:
     import pandas as pd

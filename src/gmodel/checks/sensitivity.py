@@ -16,7 +16,7 @@ from gmodel.distribution.support import Support
 from gmodel.errors import InputError
 from gmodel.priors.base import Family, Solution
 from gmodel.priors.efron import Efron
-from gmodel.priors.spline import Spline
+from gmodel.priors.spline.family import Spline
 
 if TYPE_CHECKING:
     import pandas as pd

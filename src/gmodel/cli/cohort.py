@@ -15,9 +15,9 @@ from gmodel.cli.messages import tell, warn
 from gmodel.cli.reader import Reader, Rows, numbered_as_in_file
 from gmodel.data.columns import read_weights
 from gmodel.errors import InputError
-from gmodel.io.tables import Table
 from gmodel.partitions.parts import Missing, Part
 from gmodel.regression.formulas import columns_named
+from gmodel.tables.table import Table
 
 NUMBERS, LABELS = False, True
 DESIGN = {"sampling_weights": NUMBERS, "clusters": LABELS, "strata": LABELS}
@@ -56,8 +56,10 @@ class Cohort:
     groups: str | None = None
 
     @classmethod
-    def of(cls, table: Table, settings: Settings, kind: str, learnt: Mapping[str, Any]) -> "Cohort":
-        clues = Clues(table, settings, learnt)
+    def of(
+        cls, table: Table, settings: Settings, kind: str, calibration: Mapping[str, Any]
+    ) -> "Cohort":
+        clues = Clues(table, settings, calibration)
         reader = KINDS[kind](clues)
         table = reader.persons or table
         return cls(table, reader, clues, settings["weights"] and table.column(settings["weights"]))

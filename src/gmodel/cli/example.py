@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from gmodel import datasets
+from gmodel.atomic import atomic_path
 from gmodel.cli.command import Settings
 from gmodel.errors import InputError
-from gmodel.io.atomic import atomic_path
 
 # Each bundled table, and the command for it.
 EXAMPLES = {

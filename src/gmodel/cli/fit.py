@@ -8,7 +8,7 @@ from gmodel.cli.kinds import stated_kind
 from gmodel.cli.model import Model
 from gmodel.cli.results import Results
 from gmodel.cli.scoring import Scorer
-from gmodel.io.tables import Table
+from gmodel.tables.table import Table
 
 
 def run(settings: Settings, table: Table) -> None:

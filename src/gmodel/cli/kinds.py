@@ -12,12 +12,12 @@ from gmodel.cli.command import Settings
 from gmodel.cli.messages import warn
 from gmodel.cli.reader import Reader, Source
 from gmodel.errors import InputError
-from gmodel.io import columns as roles
-from gmodel.io.tables import Table
+from gmodel.tables import roles
+from gmodel.tables.table import Table
 
 if TYPE_CHECKING:
-    from gmodel.data.items import Items
     from gmodel.fitting import Fit
+    from gmodel.irt.items import Items
 
 IRT_SCORES = ("ml", "wle", "map", "eap")
 # Column names that say how a score was made. MAP is also the name of a test.
@@ -35,11 +35,11 @@ TELLTALES = {
 
 @dataclass(frozen=True)
 class Clues:
-    """What a reader is made from. Under a saved fit, `learnt` fills in for missing options."""
+    """What a reader is made from. Under a saved fit, `calibration` fills in for missing options."""
 
     table: Table
     settings: Settings
-    learnt: Mapping[str, Any]
+    calibration: Mapping[str, Any]
 
     @cached_property
     def items(self) -> "Items":
@@ -50,8 +50,8 @@ class Clues:
                 return gm.Items(table, **self.settings.keywords("model", D="scaling_constant"))
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
-        if "items" in self.learnt:
-            return gm.Items(self.learnt["items"])
+        if "items" in self.calibration:
+            return gm.Items(self.calibration["items"])
         raise InputError("Name the file of item parameters with --items.")
 
     def column(self, role: roles.Role) -> str:
@@ -78,8 +78,8 @@ class Clues:
         named = re.compile(rf"(?<!\w){re.escape(column)}(?!\w)", re.IGNORECASE)
         return any(named.search(self.settings.peek(option) or "") for option in ABOUT_PERSONS)
 
-    def learnt_number(self, name: str) -> float | None:
-        value = self.learnt.get(name)
+    def calibrated_number(self, name: str) -> float | None:
+        value = self.calibration.get(name)
         return float(value) if isinstance(value, int | float) else None
 
     def estimates(self, usual_name: str = "") -> dict[str, Source]:
@@ -106,9 +106,9 @@ def stated_kind(settings: Settings) -> str | None:
 def saved_kind(fit: "Fit") -> str:
     name = fit.kind.__name__
     if name == "Scores":
-        return fit.learnt["kind"]
+        return fit.calibration["kind"]
     if name == "Estimates":
-        return "t" if "df" in fit.learnt else "normal"
+        return "t" if "df" in fit.calibration else "normal"
     kind = {"Alphas": "alpha", "Reliabilities": "reliability"}.get(name, name.lower())
     if kind not in KINDS:
         raise InputError(
@@ -136,14 +136,14 @@ def _normal(clues: Clues) -> Reader:
 
 
 def _t(clues: Clues) -> Reader:
-    df = clues.column_or_number(roles.DF, clues.learnt_number("df"))
+    df = clues.column_or_number(roles.DF, clues.calibrated_number("df"))
     return Reader(partial(gm.Estimates), {**clues.estimates(), "df": df})
 
 
 def _scores(kind: str, clues: Clues) -> Reader:
     prior = None
     if kind in ("map", "eap"):
-        prior = clues.settings["scoring_prior"] or clues.learnt.get("scoring_prior")
+        prior = clues.settings["scoring_prior"] or clues.calibration.get("scoring_prior")
         if prior is None:
             raise InputError(
                 f"{kind.upper()} scores need the normal prior that they were made under. Give "
@@ -164,7 +164,7 @@ def _binomial(clues: Clues) -> Reader:
 
 def _poisson(clues: Clues) -> Reader:
     exposure = clues.column_or_number(roles.EXPOSURE, 1.0)
-    truncated = bool(clues.settings["zero_truncated"] or clues.learnt.get("zero_truncated"))
+    truncated = bool(clues.settings["zero_truncated"] or clues.calibration.get("zero_truncated"))
     columns = {"counts": clues.column(roles.COUNTS), "exposure": exposure}
     return Reader(partial(gm.Poisson, zero_truncated=truncated), columns)
 
@@ -175,8 +175,8 @@ def _alpha(clues: Clues) -> Reader:
         "n": clues.column_or_number(roles.SAMPLE_SIZE),
         "n_items": clues.column_or_number(roles.N_ITEMS),
     }
-    if "inflation" in clues.settings or clues.learnt.get("inflation", 1) != 1:
-        default = clues.learnt_number("inflation")
+    if "inflation" in clues.settings or clues.calibration.get("inflation", 1) != 1:
+        default = clues.calibrated_number("inflation")
         columns["inflation"] = clues.column_or_number(roles.INFLATION, default)
     return Reader(partial(gm.Alphas), columns)
 

@@ -41,7 +41,7 @@ def _efron(settings: Settings) -> "Family":
 
 
 def _gaussian(settings: Settings) -> "Family":
-    from gmodel.priors.hierarchical import HalfCauchy, InverseGamma
+    from gmodel.priors.gaussian.hyperpriors import HalfCauchy, InverseGamma
 
     if "hyperprior" not in settings:
         return gm.Gaussian(**settings.keywords("method"))

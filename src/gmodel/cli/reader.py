@@ -13,8 +13,8 @@ from gmodel.arrays import Array
 from gmodel.data.base import Data
 from gmodel.data.columns import RowError
 from gmodel.errors import InputError
-from gmodel.io.batch import Batch
-from gmodel.io.tables import Table
+from gmodel.tables.batch import Batch
+from gmodel.tables.table import Table
 
 Rows = Table | Batch
 Source = str | float  # a column's name, or one number for every row

@@ -7,10 +7,10 @@ import polars as pl
 
 from gmodel.cli.reader import Reader, Rows, numbered_as_in_file, refuse_lookalikes
 from gmodel.data.base import Data
-from gmodel.data.item_tables import listed
-from gmodel.data.responses import Responses
 from gmodel.errors import InputError
-from gmodel.io import columns as roles
+from gmodel.irt.item_tables import listed
+from gmodel.irt.responses import Responses
+from gmodel.tables import roles
 
 if TYPE_CHECKING:
     from gmodel.cli.kinds import Clues

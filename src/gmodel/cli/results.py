@@ -13,7 +13,7 @@ from gmodel.cli.command import Settings
 from gmodel.errors import InputError
 
 if TYPE_CHECKING:
-    from gmodel.ensemble.posterior import Posterior
+    from gmodel.posterior.posterior import Posterior
 
 Columns = Mapping[str, Array]
 

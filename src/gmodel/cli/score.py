@@ -11,14 +11,14 @@ from gmodel.cli.kinds import saved_kind, stated_kind
 from gmodel.cli.results import Results
 from gmodel.cli.scoring import Scorer
 from gmodel.errors import InputError
-from gmodel.io.tables import Table
+from gmodel.tables.table import Table
 
 
 def run(settings: Settings, table: Table) -> None:
     fit = _load(Path(settings["saved"]).expanduser())
     stated = stated_kind(settings)
     kind = stated or saved_kind(fit)
-    cohort = Cohort.of(table, settings, kind, fit.learnt)
+    cohort = Cohort.of(table, settings, kind, fit.calibration)
     if fit.regression is not None:
         recipe = fit.regression.recipe
         cohort = cohort.with_covariates(recipe.reads)

@@ -11,13 +11,13 @@ from gmodel.cli.messages import warn
 from gmodel.cli.reader import Rows
 from gmodel.cli.results import Columns, Results, as_frame
 from gmodel.data.tied import relation
-from gmodel.io.batch import Batch
 from gmodel.partitions.parts import Missing, Part
+from gmodel.tables.batch import Batch
 
 if TYPE_CHECKING:
     from gmodel.checks.sensitivity import Sensitivity
-    from gmodel.ensemble.posterior import Posterior
     from gmodel.fitting import Fit
+    from gmodel.posterior.posterior import Posterior
 
 
 @dataclass
@@ -90,7 +90,7 @@ class Scorer:
     def _part(self, rows: Rows, start: int) -> Part:
         part = self.cohort.part(rows)
         if isinstance(part.data, self.fit.kind):
-            part = part._replace(data=part.data.informed(self.fit.learnt))
+            part = part._replace(data=part.data.with_calibration(self.fit.calibration))
         if self.plain and not self._missing and relation(*part.data.columns.values()).evident:
             warn(
                 "se is a function of the estimate, as it is for test scores, but was taken as "

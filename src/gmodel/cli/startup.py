@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gmodel.cli.command import Settings
-    from gmodel.io.tables import Table
+    from gmodel.tables.table import Table
 
 
 def start(command: str, settings: "Settings") -> None:
@@ -28,7 +28,7 @@ def start(command: str, settings: "Settings") -> None:
 
 
 def _open_meanwhile(settings: "Settings") -> Callable[[], "Table"]:
-    from gmodel.io.tables import open_table
+    from gmodel.tables.table import open_table
 
     options: dict[str, Any] = settings.keywords("sheet", "encoding", "delimiter", "decimal")
     options |= {"path": settings["file"], "progress": settings["progress"]}

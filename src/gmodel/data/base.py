@@ -120,16 +120,16 @@ class Data(ABC):
 
     # New rows under an old fit
 
-    def learnt(self) -> dict[str, Any]:
+    def calibration(self) -> dict[str, Any]:
         """What a saved fit must keep, as JSON, to score one new row alone. Never a row's data."""
         return {}
 
     @classmethod
-    def like(cls, learnt: Mapping[str, Any], *columns: Any, **named: Any) -> "Data":
+    def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> "Data":
         """New rows from bare columns, read as the fitted ones were."""
-        return cls(*columns, **{**learnt, **named})
+        return cls(*columns, **{**calibration, **named})
 
-    def informed(self, learnt: Mapping[str, Any]) -> Self:
+    def with_calibration(self, calibration: Mapping[str, Any]) -> Self:
         """These rows, given what was learnt from the fitted rows of the same kind."""
         return self
 

@@ -89,19 +89,19 @@ class Estimates(Data):
             columns["df"] = DF_STEPS / np.maximum(inverse_df[0], DF_STEPS / NORMAL_DF)
         return self.with_columns(**columns)
 
-    def learnt(self) -> dict[str, Any]:
+    def calibration(self) -> dict[str, Any]:
         if self.df is None:
             return {}
         distinct = np.unique(self.df[~np.isnan(self.df)])
         return {"df": float(distinct[0]) if len(distinct) == 1 else "by row"}
 
     @classmethod
-    def like(cls, learnt: Any, *columns: Any, **named: Any) -> Data:
+    def from_columns(cls, calibration: Any, *columns: Any, **named: Any) -> Data:
         if len(columns) > 2 or "df" in named:
             return cls(*columns, **named)
-        if learnt.get("df") == "by row":
+        if calibration.get("df") == "by row":
             raise InputError("The fitted rows each had their own df. Give the new rows' df too.")
-        return super().like(learnt, *columns, **named)
+        return super().from_columns(calibration, *columns, **named)
 
 
 def refuse_negative_se(columns: Columns) -> None:

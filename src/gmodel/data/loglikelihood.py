@@ -73,9 +73,9 @@ class LogLikelihood(Data):
             )
         return centre, np.sqrt(variance)
 
-    def learnt(self) -> dict[str, Any]:
+    def calibration(self) -> dict[str, Any]:
         return {"grid": self.grid.tolist()}
 
     @classmethod
-    def like(cls, learnt: Any, *columns: Any, **named: Any) -> Data:
-        return super().like({} if len(columns) > 1 else learnt, *columns, **named)
+    def from_columns(cls, calibration: Any, *columns: Any, **named: Any) -> Data:
+        return super().from_columns({} if len(columns) > 1 else calibration, *columns, **named)

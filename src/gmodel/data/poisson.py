@@ -88,5 +88,5 @@ class Poisson(Data):
         counts = count_at(log_scale, key)
         return self.with_columns(counts=counts, exposure=(counts + 0.5) * np.exp(-position))
 
-    def learnt(self) -> dict[str, Any]:
+    def calibration(self) -> dict[str, Any]:
         return {"zero_truncated": self.zero_truncated}

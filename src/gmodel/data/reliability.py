@@ -108,20 +108,20 @@ class Alphas(Data):
             "variance: if yours are, give an inflation.",
         )
 
-    def learnt(self) -> dict[str, Any]:
+    def calibration(self) -> dict[str, Any]:
         inflation = self.columns["inflation"]
         low, high = np.nanmin(inflation), np.nanmax(inflation)
         return {"inflation": float(low) if low == high else "by row"}
 
     @classmethod
-    def like(cls, learnt: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
+    def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
         if len(columns) > 3 or "inflation" in named:
             return cls(*columns, **named)
-        if learnt["inflation"] == "by row":
+        if calibration["inflation"] == "by row":
             raise InputError(
                 "The fitted rows each had their own inflation. Give the new rows' too."
             )
-        return super().like(learnt, *columns, **named)
+        return super().from_columns(calibration, *columns, **named)
 
 
 class Reliabilities(Data):

@@ -1,1 +1,1 @@
-"""Distributions of θ: the grid, the fitted G and the posteriors."""
+"""G, and weighted draws of G."""

@@ -217,7 +217,7 @@ def _wrapped(values: Array) -> str:
 
 
 def _write(path: str | os.PathLike[str], text: str) -> None:
-    from gmodel.io.atomic import atomic_path
+    from gmodel.atomic import atomic_path
 
     with atomic_path(path) as scratch:
         scratch.write_text(text, encoding="utf-8")

@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, Seed, frozen, trapezoid_widths
 from gmodel.data.columns import tail_of
-from gmodel.distribution.pieces import Pieces
+from gmodel.distribution.densities import Densities
 from gmodel.distribution.support import Support, working_grid
 from gmodel.errors import InputError
 from gmodel.links import Link
 
 if TYPE_CHECKING:
-    from gmodel.data.items import Items
     from gmodel.distribution.export import Density, Quadrature
+    from gmodel.irt.items import Items
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -195,14 +195,14 @@ class Distribution:
         return float(mean[0]), float(sd[0])
 
     @cached_property
-    def _body(self) -> Pieces:
+    def _body(self) -> Densities:
         domain, (node_mass, atom_mass) = self.domain, self._split
-        return Pieces(
+        return Densities(
             domain.nodes[None], node_mass[None], domain.atoms, atom_mass[None], domain.link
         )
 
     @cached_property
-    def _whole(self) -> Pieces:
+    def _whole(self) -> Densities:
         """The body with its tails."""
         domain = self.domain
         if not any(domain.open_ends):

@@ -12,15 +12,15 @@ from scipy.interpolate import PchipInterpolator
 from scipy.special import expit, log_expit, logit
 
 from gmodel.arrays import TINY, Array
-from gmodel.data.item_tables import listed
-from gmodel.data.items import Items
 from gmodel.distribution.known import Normal
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
+from gmodel.irt.item_tables import listed
+from gmodel.irt.items import Items
 from gmodel.links import IDENTITY, Link
 
 if TYPE_CHECKING:
-    from gmodel.distribution.posterior import Marginals
+    from gmodel.posterior.marginals import Marginals
 
 Reported = TypeVar("Reported", bound="Distribution | Marginals")
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gmodel.arrays import TINY, Array, trapezoid_widths
-from gmodel.distribution.pieces import locate
+from gmodel.distribution.densities import locate
 from gmodel.links import FARTHEST, IDENTITY, Link
 
 #: Past an open end, G has a heavy tail of this mass. It changes no fitted result, but a new

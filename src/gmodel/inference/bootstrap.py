@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from gmodel.arrays import Array, Seed, weighted_quantile
 from gmodel.data.base import Sample
 from gmodel.data.compression import compress, informative
+from gmodel.distribution.densities import Densities
 from gmodel.distribution.draws import Draws
-from gmodel.distribution.pieces import Pieces
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
 from gmodel.errors import ConvergenceError, InputError
-from gmodel.inference.design import read_units
 from gmodel.inference.functionals import is_about_intervals
+from gmodel.survey.design import read_units
 
 if TYPE_CHECKING:
     from gmodel.fitting import Fit
@@ -279,7 +279,7 @@ def _on_nodes(prior: Distribution, nodes: Array) -> Array:
     if not own.size:
         return np.full(len(nodes), LEAST_MASS)
     mass = prior.mass[None, : len(own)]
-    density = Pieces(own[None], mass, own[:0], mass[:, :0])
+    density = Densities(own[None], mass, own[:0], mass[:, :0])
     borders = np.concatenate([nodes[:1], (nodes[1:] + nodes[:-1]) / 2, nodes[-1:]])
     return np.maximum(np.diff(density.cdf(borders[None])[0]), LEAST_MASS)
 

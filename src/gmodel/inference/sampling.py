@@ -7,13 +7,13 @@ from numpy.random import Generator
 
 from gmodel.arrays import Array, Seed
 from gmodel.data.base import Sample
-from gmodel.distribution.layout import lay_out
 from gmodel.errors import InputError
-from gmodel.inference import mcmc
-from gmodel.inference.spline_sampler import SplineSampler
+from gmodel.grid.nodes import lay_out
 from gmodel.priors.base import Family, Likelihood, Solution
-from gmodel.priors.smooth import SmoothModel
-from gmodel.priors.spline import Spline
+from gmodel.priors.mcmc import chains as mcmc
+from gmodel.priors.mcmc.spline_sampler import SplineSampler
+from gmodel.priors.spline.family import Spline
+from gmodel.priors.spline.log_spline import SmoothModel
 
 if TYPE_CHECKING:
     from gmodel.fitting import Fit

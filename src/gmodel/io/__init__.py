@@ -1,1 +1,1 @@
-"""Files in and out."""
+"""Writing results, and saving and loading fits."""

@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 
 import gmodel
+from gmodel.atomic import write_whole
 from gmodel.data.base import Data
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import Normal
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
 from gmodel.errors import InputError
-from gmodel.fitting import Census, Fit
-from gmodel.io.atomic import write_whole
+from gmodel.fitting import Fit, RowCounts
 from gmodel.links import LINKS
 from gmodel.priors.base import Solution
 from gmodel.regression.formulas import Formula
 from gmodel.regression.linear import Linear
-from gmodel.regression.model import Regression, Units
+from gmodel.regression.location_scale import Regression, Units
 from gmodel.regression.precision import Curve
-from gmodel.regression.request import Recipe
+from gmodel.regression.request import Encoder
 
 FORMAT = "gmodel fit"
 VERSION = 1
@@ -36,7 +36,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     kind = next((k for k in fit.kind.__mro__ if k.__name__ in dir(gmodel)), Data)
     content = {
         "kind": kind.__name__,
-        "learnt": dict(fit.learnt),
+        "learnt": dict(fit.calibration),
         "method": fit.method,
         "census": asdict(fit.census),
         "data_notes": list(fit.data_notes),
@@ -79,7 +79,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
         kind = getattr(gmodel, content["kind"])
         if not issubclass(kind, Data):
             raise ValueError("it names no kind of data")
-        solution, census = _solution(content["solution"]), Census(**content["census"])
+        solution, census = _solution(content["solution"]), RowCounts(**content["census"])
         notes = tuple(content["data_notes"])
         regression = content["regression"] and _regression(content["regression"])
         learnt, method = content["learnt"], content["method"]
@@ -168,7 +168,7 @@ def _regression(saved: dict[str, Any]) -> Regression:
     recipe, curve = saved["recipe"], saved["curve"]
     formulas = {role: recipe[role] and Formula(**recipe[role]) for role in ("location", "scale")}
     return Regression(
-        Recipe(**recipe | formulas),
+        Encoder(**recipe | formulas),
         curve and Curve(curve["low"], curve["high"], np.array(curve["trend"])),
         Units(**arrays("location_units")),
         Units(**arrays("scale_units")),

@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 import polars as pl
 from numpy.typing import ArrayLike
 
+from gmodel.atomic import atomic_path
 from gmodel.errors import InputError
-from gmodel.io.atomic import atomic_path
-from gmodel.io.batch import Batch
-from gmodel.io.cells import NUMBER
-from gmodel.io.opening import PARQUET
 from gmodel.io.spreadsheet import check_fits_sheet, write_excel
-from gmodel.io.tables import Table
+from gmodel.tables.batch import Batch
+from gmodel.tables.cells import NUMBER
+from gmodel.tables.opening import PARQUET
+from gmodel.tables.table import Table
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 # A formula can call or link to something only with = or with punctuation after its + - or @.

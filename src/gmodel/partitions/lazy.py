@@ -14,13 +14,13 @@ from gmodel.arrays import Array
 from gmodel.data.base import Data
 from gmodel.data.columns import read_level
 from gmodel.data.estimates import Estimates
-from gmodel.data.items import Items
-from gmodel.ensemble.posterior import Posterior
 from gmodel.errors import InputError, MissingValuesWarning
 from gmodel.fitting import Fit, Origin
+from gmodel.irt.items import Items
 from gmodel.partitions.dask import Partitioned, Partitions
 from gmodel.partitions.parts import Part
 from gmodel.partitions.passes import can_merge, fit_parts
+from gmodel.posterior.posterior import Posterior
 from gmodel.scoring import score
 
 if TYPE_CHECKING:
@@ -94,19 +94,19 @@ class _Scoring(NamedTuple):
 
     posterior: Callable[..., Posterior]
     kind: type[Data] | None = None
-    learnt: Any = None
+    calibration: Any = None
 
     @classmethod
     def under(cls, fit: Fit, plug_in: bool | None) -> "_Scoring":
         kept = {name: v for name, v in vars(fit).items() if name in Fit.__dataclass_fields__}
         without_rows = replace(Fit(**kept), _origin=None)
-        return cls(partial(without_rows.posterior, plug_in=plug_in), fit.kind, fit.learnt)
+        return cls(partial(without_rows.posterior, plug_in=plug_in), fit.kind, fit.calibration)
 
     def frame(self, results: Results, names: list[str], part: Part) -> "pd.DataFrame":
         import pandas as pd
 
         if type(part.data) is self.kind:
-            part = part._replace(data=part.data.informed(self.learnt))
+            part = part._replace(data=part.data.with_calibration(self.calibration))
         complete = part.complete()
         table = np.full((len(names), len(complete)), np.nan)
         if complete.any():
@@ -226,9 +226,9 @@ def _settings(fit: Fit, n_given: int) -> dict[str, Any]:
     settings = {}
     for name in list(inspect.signature(fit.kind).parameters)[n_given:]:
         if name == "items":
-            settings[name] = Items(fit.learnt[name])
-        elif name in fit.learnt:
-            settings[name] = fit.learnt[name]
+            settings[name] = Items(fit.calibration[name])
+        elif name in fit.calibration:
+            settings[name] = fit.calibration[name]
     return settings
 
 

@@ -19,7 +19,7 @@ from gmodel.data.base import Data, Sample
 from gmodel.data.cells import Lattice
 from gmodel.data.compression import CHUNK_ROWS, Moments, Outline, compress, informative
 from gmodel.errors import InputError
-from gmodel.fitting import Census, Fit, fit_sample, read_model
+from gmodel.fitting import Fit, RowCounts, fit_sample, read_model
 from gmodel.partitions.parts import Missing, Part, Parts
 from gmodel.priors.base import Family
 from gmodel.regression.stages import require_rows
@@ -44,8 +44,8 @@ def fit_parts(
     plain: bool = False,
 ) -> tuple[Fit, Missing]:
     """The fit, and which rows lack a value. `plain` says that the data are bare estimates."""
-    learnt = _learn(parts)
-    stock = parts.reduce(partial(Stock.of, learnt=learnt), Stock.merge)
+    calibration = _learn(parts)
+    stock = parts.reduce(partial(Stock.of, calibration=calibration), Stock.merge)
     require_rows(np.array([stock.outline is not None]))
     assert stock.outline is not None
     assert stock.witnesses is not None
@@ -54,7 +54,7 @@ def fit_parts(
     if not is_few:
         _require_compression(family, stock.witnesses)
 
-    plan = Plan(learnt, None if is_few else stock.outline, stock.marks() if plain else {})
+    plan = Plan(calibration, None if is_few else stock.outline, stock.marks() if plain else {})
     pool = parts.reduce(partial(Pool.of, plan=plan), Pool.merge)
     signs = tied.check_known(*pool.marked) if plain else ()
     if is_few:
@@ -68,8 +68,8 @@ def fit_parts(
         family=family,
         grid=points,
         precision=precision_dependence,
-        learnt=stock.witnesses.learnt(),
-        census=Census(stock.missing.rows, stock.persons, stock.missing.lacking),
+        calibration=stock.witnesses.calibration(),
+        census=RowCounts(stock.missing.rows, stock.persons, stock.missing.lacking),
         notes=(*signs, *(notes(stock.tallies) if stock.tallies else notes())),
     )
     return fit, stock.missing
@@ -96,8 +96,8 @@ class Stock:
     outline: Outline | None
 
     @classmethod
-    def of(cls, part: Part, learnt: Mapping[str, Any] | None) -> "Stock":
-        part = _informed(part, learnt)
+    def of(cls, part: Part, calibration: Mapping[str, Any] | None) -> "Stock":
+        part = _calibrated(part, calibration)
         complete, sample = part.complete(), informative(part.data, part.weights)
         positive = part.weights[part.weights > 0]
         outlines = [Outline.of(chunk) for chunk in _counted_chunks(sample)]
@@ -137,7 +137,7 @@ class Stock:
 class Plan(NamedTuple):
     """What the second pass needs from the first. With no outline, rows are kept as they are."""
 
-    learnt: Mapping[str, Any] | None
+    calibration: Mapping[str, Any] | None
     outline: Outline | None
     marks: Mapping[int, Array]
 
@@ -151,7 +151,7 @@ class Pool(NamedTuple):
 
     @classmethod
     def of(cls, part: Part, plan: Plan) -> "Pool":
-        _, data, weights = _informed(part, plan.learnt)
+        _, data, weights = _calibrated(part, plan.calibration)
         marked = np.empty((2, 0))
         if len(marks := plan.marks.get(part.number, marked[0])):
             passed = np.cumsum(np.where(weights > 0, weights, 0.0))
@@ -180,7 +180,7 @@ def _learn(parts: Parts) -> Mapping[str, Any] | None:
     if not hasattr(parts.kind.func, "digest"):
         return None
     digest = parts.reduce(_digest, partial(_merge_digests, kind=parts.kind))
-    return parts.kind(**digest).learnt()
+    return parts.kind(**digest).calibration()
 
 
 # Digests travel as bare columns: data that were sent whole would first learn from themselves.
@@ -193,8 +193,10 @@ def _merge_digests(digests: Sequence[Columns], kind: Any) -> Columns:
     return kind(**_end_to_end(digests)).digest().columns
 
 
-def _informed(part: Part, learnt: Mapping[str, Any] | None) -> Part:
-    return part if learnt is None else part._replace(data=part.data.informed(learnt))
+def _calibrated(part: Part, calibration: Mapping[str, Any] | None) -> Part:
+    return (
+        part if calibration is None else part._replace(data=part.data.with_calibration(calibration))
+    )
 
 
 def _require_compression(family: Family, witnesses: Data) -> None:

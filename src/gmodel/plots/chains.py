@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 
 from gmodel.errors import InputError
 from gmodel.fitting import Fit
-from gmodel.inference.diagnostics import Chains
 from gmodel.plots import canvas as look
 from gmodel.plots.canvas import BLUE, PALE, canvas, expect, footnote, legend
+from gmodel.priors.mcmc.diagnostics import Chains
 
 
 def trace(fit: Fit, name: str = "SD", *, ax: Axes | None = None) -> Axes:

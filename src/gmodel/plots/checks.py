@@ -8,9 +8,9 @@ from gmodel.arrays import Seed
 from gmodel.checks import marginal as marginals
 from gmodel.checks.predictive import PredictiveCheck
 from gmodel.checks.sensitivity import Sensitivity
-from gmodel.data.scores import Scores
 from gmodel.errors import InputError
 from gmodel.fitting import Fit
+from gmodel.irt.scores.kind import Scores
 from gmodel.plots import canvas as look
 from gmodel.plots.canvas import BLUE, INK, ORANGE, PALE, canvas, expect, footnote, legend
 from gmodel.plots.window import Values, Window, draw_histogram

@@ -10,14 +10,14 @@ from matplotlib.ticker import MaxNLocator
 
 from gmodel.arrays import Array
 from gmodel.data.tied import even_sample
-from gmodel.ensemble.group import counted, subset
-from gmodel.ensemble.posterior import Posterior
-from gmodel.ensemble.spread import observed
 from gmodel.errors import InputError
 from gmodel.fitting import Fit
 from gmodel.plots import canvas as look
 from gmodel.plots.canvas import BLUE, GREY, INK, ORANGE, PALE, canvas, expect, footnote, legend
 from gmodel.plots.window import Values, Window
+from gmodel.posterior.posterior import Posterior
+from gmodel.posterior.ranks.group import counted, subset
+from gmodel.posterior.spread import observed
 
 MOST_NAMED = 30
 MOST_INTERVALS = 150

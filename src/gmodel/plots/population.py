@@ -10,7 +10,12 @@ from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array
 from gmodel.checks.marginal import observed_scores
-from gmodel.checks.reliability import THRESHOLDS, just_under, read_thresholds, threshold_label
+from gmodel.checks.reliability_summary import (
+    THRESHOLDS,
+    just_under,
+    read_thresholds,
+    threshold_label,
+)
 from gmodel.data.reliability import Alphas, Reliabilities
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError

@@ -10,10 +10,10 @@ import numpy as np
 from gmodel.arrays import TINY, Array
 from gmodel.data.base import Sample
 from gmodel.data.compression import coarsen, compress, without_exact_rows
-from gmodel.distribution.bayes import likelihood_matrix
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
+from gmodel.grid.bayes import likelihood_matrix
 
 MOST_ROWS_UNCOARSENED = 2_000
 

@@ -9,10 +9,10 @@ from scipy.linalg import block_diag
 from gmodel.arrays import Array, trapezoid_widths
 from gmodel.data.base import Sample
 from gmodel.distribution.draws import Draws, normal_scores, perturbed
-from gmodel.distribution.layout import Layout, lay_out
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
 from gmodel.errors import InputError
+from gmodel.grid.nodes import Layout, lay_out
 from gmodel.priors.base import Family, Likelihood, Solution
 from gmodel.priors.bases import natural_spline
 from gmodel.solver.newton import confirm, minimise

@@ -9,7 +9,7 @@ from gmodel.errors import InputError
 from gmodel.regression.covariates import listed
 from gmodel.regression.estimation import is_normal
 from gmodel.regression.linear import Design, Equation, Shrinkage
-from gmodel.regression.model import Units
+from gmodel.regression.location_scale import Units
 from gmodel.regression.precision import WAVES, Curve
 from gmodel.regression.request import Predictors, Request
 

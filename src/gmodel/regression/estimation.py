@@ -15,7 +15,7 @@ from gmodel.data.base import Data, Sample
 from gmodel.data.estimates import Estimates
 from gmodel.errors import ConvergenceError
 from gmodel.regression.linear import Equation, Linear, entangled
-from gmodel.regression.stand_ins import Integrals, StandIns
+from gmodel.regression.stand_ins import Integrals, NormalApproximation
 
 MAX_STEPS = 1_000
 MAX_PASSES = 200
@@ -60,7 +60,7 @@ class Estimation:
     counts: Array
     method: Method
     spread: float
-    rows: StandIns
+    rows: NormalApproximation
     location_equation: Equation
     scale_equation: Equation
     location: Linear
@@ -228,7 +228,9 @@ def estimate(
     centre, width = data.approximation()
     width = np.clip(width, 1e-9 * spread, 1e100 * spread)
     fits = location.start(middle), scale.start(np.log(spread))
-    state = Estimation(counts, method, spread, StandIns(centre, width**2), location, scale, *fits)
+    state = Estimation(
+        counts, method, spread, NormalApproximation(centre, width**2), location, scale, *fits
+    )
     if is_normal(data):
         return state.solved(method.tolerance)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gmodel.arrays import Array
 from gmodel.data.cells import number_cells
-from gmodel.distribution.pieces import Pieces, locate
+from gmodel.distribution.densities import Densities, locate
 from gmodel.distribution.support import Support
 from gmodel.regression.linear import Design
 
@@ -87,7 +87,7 @@ class Mixture(NamedTuple):
         result = np.zeros((len(mass), len(nodes)))
         if split:
             fine = np.interp(np.arange(3 * split - 2) / 3, np.arange(split), shape.nodes)
-            density = Pieces(shape.nodes[None], mass[:, :split], shape.atoms[:0], mass[:, :0])
+            density = Densities(shape.nodes[None], mass[:, :split], shape.atoms[:0], mass[:, :0])
             below = density.cdf(fine[None])
         for draw, (location, scale, shares) in enumerate(zip(*self, strict=True)):
             location, scale = location[:, None], scale[:, None]
@@ -105,7 +105,7 @@ class Mixture(NamedTuple):
         """The mean, the SD and the share above each cut, shape (2 + cuts, draws)."""
         split, parts = len(shape.nodes), []
         for location, scale in zip(self.location.T, self.scale.T, strict=True):
-            pieces = Pieces(
+            pieces = Densities(
                 shape.nodes[None],
                 mass[:, :split],
                 shape.atoms,

@@ -33,7 +33,7 @@ class Predictors(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Encoder:
     """How a table of covariates, and labels of groups, become predictors."""
 
     location: Formula | None = None
@@ -83,7 +83,7 @@ class Request:
     `precision` is None if the data are to decide. `ridge` is True if they are to choose it.
     """
 
-    recipe: Recipe = field(default_factory=Recipe)
+    recipe: Encoder = field(default_factory=Encoder)
     predictors: Predictors | None = None
     precision: bool | None = None
     ridge: bool | float = False
@@ -138,7 +138,7 @@ def read_request(
             )
     if not len(first) + len(second) + len(levels):
         return Request(precision=precision)
-    recipe = Recipe(location, scale, levels, name)
+    recipe = Encoder(location, scale, levels, name)
     return Request(recipe, Predictors(first, second, codes), precision, strength, matrix)
 
 

@@ -11,7 +11,7 @@ from gmodel.regression.estimation import Estimation
 from gmodel.regression.linear import Equation, Linear, symmetric_root
 
 if TYPE_CHECKING:
-    from gmodel.inference.design import Design
+    from gmodel.survey.design import Design
 
 MAX_GROUPS = 500
 MAX_SCORES = 200_000_000

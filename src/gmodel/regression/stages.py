@@ -9,22 +9,22 @@ from gmodel.arrays import Array
 from gmodel.data.base import Data, Sample
 from gmodel.data.compression import informative
 from gmodel.data.estimates import Estimates
+from gmodel.data.views import log_jacobian, placed
 from gmodel.distribution.known import Normal
 from gmodel.errors import InputError
 from gmodel.priors.base import Family, Solution
-from gmodel.priors.spline import Spline
+from gmodel.priors.spline.family import Spline
 from gmodel.regression import precision
 from gmodel.regression.equations import equations, ridge_strength
 from gmodel.regression.estimation import Estimation, Method, bulk, estimate
-from gmodel.regression.model import Regression
-from gmodel.regression.placed import log_jacobian, placed
+from gmodel.regression.location_scale import Regression
 from gmodel.regression.population import Members
 from gmodel.regression.precision import Curve, Verdict
 from gmodel.regression.request import Predictors, Request
 from gmodel.regression.sandwich import under_design
 
 if TYPE_CHECKING:
-    from gmodel.inference.design import Design
+    from gmodel.survey.design import Design
 
 MOST_ROWS_JUDGED = 20_000
 SPENT_LEVERAGE = 0.99  # a row that fixes a coefficient alone says nothing about G

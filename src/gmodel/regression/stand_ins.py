@@ -15,7 +15,7 @@ NEARBY = 0.08  # in posterior SDs; the error of reusing a quadrature is of third
 
 
 @dataclass(frozen=True)
-class StandIns:
+class NormalApproximation:
     """Normal likelihoods in place of the rows'. `bend` is curvature that no normal one has."""
 
     centre: Array
@@ -29,7 +29,7 @@ class StandIns:
 
     def matched(
         self, data: Data, mean: Array, variance: Array, known: "Integrals | None" = None
-    ) -> "StandIns":
+    ) -> "NormalApproximation":
         """Better stand-ins, by Gauss-Hermite quadrature around the posteriors that these give.
 
         `known` spares the rows whose prior has hardly moved since an earlier pass, and is updated.
@@ -49,7 +49,7 @@ class StandIns:
             shift[rows], spread[rows] = moments
         kept = np.minimum(spread / variance, 1 - 1e-4)
         information = (1 - kept) / variance
-        return StandIns(
+        return NormalApproximation(
             mean + shift / (1 - kept),
             kept / information,
             (kept - spread / variance) / variance,

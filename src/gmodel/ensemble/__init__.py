@@ -1,1 +1,0 @@
-"""Decisions about the whole group: spread, ranks and selection."""

@@ -1,0 +1,1 @@
+"""Where the nodes go, and Bayes's rule on them."""

@@ -1,0 +1,1 @@
+"""Item response theory: items, and responses and score tables as kinds of data."""

@@ -1,0 +1,165 @@
+"""Calibrated items."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmodel.arrays import Array, Seed, chunks, frozen
+from gmodel.data.columns import as_numbers, read_columns
+from gmodel.errors import InputError
+from gmodel.irt.item_tables import ItemTable, as_labels, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CHUNK_CELLS = 2**18
+
+
+class Items:
+    """Items with known parameters. Models can be mixed in one test.
+
+    - Binary (Rasch to 4PL): P(X = 1) = g + (u − g) · logistic(D a (θ − b)).
+    - Graded: P(X ≥ k) = logistic(D a (θ − b_k)).
+    - Partial credit: P(X = k) ∝ exp(Σ_{j ≤ k} D a (θ − b_j)).
+
+    Parameters
+    ----------
+    table : DataFrame, dict of columns, or path
+        One row per item, with `a` (1 if absent), `b` or `b1, b2, ...`, and optionally `g`, `u`,
+        `item` and `model`. Empty last cells mean fewer categories. Tables from mirt and TAM are
+        read as they are, with difficulties or with intercepts.
+    model : str, sequence or mapping, optional
+        "grm" or "gpcm" ("pcm" for equal slopes), for all items or for each. It is needed only for
+        items of several categories whose columns fit either model.
+    D : float
+        The scaling constant: 1.7 or 1.702 for parameters on the normal metric.
+
+    Examples
+    --------
+    >>> import gmodel as gm
+    >>> items = gm.Items({"a": [1.0, 2.0], "b": [0.0, 0.0]})
+    >>> float(items.expected_score(0.0)), round(float(items.information(0.0)), 6)
+    (1.0, 1.25)
+    """
+
+    def __init__(
+        self,
+        table: Any,
+        model: str | Sequence[str] | Mapping[str, str] | None = None,
+        *,
+        D: float = 1.0,
+    ) -> None:
+        if isinstance(D, bool) or not 0 < D < np.inf:
+            raise InputError(f"D is {D}. Give a number above 0, such as 1.7.")
+        if isinstance(table, str | os.PathLike):
+            from gmodel.tables.table import read_table
+
+            table = read_table(table)
+        read = ItemTable(table)
+        self.bank = read.bank(model, D)
+        self.names: tuple[str, ...] = tuple(read.names)
+        #: Whether the table named its items. If not, they are matched by position.
+        self.named = read.named
+
+    def __len__(self) -> int:
+        return len(self.bank)
+
+    def __repr__(self) -> str:
+        counts = zip(*np.unique(self._models(), return_counts=True), strict=True)
+        return f"Items({', '.join(f'{count:,} {model}' for model, count in counts)})"
+
+    @property
+    def n_categories(self) -> Array:
+        return frozen(self.bank.sizes)
+
+    @property
+    def max_score(self) -> int:
+        return int(self.bank.sizes.sum()) - len(self)
+
+    def select(self, names: ArrayLike) -> "Items":
+        """The named items, such as one form of a bank."""
+        rows = self.positions(names)
+        if (rows < 0).any():
+            raise InputError(f"The item table lacks {listed('item', as_labels(names)[rows < 0])}.")
+        return Items({key: [column[i] for i in rows] for key, column in self.to_dict().items()})
+
+    def positions(self, names: ArrayLike) -> Array:
+        """Each name's row in the table, or −1."""
+        row = {name: i for i, name in enumerate(self.names)}
+        return np.array([row.get(name, -1) for name in as_labels(names)], dtype=np.intp)
+
+    def probabilities(self, theta: ArrayLike) -> Array:
+        """P(X = k | θ), shape (*θ, items, categories), with 0 past an item's last category."""
+        points, (category, item) = as_numbers(theta, "theta"), self.bank.curves
+        chances = np.zeros((points.size, len(self), self.bank.sizes.max()))
+        logs = self.bank.log_chances(np.arange(len(item)), _finite(points).reshape(1, -1))
+        chances[:, item, category] = np.exp(logs).T
+        return chances.reshape(*points.shape, *chances.shape[1:])
+
+    def expected_score(self, theta: ArrayLike) -> Any:
+        """The test characteristic curve: the number-correct true score Σ E[X | θ]."""
+        category = self.bank.curves[0]
+        curves = np.flatnonzero(category)
+        return self._total(
+            lambda at: category[curves] @ np.exp(self.bank.log_chances(curves, at)), theta
+        )
+
+    def information(self, theta: ArrayLike) -> Any:
+        """The test information at θ."""
+        one_curve_each = np.arange(len(self))
+        return self._total(lambda at: self.bank.information(one_curve_each, at).sum(axis=0), theta)
+
+    def simulate(self, theta: ArrayLike, *, rng: Seed = None) -> Array:
+        """Simulated answers (persons, items) of persons with the given true values."""
+        columns, generator = read_columns(theta=theta), np.random.default_rng(rng)
+        values = columns["theta"]
+        columns.refuse("theta", ~np.isfinite(values), "is not finite", "Give finite true values.")
+        answers = np.empty((len(values), len(self)), dtype=np.int8)
+        for rows in chunks(len(values), 1 + CHUNK_CELLS // len(self)):
+            item, at = np.meshgrid(np.arange(len(self)), values[rows])
+            answers[rows] = self.bank.draw(item.ravel(), at.ravel(), generator).reshape(at.shape)
+        return answers
+
+    def to_dict(self) -> dict[str, list]:
+        """The items as JSON columns that `Items` reads back: slopes and intercepts, with D = 1."""
+        bank = self.bank
+        numbers = {"a": bank.slope, "g": bank.lower, "u": bank.upper}
+        for k, (scoring, intercept) in enumerate(
+            zip(bank.scoring.T, bank.intercepts.T, strict=True)
+        ):
+            numbers[f"ak{k}"] = np.where(bank.graded, np.nan, scoring)
+            numbers[f"d{k}"] = np.where(bank.graded & (k == 0), np.nan, intercept)
+        return {
+            "item" if self.named else "": list(self.names),
+            "model": self._models().tolist(),
+        } | {
+            key: np.where(np.isnan(values), np.array(None), values).tolist()
+            for key, values in numbers.items()
+            if not np.isnan(values).all()
+        }
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The items as they were understood, in the columns of `to_dict`."""
+        import pandas as pd
+
+        return pd.DataFrame(self.to_dict())
+
+    def _models(self) -> Array:
+        bank = self.bank
+        conditions = [~bank.graded, bank.sizes > 2, bank.upper < 1, bank.lower > 0]
+        return np.select(conditions, ["gpcm", "grm", "4pl", "3pl"], "2pl")
+
+    def _total(self, function: Any, theta: ArrayLike) -> Any:
+        points = as_numbers(theta, "theta")
+        flat, total = _finite(points).ravel(), np.empty(points.size)
+        for part in chunks(points.size, 1 + CHUNK_CELLS // len(self)):
+            with np.errstate(invalid="ignore"):  # a missing θ gives a missing result
+                total[part] = function(flat[None, part])
+        return total.reshape(points.shape)[()]
+
+
+def _finite(theta: Array) -> Array:
+    return np.clip(theta, -1e100, 1e100)

@@ -1,0 +1,223 @@
+"""Item responses: the exact likelihood of a test."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, vstack
+
+from gmodel.arrays import TINY, Array, chunks, frozen
+from gmodel.data.base import Data, Sample
+from gmodel.errors import InputError
+from gmodel.irt import response_pooling as pooling
+from gmodel.irt.item_sums import Counts, CurveSums
+from gmodel.irt.items import Items
+from gmodel.irt.response_tables import Answers, count_answers, read_long, read_wide
+
+CHUNK_ROWS = 2**11
+SEARCH_STEP = 0.2  # between the points where a peak is sought, in arcsinh(spans of the items)
+
+
+class Responses(Data):
+    """Answers to calibrated items: L(θ) = Π P(X_j = x_j | θ) over the items that were answered.
+
+    Parameters
+    ----------
+    matrix : DataFrame or array_like
+        One row per person and one column per item, scored 0, 1, ..., with NaN for no answer. A
+        person with no answers gets the prior. Columns are matched to items by name if both have
+        names, and otherwise by position. For one row per answer, see `from_long`.
+    items : Items
+
+    Examples
+    --------
+    >>> import gmodel as gm
+    >>> from scipy import stats
+    >>> items = gm.Items({"a": [1.0, 1.0], "b": [-1.0, 1.0]})
+    >>> gm.score(gm.Responses([[1, 1], [0, 0]], items), stats.norm()).mean().round(2)
+    array([ 0.74, -0.74])
+    """
+
+    def __init__(self, matrix: Any, items: Items) -> None:
+        self._hold(read_wide(matrix, _checked(items)), items)
+
+    @classmethod
+    def from_long(
+        cls, person: ArrayLike, item: ArrayLike, response: ArrayLike, items: Items
+    ) -> Self:
+        """From three columns with one row per answer.
+
+        Results have one row per person, in order of first appearance and indexed by `person`.
+        """
+        return cls._of(read_long(person, item, response, _checked(items)), items)
+
+    @property
+    def n_answered(self) -> Array:
+        return self._tally(np.ones_like(self._bank.curves[0]))
+
+    @property
+    def sum_score(self) -> Array:
+        return self._tally(self._bank.curves[0])
+
+    def log_likelihood(self, theta: Array) -> Array:
+        logs = self._log_chances(self._own_counts(), theta)
+        if "offset" in self.columns:
+            logs += self.columns["offset"][:, None]
+        return logs
+
+    def information(self, theta: ArrayLike) -> Array:
+        """Fisher's information in the items that each person answered, shaped as the likelihood."""
+        return self._information(self._own_counts(), np.atleast_1d(np.asarray(theta, dtype=float)))
+
+    def approximation(self) -> tuple[Array, Array]:
+        return self.columns["centre"], self.columns["width"]
+
+    def missing(self) -> Array:
+        return np.zeros(len(self), dtype=bool)
+
+    def observed(self) -> Array:
+        """The weighted likelihood estimate, which maximises L(θ) √I(θ) and is always finite."""
+        parts = [self.take(rows)._weighted_estimate() for rows in chunks(len(self), CHUNK_ROWS)]
+        return np.where(np.isinf(self.columns["width"]), np.nan, np.concatenate([[], *parts]))
+
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
+        bank, parts = self._bank, []
+        curves = len(bank.curves[0])
+        item_of_curve = csr_array((np.ones(curves), (np.arange(curves), bank.curves[1])))
+        for rows in chunks(len(self), CHUNK_ROWS):
+            given = csr_array(self.take(rows)._own_counts() @ item_of_curve).tocoo()
+            asked = rng.random(given.nnz) < given.data  # a pool met only a share of an item
+            row, item = given.row[asked], given.col[asked]
+            category = bank.draw(item, theta[rows][row], rng)
+            parts.append(count_answers(row, item, category, given.shape[0], bank))
+        sparse = any(isinstance(part, csr_array) for part in parts)
+        counts = vstack(list(map(csr_array, parts)), "csr") if sparse else np.concatenate(parts)
+        return self._with_counts(counts)
+
+    def notes(self) -> tuple[str, ...]:
+        silent = np.count_nonzero(np.isinf(self.columns["width"]))
+        note = f"Persons with no answers, whose posterior is G itself: {silent:,}."
+        return self._notes + (note,) * bool(silent)
+
+    def pooled(self, weights: Array) -> Sample:
+        data, weights = Sample(self, weights).take(weights > 0)
+        pilot = pooling.pilot_prior(Sample(data, weights))
+        likeness = pooling.Likeness.of(data, pilot)
+        cell = likeness.cells(weights, pilot)
+        total = np.bincount(cell, weights)
+        share = weights / total[cell]
+        factor = share * likeness.sharpening(cell, share, pilot)[cell]
+        counts = pooling.average_counts(self._counts, data.columns["row"], cell, factor)
+        pools = self._with_counts(counts)
+        # Averaging lowers the marginal likelihood by an amount that hardly depends on G.
+        exact = np.bincount(cell, share * likeness.log_marginal)
+        offset = exact - pooling.Likeness.of(pools, pilot).log_marginal
+        return Sample(pools.with_columns(offset=offset), total)
+
+    def calibration(self) -> dict[str, Any]:
+        return {"items": self.items.to_dict()}
+
+    @classmethod
+    def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
+        if len(columns) < 2 and "items" not in named:
+            named["items"] = Items(calibration["items"])
+        return cls(*columns, **named)
+
+    @classmethod
+    def _of(cls, answers: Answers, items: Items, sums: dict | None = None) -> Self:
+        responses = cls.__new__(cls)
+        responses._hold(answers, items, sums)
+        return responses
+
+    def _hold(self, answers: Answers, items: Items, sums: dict | None = None) -> None:
+        """Subsets share `_counts`, and keep their places in it as the column "row"."""
+        self.items = items
+        self._bank, self._counts, index, self._notes = answers
+        size, axis = self._counts.shape[0], self._search_axis()
+        persons = isinstance(self._counts, np.ndarray) and self._counts.dtype == np.uint8
+        complete = bool(persons and np.count_nonzero(self._counts) == size * len(self._bank))
+        # Pools and simulations of these rows reuse the tables of curves.
+        self._sums: dict[tuple[str, bool], CurveSums] = {} if sums is None else sums
+        self._log_chances, self._information = (
+            self._sums.setdefault(
+                (name, complete), CurveSums(self._bank, getattr(self._bank, name), complete)
+            )
+            for name in ("log_chances", "information")
+        )
+        centre, width = np.empty((2, size))
+        for rows in chunks(size, CHUNK_ROWS):
+            centre[rows], width[rows] = self._peak(self._counts[rows], axis)
+        super().__init__({"row": np.arange(size), "centre": centre, "width": width}, index)
+
+    def _with_counts(self, counts: Counts) -> Self:
+        return self._of(Answers(self._bank, counts), self.items, self._sums)
+
+    def _own_counts(self) -> Counts:
+        rows = self.columns["row"]
+        return (
+            self._counts[rows]
+            if isinstance(self._counts, csr_array)
+            else self._counts.take(rows, 0)
+        )
+
+    def _tally(self, values: Array) -> Array:
+        parts = (self.take(rows)._own_counts() @ values for rows in chunks(len(self), CHUNK_ROWS))
+        return frozen(np.concatenate([values[:0], *parts]))
+
+    def _search_axis(self) -> Array:
+        """Even steps in arcsinh((θ − middle) / span), to well past every item's thresholds."""
+        middle, span = self._bank.region
+        farthest = np.nanmax(np.abs(self._bank.thresholds - middle)) / span
+        steps = np.ceil(np.arcsinh(min(farthest, 50) + 2.5) / SEARCH_STEP)
+        return SEARCH_STEP * np.arange(-steps, steps + 1)
+
+    def _peak(self, counts: Counts, axis: Array) -> tuple[Array, Array]:
+        """The mode and width under a vague normal prior, which keeps perfect scores finite."""
+        middle, span = self._bank.region
+        logs = self._log_chances(counts, middle + span * np.sinh(axis))
+        silent = logs[:, 0] + logs[:, -1] == 0
+        logs -= np.sinh(axis) ** 2 / 2
+        place, bend = _vertex(logs)
+        place = axis[0] + SEARCH_STEP * place
+        centre, step = middle + span * np.sinh(place), SEARCH_STEP * span * np.cosh(place)
+        width = np.minimum(step / np.sqrt(bend), span)
+        # Thousands of answers make a peak too sharp to be placed from so far off.
+        if len(sharp := np.flatnonzero(width < step / 10)):
+            step = step[sharp] / 5
+            nearby = centre[sharp, None] + step[:, None] * np.arange(-1, 2)
+            place, bend = _vertex(self._log_chances(counts[sharp], nearby))
+            centre[sharp] += step * (place - 1)
+            width[sharp] = np.minimum(step / np.sqrt(bend), 2 * width[sharp])
+        return centre, np.where(silent, np.inf, width)
+
+    def _weighted_estimate(self) -> Array:
+        def objective(theta: Array) -> Array:
+            return (
+                self.log_likelihood(theta) + np.log(np.maximum(self.information(theta), TINY)) / 2
+            )
+
+        (middle, span), end = self._bank.region, self._search_axis()[-1]
+        step = SEARCH_STEP / 8
+        axis = np.arange(-end, end, step)
+        place = axis[0] + step * _vertex(objective(middle + span * np.sinh(axis)))[0]
+        nearby = place[:, None] + step / 8 * np.arange(-1, 2)
+        place += step / 8 * (_vertex(objective(middle + span * np.sinh(nearby)))[0] - 1)
+        return middle + span * np.sinh(place)
+
+
+def _vertex(values: Array) -> tuple[Array, Array]:
+    """Where the parabola through each row's highest values peaks, in columns, and its bend."""
+    best = np.clip(values.argmax(axis=1), 1, values.shape[1] - 2)
+    flat = best + values.shape[1] * np.arange(len(values))
+    before, peak, after = (values.ravel()[flat + shift] for shift in (-1, 0, 1))
+    bend = np.maximum(2 * peak - before - after, 1e-100)
+    return best + np.clip((after - before) / (2 * bend), -1, 1), bend
+
+
+def _checked(items: Items) -> Items:
+    if not isinstance(items, Items):
+        raise InputError(
+            "Give the item parameters as Items, as in Responses(matrix, Items(table))."
+        )
+    return items

@@ -1,0 +1,1 @@
+"""Tables of IRT scores, whose likelihood is rebuilt from their standard errors."""

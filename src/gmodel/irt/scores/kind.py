@@ -1,0 +1,300 @@
+"""Tables of IRT scores, whose standard errors are a function of the scores."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmodel.arrays import TINY, Array, chunks
+from gmodel.data.base import Column, Coordinates, Data
+from gmodel.data.columns import Columns, read_columns
+from gmodel.data.estimates import Estimates, refuse_negative_se
+from gmodel.errors import InputError
+from gmodel.irt.scores.forms import levelled
+from gmodel.irt.scores.information import ONE_CURVE
+from gmodel.irt.scores.rebuilt import Rebuilt, Scoring, rescore
+from gmodel.irt.scores.table import Lesson, ScoreTable, digest_rows
+
+KINDS = ("ml", "wle", "map", "eap")
+WLE_CEILING = 0.2  # how far a log-likelihood may climb past its value at a WLE score
+SE_RANGE = 1e5  # an SE this far from the others is no test's, and gets a normal likelihood
+
+
+class Scores(Data):
+    """IRT scores with their standard errors, when the item responses are not at hand.
+
+    The test's information curve I(θ) is learnt from how the SEs vary with the scores. Each row's
+    likelihood is then rebuilt as log L(θ) = T θ - c A(θ), where A'' = I, and T and c are the raw
+    score and the test length that would have given that row's score and SE.
+
+    Parameters
+    ----------
+    estimate : array_like
+        On any linear scale. A perfect or zero score may be ±inf, or a number beyond every other
+        score whose SE is missing, 0, or a code such as 999.
+    se : array_like
+        Standard errors, or for EAP scores the posterior SDs.
+    kind : {"ml", "wle", "map", "eap"}
+        The estimator that made the scores. It cannot be told from the table.
+    scoring_prior : (mean, sd)
+        The normal prior that MAP or EAP scores were made under, on the scale of the scores. It has
+        no default, because a wrong one changes the SD of G greatly.
+
+    Examples
+    --------
+    >>> import gmodel as gm
+    >>> gm.Scores([-0.8, 0.1, 1.2], [0.45, 0.41, 0.5], kind="eap", scoring_prior=(0, 1))
+    Scores(3 rows)
+    """
+
+    estimate = Column()
+    se = Column()
+
+    def __init__(
+        self,
+        estimate: ArrayLike,
+        se: ArrayLike,
+        kind: str | None = None,
+        scoring_prior: ArrayLike | None = None,
+    ) -> None:
+        self.scoring = _read_scoring(kind, scoring_prior)
+        columns = read_columns(estimate=estimate, se=se)
+        refuse_negative_se(columns)
+        if self.scoring.prior is not None:
+            _refuse_unshrunk(columns, self.scoring.prior[1])
+        super().__init__(columns.arrays, columns.index)
+        # Shared with every subset of these rows, so that all are read by the same curve.
+        self._table = ScoreTable(self.scoring, self.estimate, self.se)
+
+    @property
+    def kind(self) -> str:
+        return self.scoring.kind
+
+    @property
+    def scoring_prior(self) -> tuple[float, float] | None:
+        return self.scoring.prior
+
+    @property
+    def approximate(self) -> bool:
+        """Whether the SEs scatter about the curves, so that each person's own test is unknown."""
+        return self._lesson.scatter > ONE_CURVE
+
+    @property
+    def blurs_shape(self) -> bool:
+        return self._lesson.coarse
+
+    @property
+    def blurs_tails(self) -> bool:
+        # Where zero and perfect scores begin is then so unsure that a free tail would run off.
+        return self.blurs_shape and bool(self.extreme.any())
+
+    @property
+    def extreme(self) -> Array:
+        """Which rows are zero or perfect scores, known only to lie past the finite ones."""
+        return self._side != 0
+
+    def information(self, theta: ArrayLike) -> Array:
+        """The learnt information in each person's test, shaped as the likelihood."""
+        theta, forms = np.atleast_2d(np.asarray(theta, dtype=float)), self._lesson.forms
+        values = np.zeros((len(self), theta.shape[1]))
+        for group, rows in self._groups():
+            at = theta if len(theta) == 1 else theta[rows]
+            if group == _NORMAL:
+                values[rows] = np.maximum(self.approximation()[1][rows, None], 1e-150) ** -2.0
+            elif group < 0:
+                values[rows] = forms.information_if_extreme(at, _SIDES[group])
+            else:
+                values[rows] = self._rebuilt(group, rows).information(at)
+        return values
+
+    def log_likelihood(self, theta: Array) -> Array:
+        theta, forms = np.atleast_2d(theta), self._lesson.forms
+        logs = np.zeros((len(self), theta.shape[1]))
+        centre, width = self.approximation()
+        for group, rows in self._groups():
+            at = theta if len(theta) == 1 else theta[rows]
+            if group == _NORMAL:
+                logs[rows] = Estimates(centre[rows], width[rows]).log_likelihood(at)
+            elif group < 0:
+                logs[rows] = forms.log_extreme(at, _SIDES[group])
+            else:
+                peak = -np.log(width[rows, None] * np.sqrt(2 * np.pi))
+                values = self._rebuilt(group, rows).log_likelihood(at)
+                if self.kind == "wle" and self.approximate:
+                    values = levelled(values, WLE_CEILING)
+                logs[rows] = values + peak
+        return logs
+
+    def approximation(self) -> tuple[Array, Array]:
+        centre, width = self.scoring.unshrunk(self.estimate, self.se)
+        if not self._side.any():
+            return centre, width
+        centre, width = centre.copy(), width.copy()
+        for side in (-1, 1):
+            end, se = self._lesson.end(side)
+            centre[self._side == side], width[self._side == side] = end + side * se / 2, 1.3 * se
+        return centre, width
+
+    def missing(self) -> Array:
+        return super().missing() & (self._side == 0)
+
+    def observed(self) -> Array:
+        """The scores as given; a perfect or zero score is put just past the last finite one."""
+        return self.estimate if self.scoring.prior else self.approximation()[0]
+
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
+        estimate, se = self.estimate.copy(), self.se.copy()
+        forms = self._lesson.forms.forms
+        which = np.full(len(self), -1)
+        offset, size = np.zeros((2, len(self)))
+        for group, rows in self._groups():
+            if group == _NORMAL:
+                rows = rows[np.isfinite(self.approximation()[1][rows])]
+                estimate[rows] = rng.normal(theta[rows], se[rows])
+            elif group < 0:
+                which[rows] = rng.choice(len(forms), len(rows), p=[form.share for form in forms])
+                tests = np.array([form.extreme(_SIDES[group]) for form in forms])
+                offset[rows], size[rows] = tests[which[rows]].T
+            else:
+                for part in (rows[chunk] for chunk in chunks(len(rows), 2**13)):
+                    own = self._rebuilt(group, part)
+                    which[part], offset[part], size[part] = (
+                        group,
+                        own.place - own.estimate,
+                        own.size,
+                    )
+        for number, form in enumerate(forms):
+            rows = np.flatnonzero(which == number)
+            for part in (rows[chunk] for chunk in chunks(len(rows), 2**13)):
+                estimate[part], se[part] = rescore(
+                    form.curve, self.scoring, theta[part], offset[part], size[part], rng
+                )
+        return self.with_columns(estimate=estimate, se=se)
+
+    def tallies(self) -> dict[str, int]:
+        """The counts behind `notes`, which add up over the parts of a table."""
+        return {"perfect": int((self._side > 0).sum()), "zero": int((self._side < 0).sum())}
+
+    def notes(self, tallies: Mapping[str, int] | None = None) -> tuple[str, ...]:
+        note = f"The likelihood was rebuilt from {self.kind.upper()} scores {self._lesson.source}."
+        perfect, zero = ((tallies or self.tallies())[name] for name in ("perfect", "zero"))
+        if self.blurs_shape:
+            note += " With so short a test it shows the mean and SD of G, but no detail of shape."
+        if perfect or zero:
+            note += f" Rows with perfect scores ({perfect:,}) and zero scores ({zero:,}) are kept."
+        return (note,)
+
+    def coordinates(self) -> Coordinates:
+        centre, width = self.approximation()
+        key = self._group - _NORMAL
+        return Coordinates([centre, np.log(np.maximum(width, TINY))], key)
+
+    def at(self, coordinates: Coordinates) -> Self:
+        (centre, log_width), key = coordinates
+        assert key is not None
+        estimate, se = self.scoring.shrunk(centre, np.exp(log_width))
+        for group, side in _SIDES.items():
+            estimate = np.where(key + _NORMAL == group, side * np.inf, estimate)
+        return self.with_columns(estimate=estimate, se=se)
+
+    def calibration(self) -> dict[str, Any]:
+        prior = self.scoring.prior and list(self.scoring.prior)
+        return {"kind": self.kind, "scoring_prior": prior, "test": self._lesson.as_json()}
+
+    @classmethod
+    def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
+        restated = len(columns) > 2 or "kind" in named
+        settings = (
+            {} if restated else {name: calibration[name] for name in ("kind", "scoring_prior")}
+        )
+        return cls(*columns, **{**settings, **named}).with_calibration(calibration)
+
+    def with_calibration(self, calibration: Mapping[str, Any]) -> Self:
+        rows = self.with_columns()
+        rows.index, rows._table = self.index, ScoreTable.of(Lesson.from_json(calibration["test"]))
+        return rows
+
+    def digest(self) -> Self:
+        """A bounded subset that teaches the same curve, alone or joined with other digests."""
+        return self.take(digest_rows(self.estimate, self.se))
+
+    def with_columns(self, **columns: Array) -> Self:
+        changed = super().with_columns(**columns)
+        vars(changed).pop("_side", None)
+        return changed
+
+    @property
+    def _lesson(self) -> Lesson:
+        return self._table.lesson
+
+    @cached_property
+    def _side(self) -> Array:
+        """1 for a perfect score, -1 for a zero score, and 0 for any other."""
+        if self.scoring.prior is not None:
+            return np.zeros(len(self), np.int8)
+        return self._lesson.side(self.estimate, self.se)
+
+    @property
+    def _group(self) -> Array:
+        """Each row's form, or a negative code for a row that is not read from a curve."""
+        width, lesson = self.scoring.unshrunk(self.estimate, self.se)[1], self._lesson
+        group = lesson.forms.nearest(self.estimate, -2 * np.log(np.maximum(width, TINY)))
+        ordinary = (width > lesson.widest_se / SE_RANGE) & (width < lesson.widest_se * SE_RANGE)
+        group[~ordinary | np.isnan(self.estimate)] = _NORMAL
+        for code, side in _SIDES.items():
+            group[self._side == side] = code
+        return group
+
+    def _groups(self) -> list[tuple[int, Array]]:
+        group = self._group
+        return [(int(code), np.flatnonzero(group == code)) for code in np.unique(group)]
+
+    def _rebuilt(self, form: int, rows: Array) -> Rebuilt:
+        curve = self._lesson.forms.forms[form].curve
+        return Rebuilt.of(curve, self.scoring, self.estimate[rows], self.se[rows])
+
+
+# Codes of the rows that are not read from a curve: exact or empty ones, and extreme scores.
+_NORMAL = -3
+_SIDES = {-2: -1, -1: 1}
+
+
+def _read_scoring(kind: str | None, prior: Any) -> Scoring:
+    name = str(kind).lower()
+    if name not in KINDS:
+        raise InputError(
+            f"kind is {kind!r}. Name the estimator that made the scores: "
+            'kind="ml", "wle", "map" or "eap". It cannot be told from the table.'
+        )
+    if name in ("ml", "wle"):
+        if prior is not None:
+            raise InputError(
+                f"{name.upper()} scores are made without a prior. Leave out scoring_prior, or "
+                'give kind="eap" or "map".'
+            )
+        return Scoring(name, None)
+    try:
+        mean, sd = map(float, prior)
+    except (TypeError, ValueError):
+        mean = sd = np.nan
+    if not (np.isfinite(mean) and 0 < sd < np.inf):
+        raise InputError(
+            f"{name.upper()} scores need the mean and SD of the normal prior that they were made "
+            f"under, and scoring_prior is {prior!r}. For most 2PL, 3PL and graded models give "
+            "scoring_prior=(0, 1) or --scoring-prior 0 1. For a Rasch model give the latent mean "
+            "and SD that the program estimated, and for rescaled scores rescale the prior too."
+        )
+    return Scoring(name, (mean, sd))
+
+
+def _refuse_unshrunk(columns: Columns, prior_sd: float) -> None:
+    remedy = 'Scores made under a prior are finite: give kind="ml", or mark them as missing.'
+    columns.refuse("estimate", np.isinf(columns["estimate"]), "is infinite", remedy)
+    se = columns["se"]
+    wide = (se > 1.05 * prior_sd) & np.isfinite(se)
+    # Guessing makes a few posteriors a little wider than the prior, but never most, or by much.
+    if wide.sum() > len(se) / 5 + 5 or (se[wide] > 2 * prior_sd).sum() > len(se) / 2:
+        remedy = "Give the prior on the scale of the scores, and check that they are not ML or WLE."
+        columns.refuse("se", wide, f"exceeds the scoring prior's SD of {prior_sd:g}", remedy)

@@ -1,0 +1,1 @@
+"""Ranks and order statistics, from sums of the persons' distribution functions."""

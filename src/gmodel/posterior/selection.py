@@ -1,0 +1,139 @@
+"""Choosing the persons whose true value lies beyond a cut, at a known rate of error."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmodel.arrays import TINY, Array, frozen
+from gmodel.data.columns import as_numbers
+from gmodel.errors import InputError
+from gmodel.posterior.marginals import Marginals
+from gmodel.posterior.ranks.group import counted
+
+SIDES = ("above", "below", "either")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """The largest set of persons whose expected share of false discoveries is within the limit.
+
+    Attributes
+    ----------
+    selected : ndarray of bool
+        False for a row with a missing value.
+    lfdr : ndarray
+        The local false discovery rate: the chance that the true value is not beyond the cut. For
+        side="either", the chance that it equals the cut, which is 0 unless G has an atom there.
+    lfsr : ndarray
+        The local false sign rate, min(P(θ ≤ cut), P(θ ≥ cut)).
+    q_value : ndarray
+        The least false discovery rate at which the person is selected. For side="either" a
+        discovery is false unless its sign is right, so this averages `lfsr`.
+    size, false_discoveries, missed : float
+        How many persons are selected, how many of them wrongly, and how many others should have
+        been. The last two are posterior expectations.
+    """
+
+    selected: Array
+    lfdr: Array
+    lfsr: Array
+    q_value: Array
+    size: float
+    false_discoveries: float
+    missed: float
+
+    @property
+    def fdr(self) -> float:
+        """The expected share of false discoveries among those selected."""
+        return self.false_discoveries / self.size if self.size else 0.0
+
+    @property
+    def misclassified(self) -> float:
+        """The expected number of persons on the wrong side of the decision."""
+        return self.false_discoveries + self.missed
+
+    def columns(self) -> dict[str, Array]:
+        return {name: getattr(self, name) for name in ("selected", "lfdr", "lfsr", "q_value")}
+
+    def __repr__(self) -> str:
+        return (
+            f"Selection({self.size:,.10g} persons; expect {self.false_discoveries:,.1f} false "
+            f"({self.fdr:.1%}) and {self.missed:,.1f} missed)"
+        )
+
+
+def select(posterior: Marginals, cut: float, fdr: float, side: str) -> Selection:
+    if side not in SIDES:
+        raise InputError(f'side is {side!r}. Use "above", "below" or "either".')
+    if not 0 < fdr < 1:
+        raise InputError(f"fdr is {fdr}. Give a share between 0 and 1, such as 0.05.")
+    if np.ndim(cut) or not np.isfinite(as_numbers(cut, "cut")):
+        raise InputError(f"cut is {cut}. Give one finite value on the scale of the results.")
+    counts = counted(posterior)
+    at_most, above = posterior.cdf(cut), posterior.sf(cut)
+    on_cut = _chance_of_equal(posterior, cut)
+    at_least = np.minimum(above + on_cut, 1)
+    lfsr = np.minimum(at_most, at_least)
+    lfdr = {"above": at_most, "below": at_least, "either": on_cut}[side]
+    error = lfsr if side == "either" else lfdr
+    q_value = q_values(error, counts)
+    selected = q_value <= fdr
+    chosen, passed = counts * selected, counts * ~selected
+    return Selection(
+        frozen(selected),
+        frozen(lfdr),
+        frozen(lfsr),
+        frozen(q_value),
+        size=float(chosen.sum()),
+        false_discoveries=float(np.nansum(chosen * error)),
+        missed=float(np.nansum(passed * (1 - lfdr))),
+    )
+
+
+def q_values(error: Array, counts: Array) -> Array:
+    """The mean chance of error among those at least as sure. Equal persons share one value."""
+    rows = np.flatnonzero(~np.isnan(error))
+    rows = rows[np.argsort(error[rows])]
+    ordered = error[rows]
+    tie = np.cumsum(np.diff(ordered, prepend=-1) > 1e-10 * ordered) - 1
+    persons, errors = (np.bincount(tie, counts[rows] * v).cumsum()[tie] for v in (1, ordered))
+    results = np.full(len(error), np.nan)
+    results[rows] = np.where(counts[rows] > 0, errors / np.maximum(persons, TINY), np.nan)
+    # A row of weight 0 is selected along with the next counted row, or else on its own merits.
+    following = np.fmin.accumulate(results[rows][::-1])[::-1]
+    results[rows] = np.where(counts[rows] > 0, results[rows], np.fmin(following, ordered))
+    return results
+
+
+def read_cuts(cuts: ArrayLike) -> Array:
+    edges = np.atleast_1d(as_numbers(cuts, "cuts"))
+    if not (
+        edges.ndim == 1 and edges.size and np.isfinite(edges).all() and all(np.diff(edges) > 0)
+    ):
+        raise InputError(f"cuts are {cuts!r}. Give one or more finite numbers in increasing order.")
+    return edges
+
+
+def level_probabilities(posterior: Marginals, cuts: ArrayLike) -> Array:
+    reached = [posterior.sf(cut) + _chance_of_equal(posterior, cut) for cut in read_cuts(cuts)]
+    nobody = 0 * reached[0]
+    # Rounding must not let a higher level be reached more often than a lower one.
+    tails = np.minimum.accumulate([nobody + 1, *reached, nobody])
+    return (tails[:-1] - tails[1:]).T
+
+
+def _chance_of_equal(posterior: Marginals, cut: float) -> Array:
+    return posterior.pmf(cut) if _may_equal(posterior, cut) else 0 * posterior.mean()
+
+
+def _may_equal(posterior: Marginals, cut: float) -> bool:
+    """Whether any posterior can have an atom at the cut. If none can, an exact pass is saved."""
+    for block in posterior.blocks:
+        domain = block.draws.domain
+        atoms = domain.link.report(domain.atoms)
+        if block.location is not None and (atoms.size or not np.all(block.scale)):
+            return True
+        if np.isclose(atoms, cut, 1e-9, 0).any() or not block.data.approximation()[1].all():
+            return True
+    return False

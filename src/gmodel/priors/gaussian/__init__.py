@@ -1,0 +1,1 @@
+"""A normal G, with or without a hyperprior."""

@@ -1,0 +1,1 @@
+"""Families whose posterior is sampled, and the driver that they share."""

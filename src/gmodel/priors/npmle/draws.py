@@ -1,0 +1,77 @@
+"""Uncertainty for the NPMLE, which has no standard errors of its own.
+
+Bootstrap refits show how its atoms move, but agree wrongly wherever none of them has mass, as in
+the tails or when G is fitted as one point. The default prior's draws leave no such gaps, but know
+nothing of the NPMLE's roughness. Each kind gets half of the weight.
+"""
+
+import numpy as np
+
+from gmodel.arrays import Array
+from gmodel.data.base import Sample
+from gmodel.distribution.draws import Draws
+from gmodel.distribution.prior import Distribution
+from gmodel.distribution.support import Support
+from gmodel.priors.base import Likelihood
+from gmodel.priors.spline.family import Spline
+from gmodel.solver.mixture import Candidates, Mixture, maximise
+
+REFITS = 100
+REFIT_GAP = 0.05
+MOST_ATOMS_MOVED = 60
+EM_STEPS = 5
+
+
+def pooled_draws(sample: Sample, prior: Distribution, points: Array | None) -> Draws:
+    """`points` are where a refit may put mass, beside the prior's atoms; None if G has bumps."""
+    family = Spline()
+    smooth = family.solve(family.prepare(sample), sample.data.grid).draws
+    refits = _refits(sample, prior, points)
+    weights = np.append(smooth.weights, refits.weights) / 2
+    domain = prior.domain
+    if domain.nodes.size:
+        used = refits.mass[:, len(refits.domain.nodes) :].any(axis=0)
+        atoms = np.union1d(smooth.domain.atoms, refits.domain.atoms[used])
+        domain = Support(smooth.domain.nodes, atoms, domain.link, smooth.domain.open_ends)
+    return Draws(domain, np.vstack([_moved(smooth, domain), _moved(refits, domain)]), weights)
+
+
+def _refits(sample: Sample, prior: Distribution, points: Array | None) -> Draws:
+    """The Bayesian bootstrap. Its weights are a fixed sequence, so a fit is reproducible."""
+    domain, mass = prior.domain, prior.mass
+    if points is not None:
+        atoms, mass = domain.atoms, prior.atoms[1]
+        domain = Support(atoms=np.union1d(points, atoms), link=domain.link)
+        mass = np.bincount(_nearest(domain.atoms, atoms), mass, len(domain.atoms))
+    held = mass > 0
+    likelihood = Likelihood.of(sample, domain)
+    order = np.lexsort(likelihood.sample.data.approximation())
+    candidates = Candidates(np.arange(len(held)), np.ascontiguousarray(likelihood.matrix[order].T))
+    start = Mixture(candidates.points[held], candidates.likelihood[held], mass[held])
+    generator, masses = np.random.default_rng(0), []
+    for _ in range(REFITS):
+        weights, mixture = generator.gamma(likelihood.weights[order]) + 1e-12, start
+        if points is not None and held.sum() <= MOST_ATOMS_MOVED:
+            mixture, _ = maximise(candidates, weights, REFIT_GAP, start, confirm=False)
+        else:  # only sharp rows give so many atoms, and for those EM converges at once
+            for _ in range(EM_STEPS):
+                mixture = mixture.em_step(weights)
+        masses.append(np.bincount(mixture.points, mixture.mass, len(held)))
+    return Draws(domain, np.array(masses), np.full(REFITS, 1 / REFITS))
+
+
+def _moved(draws: Draws, domain: Support) -> Array:
+    """Masses on another support: atoms go to the nearest atom, and nodes to the nearest node."""
+    old = draws.domain
+    places = []
+    for points, is_atom in (old.nodes, False), (old.atoms, True):
+        if domain.atoms.size and (is_atom or not domain.nodes.size):
+            places.append(len(domain.nodes) + _nearest(domain.atoms, points))
+        else:
+            places.append(_nearest(domain.nodes, points))
+    place = np.concatenate(places)
+    return np.array([np.bincount(place, mass, len(domain.points)) for mass in draws.mass])
+
+
+def _nearest(targets: Array, points: Array) -> Array:
+    return np.searchsorted((targets[1:] + targets[:-1]) / 2, points)

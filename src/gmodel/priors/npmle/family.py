@@ -1,0 +1,148 @@
+"""Kiefer and Wolfowitz's nonparametric maximum likelihood estimate of G."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from gmodel.arrays import Array, normalised_exp
+from gmodel.data.base import Sample
+from gmodel.data.estimates import Estimates
+from gmodel.distribution.prior import Distribution
+from gmodel.distribution.support import Support, working_grid
+from gmodel.grid.nodes import Layout, lay_out
+from gmodel.priors.base import Family, Likelihood, Solution
+from gmodel.priors.npmle.draws import pooled_draws
+from gmodel.priors.npmle.line import Line
+from gmodel.solver.mixture import Candidates, maximise
+
+GAP_ON_GRID = 1e-10  # per person
+GAP_ON_LINE = 1e-8
+MOST_PLACES = 300  # more places than this that the rows can tell apart are not all given atoms
+HEAVY_SHARE = 0.005
+#: Spread thinly between and beyond the atoms, so that a new person far from all is believed.
+UNSEEN_MASS = 1e-9
+
+
+@dataclass(frozen=True)
+class NPMLE(Family):
+    """The G that maximises Σ log ∫ L(θ) dG(θ) among all distributions. It is a few point masses.
+
+    Given a `grid`, the masses lie there. Without one they may lie anywhere. `fit.details["gap"]`
+    bounds how much log-likelihood any other such G could add. Posteriors take G as known.
+
+    The NPMLE has no standard errors of its own. `infer` pools bootstrap refits with the default
+    prior's draws, which are made when first needed.
+
+    Examples
+    --------
+    >>> import gmodel as gm
+    >>> fit = gm.fit([-5.0, -5.0, 5.0, 5.0], se=1, prior=gm.NPMLE())
+    >>> fit.prior.cdf(0).round(6)
+    np.float64(0.5)
+    """
+
+    def solve(self, sample: Sample, grid: Array | None) -> Solution:
+        sample = sample.take(sample.weights > 0)
+        if grid is not None:
+            return _on_grid(sample, grid)
+        layout, (places, shares) = lay_out(sample), _places(sample, 1.0)
+        if len(places) > MOST_PLACES:
+            return _smoothed(sample, layout, places[shares > HEAVY_SHARE])
+        return _on_line(sample, layout)
+
+
+def _on_grid(sample: Sample, grid: Array) -> Solution:
+    link = sample.data.link
+    domain = Support(atoms=working_grid(grid, link), link=link)
+    likelihood = Likelihood.of(sample, domain)
+    candidates = Candidates(domain.atoms, np.ascontiguousarray(likelihood.matrix.T))
+    mixture, gap = maximise(candidates, sample.weights, GAP_ON_GRID * sample.weights.sum())
+    mass = np.bincount(np.searchsorted(domain.atoms, mixture.points), mixture.mass, len(grid))
+    note = f"G has mass at {len(mixture.mass):,} of the grid's {len(grid):,} points."
+    prior = Distribution(domain, mass)
+    return _solution(prior, likelihood(mass), gap, note, sample, domain.atoms)
+
+
+def _on_line(sample: Sample, layout: Layout) -> Solution:
+    (data, weights), nodes = sample, layout.domain.nodes[layout.modelled]
+    link = data.link
+    limits = np.array([link.low, link.high])
+    limits = working_grid(limits[np.isfinite(limits)], link)
+    # An atom lies within about an SE of some row, and D can have a peak in every third of one.
+    near_rows = [_places(sample, 0.25, shift)[0] for shift in np.linspace(-1, 1, 9)]
+    # Skewed and one-sided likelihoods want mass farther out, as far as a limit of θ.
+    beyond = [] if type(data) is Estimates else [nodes, limits]
+    points = np.unique(np.concatenate([*near_rows, *beyond]))
+    likelihood = Likelihood.of(sample, Support(atoms=points, link=link))
+    line = Line(points, likelihood.matrix.T, data, likelihood.offset)
+    mixture, gap = maximise(line, weights, GAP_ON_LINE * weights.sum())
+
+    order = np.argsort(mixture.points)
+    domain = Support(nodes, mixture.points[order], link, (True, True))
+    unseen = np.full(len(nodes), UNSEEN_MASS / len(nodes))
+    prior = Distribution(domain, np.append(unseen, (1 - UNSEEN_MASS) * mixture.mass[order]))
+    value = float(weights @ (likelihood.offset + np.log(mixture.marginal())))
+    note = f"G is {len(order):,} point mass{'es' if len(order) > 1 else ''}."
+    return _solution(prior, value, gap, note, sample, points)
+
+
+def _smoothed(sample: Sample, layout: Layout, atoms: Array) -> Solution:
+    """The best mixture of narrow bumps and a few atoms, for rows too sharp and many for the rest.
+
+    Atoms on any affordable grid would be many SEs apart, and drag each posterior to the nearest.
+    """
+    nodes = layout.domain.nodes
+    domain = Support(nodes, atoms, sample.data.link, (True, True))
+    likelihood = Likelihood.of(sample, domain)
+    steps = np.arange(len(nodes))
+    parts = block_diag(normalised_exp(-((steps - steps[:, None]) ** 2) / 2.0), np.eye(len(atoms)))
+    candidates = Candidates(np.arange(len(parts)), parts @ likelihood.matrix.T)
+    mixture, gap = maximise(candidates, likelihood.weights, GAP_ON_LINE * sample.weights.sum())
+    mass = (1 - UNSEEN_MASS) * mixture.mass @ parts[mixture.points]
+    mass[layout.modelled] += UNSEEN_MASS / len(layout.modelled)
+    note = (
+        f"The rows are precise enough to tell over {MOST_PLACES} values apart, so G is a mixture "
+        "of narrow bumps and not of point masses alone."
+    )
+    prior = Distribution(domain, mass)
+    return _solution(prior, likelihood(mass), gap, note, sample, None)
+
+
+def _solution(
+    prior: Distribution,
+    log_likelihood: float,
+    gap: float,
+    note: str,
+    sample: Sample,
+    points: Array | None,
+) -> Solution:
+    notes = (
+        f"{note} Its log-likelihood is within {gap:.1g} of the maximum (the optimality gap).",
+        "The NPMLE has no standard errors of its own. Its intervals pool bootstrap refits with the "
+        "default prior's draws.",
+    )
+    return Solution(
+        prior,
+        partial(pooled_draws, sample, prior, points),
+        log_likelihood,
+        plug_in=True,
+        notes=notes,
+        details={"gap": gap, "atoms": int(np.count_nonzero(prior.atoms[1]))},
+    )
+
+
+def _places(sample: Sample, width: float, shift: float = 0.0) -> tuple[Array, Array]:
+    """A point within `width` SEs of each row moved by `shift` SEs, and the points' shares.
+
+    Rows are rounded to steps that are powers of two, so that unequal SEs still share points.
+    """
+    centre, scale = sample.data.approximation()
+    origin, least = centre[scale.argmin()], scale.min()
+    centre = centre + shift * scale
+    step = width * least * 2.0 ** np.ceil(np.log2(scale / least))
+    places, place = np.unique(
+        origin + step * np.rint((centre - origin) / step), return_inverse=True
+    )
+    return places, np.bincount(place, sample.weights) / sample.weights.sum()

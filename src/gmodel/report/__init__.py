@@ -1,0 +1,1 @@
+"""One web page of findings, plots and checks."""

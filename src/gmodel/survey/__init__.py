@@ -1,0 +1,1 @@
+"""Sampling designs, and intervals that reflect them."""

@@ -1,0 +1,1 @@
+"""Reading tables from CSV, Excel, Parquet, SPSS and Stata files."""
