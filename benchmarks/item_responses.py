@@ -59,7 +59,10 @@ def main() -> None:
             exact = gm.Spline().solve(Sample(responses, np.ones(len(responses))), None)
             moved, right = gm.score(responses, fit.prior), gm.score(responses, exact.prior)
             move = f"{np.max(np.abs(moved.mean() - right.mean()) / right.std()):.4f}"
-        sizes = f"{len(responses.items):,}", f"{len(fit.origin.sample.data):,}"
+        sizes = (
+            f"{len(responses.items):,}",
+            f"{len(fit._fitted.rows.prepared(fit._fitted.model.family).data):,}",
+        )
         print(markdown_row([name, *sizes, *seconds, move]), flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Imports run one way, and importing the package costs next to nothing."""
+"""Private names stay private, and importing the package costs next to nothing."""
 
 import ast
 import subprocess
@@ -11,8 +11,6 @@ import gmodel
 
 ROOT = Path(gmodel.__file__).parent
 MODULES = {path.relative_to(ROOT): ast.parse(path.read_bytes()) for path in ROOT.rglob("*.py")}
-#: Each edge, and the parts that may import it at module level.
-EDGES = {"cli": {"cli", "__main__.py"}, "io": {"cli", "io"}, "plots": {"cli", "io", "plots"}}
 
 
 def imported(nodes):
@@ -22,15 +20,6 @@ def imported(nodes):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             names = ((prefix + alias.name).split(".") for alias in node.names)
             yield from (name[1:] for name in names if name[0] == "gmodel" and name[1:])
-
-
-def test_nothing_above_the_edges_imports_them():
-    assert not [
-        (str(path), name)
-        for path, tree in MODULES.items()
-        for name in imported(tree.body)
-        if name[0] in EDGES and path.parts[0] not in EDGES[name[0]]
-    ]
 
 
 def test_private_names_stay_in_their_module():

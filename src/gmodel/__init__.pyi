@@ -1,7 +1,5 @@
 from . import datasets as datasets
 from . import plots as plots
-from .checks.comparison import compare as compare
-from .checks.reliability_summary import reliability_summary as reliability_summary
 from .data.base import Data as Data
 from .data.binomial import Binomial as Binomial
 from .data.estimates import Estimates as Estimates
@@ -14,9 +12,12 @@ from .errors import ConvergenceError as ConvergenceError
 from .errors import GmodelError as GmodelError
 from .errors import InputError as InputError
 from .errors import MissingValuesWarning as MissingValuesWarning
-from .fitting import Fit as Fit
+from .facade import Fit as Fit
+from .fitting import compare as compare
 from .fitting import fit as fit
-from .io.saved import load as load
+from .fitting import load as load
+from .fitting import reliability_summary as reliability_summary
+from .fitting import score as score
 from .irt.items import Items as Items
 from .irt.responses import Responses as Responses
 from .irt.scores.kind import Scores as Scores
@@ -33,7 +34,6 @@ from .priors.gaussian.hyperpriors import InverseGamma as InverseGamma
 from .priors.mcmc.dirichlet import DirichletProcess as DirichletProcess
 from .priors.npmle.family import NPMLE as NPMLE
 from .priors.spline.family import Spline as Spline
-from .scoring import score as score
 from .tables.table import read_table as read_table
 
 __version__: str

@@ -50,3 +50,10 @@ def weighted_quantile(values: Array, weights: Array, levels: ArrayLike) -> Array
     # The margin keeps rounding from deciding a level that falls exactly between two values.
     found = np.searchsorted(cumulative, np.asarray(levels) * cumulative[-1] * (1 - 1e-12))
     return values[order[found]]
+
+
+def robust_centre_and_sd(centres: Array, widths: Array, weights: Array) -> tuple[float, float]:
+    """Noisy values' median, and an SD that ignores outliers and is at least a typical width."""
+    low, middle, high = weighted_quantile(centres, weights, [0.1, 0.5, 0.9])
+    sd = max((high - low) / 2.56, float(weighted_quantile(widths, weights, 0.5)))  # 2.56 if normal
+    return float(middle), float(sd or np.ptp(centres) or abs(middle) or 1.0)

@@ -1,42 +1,38 @@
-"""fit() and Fit: where data, a prior family and the results meet."""
+"""The entry points: from users' arguments to a `Model` and its `Rows`, and back to a `Fit`."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from types import MappingProxyType
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from gmodel.arrays import Array, Seed
-from gmodel.checks import levels, predictive, sensitivity
-from gmodel.checks import score_reliability as reliabilities
-from gmodel.data.base import Data, Sample
-from gmodel.data.columns import read_grid, read_weights, refuse_path
-from gmodel.data.compression import without_exact_rows
-from gmodel.data.tied import plain_estimates
-from gmodel.distribution.draws import Draws
-from gmodel.distribution.prior import Distribution
+from gmodel import scoring
+from gmodel.arguments import read_data, read_model
+from gmodel.arrays import Seed
+from gmodel.checks.reliability_summary import (
+    THRESHOLDS,
+    ReliabilitySummary,
+    summarise_reliabilities,
+)
+from gmodel.data.base import Data
+from gmodel.data.columns import read_weights
+from gmodel.data.missing import complete_rows
+from gmodel.data.reliability import Alphas, Reliabilities, ReliabilityData
 from gmodel.errors import InputError
-from gmodel.inference import bands, bootstrap, bounds, functionals, sampling
-from gmodel.inference import groups as results
+from gmodel.facade import Fit
+from gmodel.model import behind
 from gmodel.partitions import is_partitioned
-from gmodel.priors.base import Family, Solution
-from gmodel.priors.mcmc import diagnostics
-from gmodel.priors.spline.family import Spline
-from gmodel.regression import stages
-from gmodel.regression.location_scale import Regression
-from gmodel.regression.request import Request, read_request
-from gmodel.scoring import complete_rows, posterior, simulate_true
-from gmodel.summary import summarise
-from gmodel.survey import draws as survey
+from gmodel.posterior.posterior import Posterior
+from gmodel.priors.base import Family
+from gmodel.regression.spec import read_regression
+from gmodel.rows import Rows
+from gmodel.survey.design import read_design
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
-
-    from gmodel.report.page import Report
 
 
 def fit(
@@ -60,7 +56,7 @@ def fit(
     replicate_weights: ArrayLike | None = None,
     replicate_scale: ArrayLike | None = None,
     rng: Seed = None,
-) -> "Fit":
+) -> Fit:
     """Estimate G, the distribution of true values, from noisy observations of them.
 
     The prior may depend on what is known of each person, z: θ = location(z) + scale(z) · u, where
@@ -90,8 +86,9 @@ def fit(
         Each row's group, or its column in `covariates`. Each group gets a mean and an SD of its
         own, pooled towards the others' as far as the data suggest.
     precision_dependence : bool, optional
-        Whether location and scale are smooth functions of log se. By default they are if the
-        evidence is clear, for `Estimates` under the default prior and grid.
+        Whether location and scale are smooth functions of each row's SE or, for counts and alphas,
+        of its trials, exposure or n. If this is left out, the default prior models a clear
+        dependence on such a size, and asks about one on the SEs.
     ridge : bool or float, optional
         λ in a penalty λ · β' T β / 2 on the location's coefficients; True lets the data choose it.
     tikhonov : array_like, optional
@@ -113,290 +110,170 @@ def fit(
     >>> fit.posterior().to_frame().shape
     (8, 4)
     """
-    data = _one_of(data, estimate)
-    if is_partitioned(data, se, weights):
-        options = dict(locals())  # the arguments, as nothing else is bound yet
-        del options["estimate"]
+    if (data is None) == (estimate is None):
+        raise InputError(
+            "Give the data once, as in fit(estimate, se) or fit(Binomial(hits, trials))."
+        )
+    given: Any = estimate if data is None else data
+    of_model: dict[str, Any] = {
+        "prior": prior,
+        "grid": grid,
+        "precision_dependence": precision_dependence,
+        "rng": rng,
+    }
+    of_regression: dict[str, Any] = {
+        "location": location,
+        "scale": scale,
+        "covariates": covariates,
+        "groups": groups,
+        "ridge": ridge,
+        "tikhonov": tikhonov,
+    }
+    of_design: dict[str, Any] = {
+        "sampling_weights": sampling_weights,
+        "clusters": clusters,
+        "strata": strata,
+        "replicate_weights": replicate_weights,
+        "replicate_scale": replicate_scale,
+    }
+    if is_partitioned(given, se, weights):
         from gmodel.partitions.lazy import fit_partitioned
 
-        return fit_partitioned(**options)
-    rows, signs = _as_data(data, se, weights)
-    family, points = read_model(rows, prior, grid, rng)
-    counts = read_weights(weights, len(rows), rows.index)
-    design = survey.read_design(
-        rows, counts, sampling_weights, clusters, strata, replicate_weights, replicate_scale
-    )
-    complete = complete_rows(rows, counts if design is None else design.weights)
-    request = read_request(
-        complete,
-        rows.index,
-        location=location,
-        scale=scale,
-        covariates=covariates,
-        groups=groups,
-        precision=precision_dependence,
-        ridge=ridge,
-        tikhonov=tikhonov,
-    )
-    request = stages.settled(request, rows, family, points)
-    if request.predictors is not None and grid is None:
-        points = None  # the data's own grid is one of θ, not of u
-    unprepared = Sample(rows, counts)
-    origin = Origin(rows, counts, complete, family, points, unprepared, design, request)
-    return _fit_rows(origin, signs)
+        return Fit(*fit_partitioned(given, se, weights, of_model, of_regression | of_design))
+
+    observed = read_data(given, se)
+    model = read_model(observed, **of_model)
+    counts = read_weights(weights, len(observed), observed.index)
+    design = read_design(observed, counts, **of_design)
+    complete = complete_rows(observed, counts if design is None else design.weights)
+    regression, predictors = read_regression(complete, observed.index, **of_regression)
+    rows = Rows(observed, counts, complete, design, predictors)
+    return Fit(replace(model, regression=regression).estimate(rows))
 
 
-def fit_sample(
-    sample: Sample,
-    *,
-    family: Family,
-    grid: Array | None,
-    precision: bool | None,
-    calibration: Mapping[str, Any],
-    census: "RowCounts",
-    notes: tuple[str, ...],
-) -> "Fit":
-    """The fit to informative rows that were compressed elsewhere, as when they come in parts."""
-    stages.require_rows(sample.weights)
-    request = stages.settled(Request(precision=precision), sample.data, family, grid)
-    stage = stages.by_precision(without_exact_rows(sample), request, family)
-    shape = family.solve(stage.sample, grid)
-    bare = Fit(shape, type(sample.data), calibration, repr(family), census, (*notes, *stage.notes))
-    return replace(bare, regression=stage.regression).with_shape(stage.exact(shape))
+def score(data: Data, prior: Any, *, weights: ArrayLike | None = None) -> Posterior:
+    """Every person's posterior under a prior that is taken as known.
 
+    Parameters
+    ----------
+    data : Data
+        Any kind of data, such as `Estimates(estimate, se)`.
+    prior : Distribution, Fit or a SciPy distribution
+        On the reporting scale of the data. A `Fit` stands for its `prior`, the population's G; for
+        priors that depend on covariates, groups or precision, use `Fit.posterior`.
+    weights : array_like, optional
+        How many persons each row stands for. They matter only to results about the whole group.
 
-def read_model(
-    data: Data, prior: Family | None, grid: ArrayLike | None, rng: Seed = None
-) -> tuple[Family, Array | None]:
-    """The family and the grid, checked against the data."""
-    family: Any = Spline() if prior is None else prior
-    if not isinstance(family, Family):
+    Examples
+    --------
+    >>> import gmodel as gm
+    >>> from scipy import stats
+    >>> gm.score(gm.Estimates([2.0], se=1), stats.norm(0, 1)).mean().round(6)
+    array([1.])
+    """
+    prior = prior.prior if isinstance(prior, Fit) else prior
+    if is_partitioned(data):
+        from gmodel.partitions.lazy import LazyPosterior
+
+        return LazyPosterior.under_prior(data, prior, weights)  # type: ignore[return-value]
+    if not isinstance(data, Data):
         raise InputError(
-            "prior must be a family to fit, such as Spline() or Efron(df=5). "
-            "To use a prior that you already have, call score(data, prior)."
+            "score takes data and a prior, as in score(Estimates(estimate, se), prior)."
         )
-    if rng is not None and hasattr(family, "rng"):
-        family = replace(family, rng=rng)  # type: ignore[type-var]
-    if grid is None:
-        return family, data.grid
-    points, link = read_grid(grid), data.link
-    low, high = (link.low, link.high) if data.grid is None else data.grid[[0, -1]]
-    if points[0] < low or points[-1] > high:
-        raise InputError(f"grid must lie from {low:g} to {high:g} for these data. Narrow it.")
-    return family, points
+    return scoring.score(data, prior, weights)
 
 
-def _fit_rows(origin: "Origin", signs: tuple[str, ...] = ()) -> "Fit":
-    """Fit what `origin` describes, and put the prepared rows in it."""
-    rows, family, grid, design = origin.data, origin.family, origin.grid, origin.design
-    stage = stages.first_stage(rows, origin.weights, origin.request, family, design)
-    shape, regression = stage.exact(family.solve(stage.sample, grid)), stage.regression
-    if design is not None:
-        seen = regression.standardised(rows, origin.request.predictors) if regression else rows
-        shape = survey.adjust(shape, design, seen, family, stage.sample, grid)
-    # A refit keeps what the data decided here.
-    request = replace(origin.request, precision=bool(regression and regression.curve))
-    origin = replace(origin, sample=stage.sample, request=request)
-    census = RowCounts(
-        len(rows), float(origin.counts[origin.complete].sum()), int((~origin.complete).sum())
-    )
-    notes = (*signs, *rows.notes(), *stage.notes)
-    bare = Fit(
-        shape, type(rows), rows.calibration(), repr(family), census, notes, origin, regression
-    )
-    return bare.with_shape(shape)
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. It scores new persons exactly as the original did."""
+    from gmodel.io import saved
+
+    return Fit(saved.load(path))
 
 
-def _one_of(data: Data | ArrayLike | None, estimate: ArrayLike | None) -> Data | ArrayLike:
-    if estimate is None and data is not None:
-        return data
-    if data is None and estimate is not None:
-        return estimate
-    raise InputError("Give the data once, as in fit(estimate, se) or fit(Binomial(hits, trials)).")
+def compare(
+    data: Data | ArrayLike,
+    se: ArrayLike | None = None,
+    *,
+    priors: Sequence[Family] | Mapping[str, Family] | None = None,
+    cuts: ArrayLike | None = None,
+    folds: int = 5,
+    grid: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    precision_dependence: bool | None = None,
+    rng: Seed = 0,
+) -> pd.DataFrame:
+    """Fit several prior families, and tabulate how well each predicts and what it says of G.
+
+    Parameters
+    ----------
+    data, se, grid, weights
+        As for `fit`. The persons of a weighted row are dealt into the folds one by one.
+    priors : list or dict of Family, optional
+        By default Spline, Efron, NPMLE and Gaussian. A dict's keys name the rows.
+    cuts : (low, high), optional
+        Where the tails begin. By default, near the 5th and 95th percentiles of the first G.
+    folds : int
+        For cross-validation. With fewer persons than this, each is left out in turn.
+    precision_dependence : bool, optional
+        As for `fit`. It is settled once, as under the default prior, and holds for every family.
+    rng : int or Generator
+        Deals the folds. The default gives the same ones every time, in any order of the rows.
+
+    Returns
+    -------
+    DataFrame
+        A row per family, in the given order. `cv_log_likelihood` sums the held-out persons' log
+        marginal likelihoods, and higher is better. `difference` is its distance from the best, with
+        the standard error `difference_se`. Then, from the fit to all rows: `log_likelihood`, G's
+        `mean` and `sd`, its `share_below` the `low_cut` and its `share_above` the `high_cut`.
+    """
+    from gmodel.checks import comparison
+
+    observed = read_data(data, se)
+    counts = read_weights(weights, len(observed), observed.index)
+    rows = Rows(observed, counts, complete_rows(observed, counts))
+    model = read_model(observed, grid=grid, precision_dependence=precision_dependence)
+    return comparison.compare(model, rows, priors, cuts, folds, rng)
 
 
-def _as_data(
-    data: Data | ArrayLike, se: ArrayLike | None, weights: ArrayLike | None
-) -> tuple[Data, tuple[str, ...]]:
-    """The rows, and any signs that bare estimates are not what they are taken for."""
-    if isinstance(data, Data):
-        if se is not None:
-            raise InputError(f"{type(data).__name__} needs no se. Pass a family as prior=.")
-        return data, ()
-    refuse_path(data, "estimate")
-    if se is None:
-        raise InputError("Give the standard errors too, as in fit(estimate, se).")
-    return plain_estimates(data, se, weights)
+def reliability_summary(
+    data: Alphas | Reliabilities | Fit,
+    *,
+    thresholds: ArrayLike = THRESHOLDS,
+    level: float = 0.95,
+    clusters: ArrayLike | None = None,
+    **options: Any,
+) -> ReliabilitySummary:
+    """The distribution of true reliabilities, how many fall short, and each study's own value.
 
+    Parameters
+    ----------
+    data : Alphas, Reliabilities, or a Fit of either
+    thresholds : array_like
+        Reliabilities to compare with. A value equal to a threshold meets it.
+    level : float
+        The coverage of every interval.
+    clusters : array_like, optional
+        Each row's study, if some studies gave several estimates. The intervals then allow for it.
+    **options
+        Passed to `fit`, such as `prior=` or `weights=`.
 
-@dataclass(frozen=True)
-class RowCounts:
-    """How many rows were given, how many persons the complete ones stand for, how many are not."""
-
-    rows: int
-    persons: float
-    missing: int
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What a fit was made from. None of it is saved."""
-
-    data: Data
-    counts: Array
-    complete: Array
-    family: Family
-    grid: Array | None
-    #: The informative rows as the family saw them: compressed, if they were many, and
-    #: observations of u if there is a regression.
-    sample: Sample
-    design: survey.Design | None = None
-    request: Request = field(default_factory=Request)
-
-    @property
-    def weights(self) -> Array:
-        """Each row's weight in the fit: its count, times any sampling weight."""
-        return self.counts if self.design is None else self.design.weights
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Fit:
-    """A fitted G with its uncertainty. Print it for a summary."""
-
-    solution: Solution
-    kind: type[Data]
-    calibration: Mapping[str, Any]
-    method: str
-    census: RowCounts
-    data_notes: tuple[str, ...] = ()
-    _origin: Origin | None = None
-    #: How the prior depends on covariates, groups or precision; None if it is one for everybody.
-    regression: Regression | None = None
-
-    @property
-    def prior(self) -> Distribution:
-        """G, the estimated distribution of true values."""
-        return self.solution.prior
-
-    @property
-    def draws(self) -> Draws:
-        """Weighted draws of G that express its uncertainty."""
-        return self.solution.draws
-
-    @property
-    def log_likelihood(self) -> float:
-        """The marginal log-likelihood of the fitted rows under `prior`."""
-        return self.solution.log_likelihood
-
-    @property
-    def details(self) -> Mapping[str, Any]:
-        """Numbers particular to the prior family, such as the chosen penalty."""
-        return MappingProxyType(dict(self.solution.details))
-
-    @property
-    def has_rows(self) -> bool:
-        """Whether the fitted rows are at hand. They are not after `load`."""
-        return self._origin is not None
-
-    @property
-    def origin(self) -> Origin:
-        """The rows and settings that were fitted."""
-        if self._origin is None:
-            raise InputError(
-                "This needs the original rows, and a saved fit holds no person's data. To score "
-                "persons, pass them: fit.posterior(estimate, se). Otherwise fit the data again."
-            )
-        return self._origin
-
-    @property
-    def shape_solution(self) -> Solution:
-        """What the family found for `origin.sample`: G for u if there is a regression."""
-        return self.solution if self.regression is None else self.regression.solution
-
-    def with_shape(self, solution: Solution) -> "Fit":
-        """This fit with another `shape_solution`."""
-        if self.regression is None:
-            return replace(self, solution=solution)
-        regression = replace(self.regression, solution=solution)
-        return replace(self, solution=regression.marginal(), regression=regression)
-
-    def refit(
-        self,
-        data: Data | None = None,
-        *,
-        counts: ArrayLike | None = None,
-        family: Family | None = None,
-    ) -> "Fit":
-        """The same model fitted again, with whatever is given in place of the original.
-
-        Parameters
-        ----------
-        data : Data, optional
-            Other observations of the same rows, which keep their covariates and groups.
-        counts : array_like, optional
-            Other frequency weights. They replace any sampling design. A row of weight 0 is left
-            out, and still gets a posterior.
-        family : Family, optional
-        """
-        origin = self.origin
-        rows = origin.data if data is None else data
-        if len(rows) != len(origin.data):
-            raise InputError(f"refit needs the same {len(origin.data):,} rows. Call fit instead.")
-        if counts is not None:
-            counts = read_weights(counts, len(rows), rows.index)
-            origin = replace(origin, counts=counts, design=None)
-        complete = origin.complete & ~rows.missing() & ~np.isnan(origin.counts)
-        counts = origin.counts if complete.all() else np.where(complete, origin.counts, np.nan)
-        family = family or origin.family
-        request = stages.settled(origin.request, rows, family, origin.grid)
-        changes = {"counts": counts, "complete": complete, "family": family, "request": request}
-        return _fit_rows(replace(origin, data=rows, **changes))  # type: ignore[arg-type]
-
-    posterior = posterior
-    simulate_true = simulate_true
-    infer = functionals.infer
-    band = bands.band
-    bootstrap = bootstrap.bootstrap
-    bounds = bounds.bounds
-    sample = sampling.sample
-    chains = diagnostics.chains
-    levels = levels.levels
-    reliability = reliabilities.reliability
-    predictive_check = predictive.predictive_check
-    sensitivity = sensitivity.sensitivity
-    coefficients = results.coefficients
-    conditional = results.conditional
-    given = results.given
-    group_summary = results.group_summary
-    group_differences = results.group_differences
-
-    def table(self) -> "pd.DataFrame":
-        """G at each grid point: theta, its mass g, the cumulative G, their SEs, and g's bias."""
-        return functionals.table(self.solution)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write G and its uncertainty as JSON, for `load`. No person's data is written."""
-        from gmodel.io.saved import save
-
-        save(self, path)
-
-    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
-        """G with its band over the observed histogram. The options are those of `plots.prior`."""
-        from gmodel.plots import prior
-
-        return prior(self, ax=ax, **options)
-
-    def report(self, path: str | os.PathLike[str] | None = None, **options: Any) -> "Report":
-        """One web page of findings, plots, checks and settings, with no person's row or id.
-
-        The options, such as `title=` and `persons=True`, are those of `gmodel.report.page.report`.
-        """
-        from gmodel.report.page import report
-
-        return report(self, path, **options)
-
-    def __repr__(self) -> str:
-        return summarise(self).text()
-
-    def _repr_html_(self) -> str:
-        return summarise(self).html()
+    Examples
+    --------
+    >>> import gmodel as gm
+    >>> studies = gm.datasets.depression_alphas()
+    >>> summary = gm.reliability_summary(gm.Alphas(studies["alpha"], studies["n"], 20))
+    >>> summary.observed_below.round(2).tolist()
+    [0.0, 0.0, 0.33]
+    """
+    options = options if clusters is None else {**options, "clusters": clusters}
+    if isinstance(data, ReliabilityData):
+        return summarise_reliabilities(fit(data, **options), thresholds, level)
+    if not (isinstance(data, Fit) and issubclass(behind(data).kind, ReliabilityData)):
+        raise InputError(
+            "Give Alphas(alpha, n, n_items), Reliabilities(estimate, se), or a fit of either. For "
+            "the reliability of a set of scores, call fit.reliability()."
+        )
+    if options:
+        raise InputError(f"These data are already fitted. Give {', '.join(options)} to fit().")
+    return summarise_reliabilities(data, thresholds, level)

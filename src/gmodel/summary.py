@@ -3,17 +3,14 @@
 import textwrap
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gmodel.distribution.prior import Distribution
-from gmodel.inference.functionals import is_about_intervals
+from gmodel.inference.functionals import infer
 from gmodel.inference.groups import group_measures, listed_coefficients
-from gmodel.regression.location_scale import Regression
-
-if TYPE_CHECKING:
-    from gmodel.fitting import Fit
+from gmodel.model import Fitted
+from gmodel.regression.conditional import Regression
 
 PERCENTILES = {"5th percentile": 0.05, "median": 0.5, "95th percentile": 0.95}
 WIDTH = 88
@@ -46,18 +43,18 @@ class Summary:
         )
 
 
-def summarise(fit: "Fit") -> Summary:
-    census = fit.census
-    size = f"{census.rows:,} row{'s' if census.rows > 1 else ''}"
-    if census.persons != census.rows - census.missing:
-        size += f" for {census.persons:,.10g} persons"
-    if census.missing:
-        size += f", {census.missing:,} with a missing value"
+def summarise(fit: Fitted) -> Summary:
+    counts = fit.row_counts
+    size = f"{counts.rows:,} row{'s' if counts.rows > 1 else ''}"
+    if counts.persons != counts.rows - counts.missing:
+        size += f" for {counts.persons:,.10g} persons"
+    if counts.missing:
+        size += f", {counts.missing:,} with a missing value"
     facts = [
         f"Data: {fit.kind.__name__}, {size}",
         f"Prior: {fit.method}, log-likelihood {fit.log_likelihood:,.2f}",
     ]
-    found = fit.infer(_landmarks)
+    found = infer(fit, _landmarks)
     digits = decimals(float(found.high[1]) or abs(float(found.estimate[0])))
     table: list[tuple[str, ...]] = [("True values", "estimate", "95% interval")]
     table += [
@@ -68,11 +65,20 @@ def summarise(fit: "Fit") -> Summary:
     ]
     regression = fit.regression
     if regression is None:
-        notes = [*fit.data_notes, *fit.solution.notes, *_edge_note(fit.prior)]
+        notes = [
+            *fit.notes,
+            *fit.solution.notes,
+            *fit.solution.interval_notes,
+            *_edge_note(fit.prior),
+        ]
         return Summary(facts, [table], notes)
     facts.append(f"Depends on: {_dependence(regression)}")
     tables = [table, _coefficient_table(regression), _group_table(regression, digits)]
-    notes = [*fit.data_notes, *_regression_notes(regression, fit.solution.notes)]
+    notes = [
+        *fit.notes,
+        *_regression_notes(regression, fit.solution.notes),
+        *fit.solution.interval_notes,
+    ]
     return Summary(facts, [table for table in tables if len(table) > 1], notes)
 
 
@@ -88,17 +94,17 @@ def number(value: float, digits: int) -> str:
 
 
 def _dependence(regression: Regression) -> str:
-    recipe = regression.recipe
-    formulas = {"location": recipe.location, "scale": recipe.scale}
+    encoder = regression.encoder
+    formulas = {"location": encoder.location, "scale": encoder.scale}
     parts = [f"{role} ~ {f.text.strip('~ ')}" for role, f in formulas.items() if f and f.names]
-    parts += [f"{len(recipe.levels):,} groups"] * bool(recipe.levels)
+    parts += [f"{len(encoder.levels):,} groups"] * bool(encoder.levels)
     return "; ".join(parts + ["precision"] * bool(regression.curve))
 
 
 def _coefficient_table(regression: Regression) -> list[tuple[str, ...]]:
     link = regression.solution.prior.domain.link.name
     title = "Coefficients" if link == "identity" else f"Coefficients ({link} scale)"
-    rows = list(listed_coefficients(regression)) if regression.recipe.reads else []
+    rows = list(listed_coefficients(regression)) if regression.encoder.reads else []
     table: list[tuple[str, ...]] = [(title, "estimate", "SE", "95% interval")]
     for part, term, *values in rows[:MOST_LINES]:
         value, se, low, high = (number(v, decimals(values[1]) - 1) for v in values)
@@ -107,7 +113,7 @@ def _coefficient_table(regression: Regression) -> list[tuple[str, ...]]:
 
 
 def _group_table(regression: Regression, digits: int) -> list[tuple[str, ...]]:
-    levels = regression.recipe.levels
+    levels = regression.encoder.levels
     if not regression.knows_groups or len(levels) > MOST_LINES:
         return []
     table: list[tuple[str, ...]] = [("Group", "mean", "SE", "SD", "SE")]
@@ -120,19 +126,22 @@ def _group_table(regression: Regression, digits: int) -> list[tuple[str, ...]]:
 def _regression_notes(regression: Regression, found: tuple[str, ...]) -> list[str]:
     notes = []
     if regression.curve is not None:
+        measure = {"se": "SE", "size": "size (its trials, exposure, n or df)"}[
+            regression.curve.measure
+        ]
         notes.append(
             "True values are modelled as depending on precision: their mean and SD are smooth "
-            "functions of log se, and each row is shrunk towards rows of like SE. The table is "
-            "for all rows together. For one prior for everybody, pass precision_dependence=False "
-            "(--no-precision-dependence)."
+            f"functions of each row's {measure}, and each row is shrunk towards rows like it. The "
+            "table is for all rows together. For one prior for everybody, pass "
+            "precision_dependence=False (--no-precision-dependence)."
         )
     if regression.ridge is not None:
         notes.append(
             f"The location's coefficients have a ridge of strength {regression.ridge:.3g}."
         )
-    if shape := [note for note in found if not is_about_intervals(note)]:
-        notes.append(f"Among persons who are alike in what the prior depends on: {' '.join(shape)}")
-    return notes + [note for note in found if is_about_intervals(note)]
+    if found:
+        notes.append(f"Among persons who are alike in what the prior depends on: {' '.join(found)}")
+    return notes
 
 
 def _landmarks(prior: Distribution) -> list[float]:

@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gmodel as gm
-from gmodel.checks.levels import levels
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +14,7 @@ def raw_scores():
 
 
 def test_true_shares_are_recovered_where_observed_ones_are_not(raw_scores):
-    table = levels(raw_scores, [0.35, 0.55, 0.8], names=["low", "basic", "good", "top"])
+    table = raw_scores.levels([0.35, 0.55, 0.8], names=["low", "basic", "good", "top"])
     true = np.diff(stats.beta(6, 4).cdf([0, 0.35, 0.55, 0.8, 1]))
     assert list(table.index) == ["low", "basic", "good", "top"]
     assert_allclose(table["observed"], np.diff(stats.betabinom(20, 6, 4).cdf([-1, 6, 10, 15, 20])))
@@ -25,8 +24,8 @@ def test_true_shares_are_recovered_where_observed_ones_are_not(raw_scores):
 
 
 def test_cuts_on_a_reporting_scale_and_shares_at_or_above(raw_scores):
-    plain = levels(raw_scores, [0.35, 0.55])[["observed", "estimate"]]
-    scaled = levels(raw_scores, [107, 111], scale=(100, 20), cumulative=True)
+    plain = raw_scores.levels([0.35, 0.55])[["observed", "estimate"]]
+    scaled = raw_scores.levels([107, 111], scale=(100, 20), cumulative=True)
     assert_allclose(scaled[["observed", "estimate"]], plain[::-1].cumsum()[::-1])
 
 
@@ -47,19 +46,19 @@ def test_number_correct_cuts_meet_sum_scores():
 def test_an_atom_on_a_cut_has_reached_it():
     estimate = np.random.default_rng(0).normal(np.repeat([-1.0, 0, 1], [100, 200, 100]), 0.05)
     fit = gm.fit(estimate, 0.05, prior=gm.NPMLE(), grid=[-1, 0, 1])
-    assert_allclose(levels(fit, 0)["estimate"], [0.25, 0.75], atol=1e-6)
+    assert_allclose(fit.levels(0)["estimate"], [0.25, 0.75], atol=1e-6)
 
 
 def test_missing_and_silent_rows_are_not_observed():
     with pytest.warns(gm.MissingValuesWarning):
         fit = gm.fit(gm.Estimates([-1, 1, 2, 3, np.nan, -5], [1, 1, 1, 1, 1, np.inf]))
-    assert_allclose(levels(fit, 0)["observed"], [0.25, 0.75])
+    assert_allclose(fit.levels(0)["observed"], [0.25, 0.75])
 
 
 def test_a_loaded_fit_gives_the_true_shares(raw_scores, tmp_path):
     raw_scores.save(tmp_path / "prior.json")
-    loaded = levels(gm.load(tmp_path / "prior.json"), 0.5)
-    assert_allclose(loaded, levels(raw_scores, 0.5).drop(columns="observed"))
+    loaded = gm.load(tmp_path / "prior.json").levels(0.5)
+    assert_allclose(loaded, raw_scores.levels(0.5).drop(columns="observed"))
 
 
 @pytest.mark.parametrize(
@@ -74,4 +73,4 @@ def test_a_loaded_fit_gives_the_true_shares(raw_scores, tmp_path):
 )
 def test_bad_cuts_are_refused(raw_scores, cuts, options, message):
     with pytest.raises(gm.InputError, match=message):
-        levels(raw_scores, cuts, **options)
+        raw_scores.levels(cuts, **options)

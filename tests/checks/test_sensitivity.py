@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gmodel as gm
-from gmodel.checks.tempered import Tempered
+from gmodel.data.views import PowerView
 
 ESTIMATE = np.random.default_rng(0).normal(3, 2, 60)
 
@@ -48,7 +48,7 @@ def test_doubling_the_errors_of_counts_quarters_the_counts(n):
     rng = np.random.default_rng(1)
     trials = rng.integers(5, 200, n)
     right = rng.binomial(trials, rng.beta(4, 2, n))
-    tempered = gm.score(Tempered(gm.Binomial(4 * right, 4 * trials), 2), stats.beta(4, 2))
+    tempered = gm.score(PowerView(gm.Binomial(4 * right, 4 * trials), 2), stats.beta(4, 2))
     assert_allclose(tempered.mean(), (right + 4) / (trials + 6), atol=5e-4)
     found = gm.fit(gm.Binomial(4 * right, 4 * trials)).sensitivity(penalty=(), prior_sd=(), se=2)
     quartered = gm.fit(gm.Binomial(right, trials))

@@ -18,7 +18,7 @@ QUICK = gm.Efron()
 def short_summaries(request, monkeypatch):
     """A summary takes longer than these small fits, so only the tests that read it make it."""
     if request.node.name not in ("test_the_main_job", "test_bootstrap"):
-        monkeypatch.setattr(gm.Fit, "__repr__", lambda fit: fit.method)
+        monkeypatch.setattr(gm.Fit, "__repr__", lambda fit: fit._fitted.method)
 
 
 def read(path="out.csv"):

@@ -48,8 +48,8 @@ def test_many_small_studies_give_the_true_share(with_se):
     truth = stats.beta(16, 4).cdf(0.7)
     assert np.mean(alpha < 0.7) > truth + 0.05
     assert fit.prior.cdf(0.7) == pytest.approx(truth, abs=0.025 if with_se else 0.01)
-    assert len(fit.origin.sample.data) < 5000
-    few = fit.posterior(fit.origin.data.take(slice(200)))
+    assert len(fit._fitted.rows.prepared(fit._fitted.model.family).data) < 5000
+    few = fit.posterior(fit._fitted.rows.data.take(slice(200)))
     assert_allclose(fit.posterior().mean()[:200], few.mean(), atol=3e-4)
 
 

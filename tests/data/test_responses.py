@@ -64,7 +64,7 @@ def test_scores_match_mirt(shared, reference, name):
     posterior = gm.score(responses, NORMAL)
     assert_allclose(posterior.mean(), mirt["eap"], rtol=0, atol=1e-7)
     assert_allclose(posterior.std(), mirt["posterior_sd"], rtol=0, atol=1e-7)
-    log_likelihood = posterior.blocks[0].log_marginal().sum()
+    log_likelihood = posterior._persons.log_marginal().sum()
     assert log_likelihood == pytest.approx(mirt["loglik_standard_normal"], abs=1e-6)
     scores = pd.read_csv(data / f"{name}_scores.csv")
     assert_allclose(responses.observed(), scores["wle"], atol=1e-3)

@@ -140,7 +140,7 @@ def test_a_short_test_with_guessing_gives_g_no_false_lumps():
     fit = gm.fit(gm.Scores(*answers.scores("wle"), "wle"))
     low, high = fit.posterior().interval(0.9)
     assert np.mean((low < theta) & (theta < high)) == pytest.approx(0.9, abs=0.03)
-    assert "no detail of shape" in " ".join(fit.data_notes)
+    assert "no detail of shape" in " ".join(fit._fitted.notes)
 
 
 def test_an_ordinary_score_with_no_se_is_missing():
@@ -191,7 +191,8 @@ def large(kind):
 
 def test_the_curve_does_not_depend_on_order_or_partition():
     data = large("ml")
-    parts = [data.take(slice(start, None, 3)).digest() for start in (2, 0, 1)]
+    parts = [data.take(slice(start, None, 3)) for start in (2, 0, 1)]
+    parts = [part.digest(np.ones(len(part))).data for part in parts]
     joined = (np.concatenate([part.columns[name] for part in parts]) for name in data.columns)
     assert sum(map(len, parts)) < len(data) / 2
     assert gm.Scores(*joined, "ml").calibration() == data.calibration()
@@ -201,7 +202,7 @@ def test_the_curve_does_not_depend_on_order_or_partition():
 def test_many_rows_are_compressed_and_interpolated_faithfully(kind):
     data = large(kind)
     fit = gm.fit(data, prior=NORMAL, precision_dependence=False)
-    assert len(fit.origin.sample.data) < len(data) / 10
+    assert len(fit._fitted.rows.prepared(fit._fitted.model.family).data) < len(data) / 10
     grid = np.linspace(-7, 7, 57)
     likelihood = np.exp(data.log_likelihood(grid))
 
@@ -224,7 +225,7 @@ def test_a_saved_fit_scores_one_person_alone_and_holds_no_row(kind, tmp_path):
         person = data.estimate[[row]], data.se[[row]]
         assert loaded.posterior(*person).mean() == pytest.approx(together[row])
         assert loaded.posterior(as_scores(*person, kind)).mean() == pytest.approx(together[row])
-    saved = json.dumps(fit.calibration)
+    saved = json.dumps(fit._fitted.calibration)
     values = np.append(data.estimate, data.se)
     assert len(saved) < 2000
     assert not any(repr(value)[:9] in saved for value in values[np.isfinite(values)].tolist())

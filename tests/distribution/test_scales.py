@@ -7,7 +7,6 @@ from scipy import stats
 from scipy.special import expit, logit
 
 import gmodel as gm
-from gmodel.distribution import scales
 from gmodel.distribution.known import Normal, as_distribution
 from gmodel.distribution.support import Support
 from gmodel.links import IDENTITY
@@ -61,7 +60,7 @@ def test_atoms_keep_their_mass():
 
 def test_posteriors_move_too(fit):
     posterior = fit.posterior()
-    linear, true = scales.rescaled(posterior, 500, 100), scales.number_correct(posterior, ITEMS)
+    linear, true = posterior.rescaled(500, 100), posterior.number_correct(ITEMS)
     assert isinstance(true, gm.Posterior)
     assert_allclose(
         [linear.mean(), linear.std()], [500 + 100 * posterior.mean(), 100 * posterior.std()]

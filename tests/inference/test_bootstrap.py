@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import gmodel as gm
+from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import Normal
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
-from gmodel.inference.bootstrap import on_one_support
 
 ESTIMATES = np.random.default_rng(0).normal(0, 1.2, 200)
 
@@ -65,7 +65,7 @@ def test_many_persons_are_resampled_as_few_rows():
     fit = watched(estimates)
     found = se_of_mean(fit.bootstrap("person", 400, rng=1))
     assert found == pytest.approx(100_000**-0.5, rel=0.1)
-    assert max(fit.origin.family.seen) < 500
+    assert max(fit._fitted.model.family.seen) < 500
 
 
 @pytest.mark.parametrize("family", [gm.Spline(), gm.NPMLE(), gm.Efron(), gm.Gaussian()], ids=repr)
@@ -105,7 +105,9 @@ def test_one_support_keeps_each_refit():
     for _ in range(40):
         atoms = np.sort(np.append(0, rng.normal(size=10)))
         priors.append(Distribution(Support(atoms=atoms), np.where(atoms == 0, 0.5, 0.05)))
-    for prior, draw in zip(priors, on_one_support(priors), strict=True):
+    for prior, draw in zip(
+        priors, Draws.joined([Draws.of(p) for p in priors], np.ones(len(priors))), strict=True
+    ):
         assert draw.mean() == pytest.approx(prior.mean(), abs=1e-3)
         assert draw.std() == pytest.approx(prior.std(), rel=5e-3)
         assert draw.pmf(0) == pytest.approx(prior.pmf(0), abs=0.06)

@@ -61,7 +61,7 @@ def test_a_saved_fit_keeps_its_scores_and_its_chains(sampled, tmp_path):
 
 
 def test_refits_of_a_sampled_fit_are_not_sampled(sampled):
-    assert sampled.refit().method == "Spline()"
+    assert sampled.refit()._fitted.method == "Spline()"
 
 
 def test_eight_schools_are_near_the_hierarchical_normal_model():
@@ -132,7 +132,11 @@ def test_a_long_run_is_thinned_evenly(fit, monkeypatch):
         def hyperparameters(self):
             return {"sweep": np.full(2, self.count)}
 
-    layout, sampler, schedule = lay_out(fit.origin.sample), Counter(), mcmc.Schedule(chains=2)
+    layout, sampler, schedule = (
+        lay_out(fit._fitted.rows.prepared(fit._fitted.model.family)),
+        Counter(),
+        mcmc.Schedule(chains=2),
+    )
     monkeypatch.setattr(mcmc, "LONGEST_TRACE", 100)
     monkeypatch.setattr(
         mcmc.Schedule, "shortfall", lambda *_: None if sampler.count > 900 else "no"

@@ -104,7 +104,7 @@ def test_the_scale_of_replicate_weights_is_recognised(factors, scale):
     fit = gm.fit(
         DATA, prior=gm.Gaussian(), sampling_weights=WEIGHTS, replicate_weights=7 * replicates
     )
-    assert fit.origin.design.replicate_scale == pytest.approx(scale, rel=0.01)
+    assert fit._fitted.rows.design.replicate_scale == pytest.approx(scale, rel=0.01)
     deviations = X @ replicates / replicates.sum(axis=0) - np.average(X, weights=WEIGHTS)
     assert mean(fit).se == pytest.approx(np.sqrt(scale * deviations @ deviations), rel=0.12)
 

@@ -82,7 +82,11 @@ def test_every_model_survives(name, tmp_path):
     fit = gm.fit(X, SE, **MODELS[name])
     loaded = reloaded(fit, tmp_path)
     assert_same(fit, loaded, [-1.0, 0.2, 9.0], [0.5, 0.01, 2.0])
-    assert (loaded.method, loaded.census, loaded.details) == (fit.method, fit.census, fit.details)
+    assert (loaded._fitted.method, loaded._fitted.row_counts, loaded.details) == (
+        fit._fitted.method,
+        fit._fitted.row_counts,
+        fit.details,
+    )
 
 
 def test_groups_and_coefficients_survive(tmp_path):

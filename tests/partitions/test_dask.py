@@ -54,7 +54,10 @@ def test_the_result_is_the_one_in_memory(table, whole, npartitions):
 
 def test_other_kinds_with_weights_and_with_empty_and_missing_partitions(table):
     table = table[:600].assign(hits=table["hits"].mask(table.index < 500))
-    kept = lambda t: t[(t["se"] > 0.4) & ~t.index.to_series().between(1000, 1495)]  # noqa: E731
+
+    def kept(t):
+        return t[(t["se"] > 0.4) & ~t.index.to_series().between(1000, 1495)]
+
     parts = dd.from_pandas(table, npartitions=6).map_partitions(kept)
     with pytest.warns(gm.MissingValuesWarning) as warned:
         fit = gm.fit(gm.Partitioned(gm.Binomial, parts["hits"], 20), weights=parts["w"])

@@ -35,6 +35,7 @@ def stream(kind, columns, weights, cuts):
             Part(i, kind(**{name: values[rows] for name, values in columns.items()}), weights[rows])
             for i, rows in enumerate(pieces)
         ),
+        columns,
     )
 
 
@@ -50,8 +51,10 @@ def test_the_fit_is_the_one_in_memory_however_the_rows_are_split(name, n):
         fit, missing = fit_parts(stream(kind, columns, weights, cuts), prior=gm.Efron())
         assert_allclose(fit.prior.grid, whole.prior.grid, atol=1e-5)
         assert_allclose(fit.prior.weights, whole.prior.weights, atol=1e-6)
-        assert (fit.census, fit.calibration, str(fit)) == (whole.census, whole.learnt, str(whole))
-        assert missing.first.tolist() == np.flatnonzero(~whole.origin.complete)[:5].tolist()
+        assert fit.row_counts == whole._fitted.row_counts
+        assert fit.calibration == whole._fitted.calibration
+        assert str(gm.Fit(fit)) == str(whole)
+        assert missing.first.tolist() == np.flatnonzero(~whole._fitted.rows.complete)[:5].tolist()
 
 
 def test_a_family_that_needs_every_row_is_refused():

@@ -48,24 +48,22 @@ def poisson(n, rng):
     return gm.score(gm.Poisson(counts, exposure), stats.gamma(3))
 
 
+def moved(posterior, **changes):
+    return replace(posterior, _persons=replace(posterior._persons, **changes))
+
+
+def grouped(n, rng):
+    group = rng.integers(0, 2, n)
+    return moved(spike(n, rng), location=0.7 * group, scale=1.0 + group)
+
+
 def placed(n, rng):
-    """Two blocks with different priors: one has groups, and one a continuous covariate."""
-    first, second = spike(n // 2, rng).blocks[0], density(n - n // 2, rng).blocks[0]
-    rows, size = rng.permutation(n), n - n // 2
-    group = rng.integers(0, 2, n // 2)
-    blocks = (
-        replace(first, rows=np.sort(rows[: n // 2]), location=0.7 * group, scale=1.0 + group),
-        replace(
-            second,
-            rows=np.sort(rows[n // 2 :]),
-            location=rng.normal(size=size),
-            scale=rng.uniform(0.5, 2, size),
-        ),
-    )
-    return gm.Posterior(blocks, np.ones(n))
+    return moved(density(n, rng), location=rng.normal(size=n), scale=rng.uniform(0.5, 2, n))
 
 
-KINDS = {f.__name__: f for f in (density, decades, atoms, spike, binomial, poisson, placed)}
+KINDS = {
+    f.__name__: f for f in (density, decades, atoms, spike, binomial, poisson, grouped, placed)
+}
 
 
 @cache
@@ -110,6 +108,6 @@ def floating():
         estimate = np.append(np.linspace(-1, 1, 10), np.zeros(others))
         data = gm.Estimates(estimate, np.append(np.full(10, 0.01), np.full(others, 10.0)))
         posterior = gm.score(data, stats.norm())
-        return replace(posterior, blocks=(replace(posterior.blocks[0], draws=draws),))
+        return moved(posterior, draws=draws)
 
     return build

@@ -14,9 +14,9 @@ def test_a_normal_posterior_peaks_at_its_mean(make, kind):
 
 def test_modes_are_on_the_reporting_scale(make):
     shares, rates = make("binomial", 120), make("poisson", 5000)
-    right, trials = shares.blocks[0].data.columns.values()
+    right, trials = shares._persons.data.columns.values()
     assert_allclose(shares.mode(), (right + 1) / (trials + 3), atol=1e-3)
-    counts, exposure = rates.blocks[0].data.columns.values()
+    counts, exposure = rates._persons.data.columns.values()
     assert_allclose(rates.mode(), (counts + 2) / (exposure + 1), rtol=5e-3)
 
 
@@ -27,7 +27,7 @@ def test_a_mode_can_lie_at_the_edge_of_g():
 
 def test_an_atom_is_the_mode_when_it_outweighs_the_density(make):
     posterior = make("spike", 120)
-    estimate, se = posterior.blocks[0].data.columns.values()
+    estimate, se = posterior._persons.data.columns.values()
     peak = np.where(posterior.pmf(0) > 0.5, 0, estimate / (1 + se**2))
     assert_allclose(posterior.mode(), peak, atol=1e-6)
     posterior = make("atoms", 120)

@@ -116,7 +116,7 @@ def test_a_row_of_weight_zero_is_ranked_as_a_newcomer(n):
 
 
 def test_ranks_do_not_depend_on_the_units(make):
-    data = make("decades", 120).blocks[0].data
+    data = make("decades", 120)._persons.data
     moved = gm.Estimates(1e-9 * (data.estimate + 1000), 1e-9 * data.se)
     assert_allclose(
         gm.score(moved, stats.norm(1e-6, 1e-9)).rank_columns()["expected"],
@@ -156,8 +156,8 @@ assert "pandas" not in sys.modules
 def test_many_persons_with_priors_of_their_own_match_the_normal_formula():
     rng, n = np.random.default_rng(5), 40_000
     plain = gm.score(gm.Estimates(rng.normal(0, 1.2, n), rng.uniform(0.5, 0.7, n)), stats.norm())
-    block = replace(plain.blocks[0], location=rng.normal(size=n), scale=rng.uniform(1, 1.3, n))
-    posterior = replace(plain, blocks=(block,))
+    block = replace(plain._persons, location=rng.normal(size=n), scale=rng.uniform(1, 1.3, n))
+    posterior = replace(plain, _persons=block)
     mean, variance = posterior.mean(), posterior.var()
     beats = stats.norm.cdf((mean[:50, None] - mean) / np.sqrt(variance[:50, None] + variance))
     assert_allclose(posterior.rank_columns()["percentile"][:50], 100 * beats.mean(axis=1), atol=0.1)

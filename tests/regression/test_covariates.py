@@ -79,7 +79,7 @@ def test_the_log_likelihood_is_on_the_scale_of_the_estimates(table):
         table["x"], mean, np.hypot(np.exp(b[4] + b[5] * table["a"]), table["se"])
     )
     assert fit.log_likelihood == pytest.approx(logs.sum(), abs=0.01)
-    assert_allclose(fit.posterior().blocks[0].log_marginal(), logs, atol=1e-5)
+    assert_allclose(fit.posterior()._persons.log_marginal(), logs, atol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["ml", "reml"])

@@ -107,7 +107,7 @@ def test_ses_computed_from_the_estimates_are_not_modelled(tie, jitter):
     data = gm.Estimates(x, 0.5 * tie(rng.normal(x, jitter)))
     fit = gm.fit(data)
     assert fit.regression is None
-    assert "nearly a function of the estimates" in " ".join(fit.data_notes)
+    assert "nearly a function of the estimates" in " ".join(fit._fitted.notes)
     assert error(fit.posterior().mean(), theta) < error(x, theta)
     with pytest.raises(gm.InputError, match="take noise for truth"):
         gm.fit(data, precision_dependence=True)
@@ -140,8 +140,7 @@ def test_real_tables_are_predicted_better(shared, name):
         gm.fit(data, precision_dependence=choice)
         .refit(counts=half)
         .posterior()
-        .blocks[0]
-        .log_marginal()
+        ._persons.log_marginal()
         for choice in (None, False)
     ]
     assert (held_out[0] - held_out[1])[half == 0].sum() > 5

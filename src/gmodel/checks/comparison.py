@@ -1,6 +1,7 @@
 """Prior families side by side, judged on persons whom they were not fitted to."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -8,16 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, Seed
-from gmodel.data.base import Data, Sample
+from gmodel.data.base import Sample
 from gmodel.data.columns import as_numbers
-from gmodel.data.compression import informative, without_exact_rows
+from gmodel.data.compression import without_exact_rows
 from gmodel.errors import GmodelError, InputError
-from gmodel.fitting import fit
+from gmodel.model import Model
+from gmodel.posterior.posterior import parts_of
 from gmodel.priors.base import Family
 from gmodel.priors.efron import Efron
 from gmodel.priors.gaussian.family import Gaussian
 from gmodel.priors.npmle.family import NPMLE
 from gmodel.priors.spline.family import Spline
+from gmodel.rows import Rows
+from gmodel.scoring import posterior_of_new
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,60 +30,34 @@ MAX_PERSONS = 10**9 - 1  # the most that NumPy can deal into folds
 
 
 def compare(
-    data: Data | ArrayLike,
-    se: ArrayLike | None = None,
-    *,
-    priors: Sequence[Family] | Mapping[str, Family] | None = None,
-    cuts: ArrayLike | None = None,
-    folds: int = 5,
-    grid: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-    rng: Seed = 0,
+    model: Model,
+    rows: Rows,
+    priors: Sequence[Family] | Mapping[str, Family] | None,
+    cuts: ArrayLike | None,
+    folds: int,
+    rng: Seed,
 ) -> "pd.DataFrame":
-    """Fit several prior families, and tabulate how well each predicts and what it says of G.
-
-    Parameters
-    ----------
-    data, se, grid, weights
-        As for `fit`. The persons of a weighted row are dealt into the folds one by one.
-    priors : list or dict of Family, optional
-        By default Spline, Efron, NPMLE and Gaussian. A dict's keys name the rows.
-    cuts : (low, high), optional
-        Where the tails begin. By default, near the 5th and 95th percentiles of the first G.
-    folds : int
-        For cross-validation. With fewer persons than this, each is left out in turn.
-    rng : int or Generator
-        Deals the folds. The default gives the same ones every time, in any order of the rows.
-
-    Returns
-    -------
-    DataFrame
-        A row per family, in the given order. `cv_log_likelihood` sums the held-out persons' log
-        marginal likelihoods, and higher is better. `difference` is its distance from the best, with
-        the standard error `difference_se`. Then, from the fit to all rows: `log_likelihood`, G's
-        `mean` and `sd`, its `share_below` the `low_cut` and its `share_above` the `high_cut`.
-    """
+    """Cross-validate families. What the prior depends on is decided once, under the default."""
     import pandas as pd
 
     families = _named(priors)
     if not isinstance(folds, Integral) or folds < 2:
         raise InputError(f"folds is {folds!r}. Give a whole number of 2 or more.")
     given_cuts = None if cuts is None else _read_cuts(cuts)
-    first = fit(data, se, prior=next(iter(families.values())), grid=grid, weights=weights)
-    sample = _distinct(informative(first.origin.data, first.origin.counts))
-    sample = without_exact_rows(sample)
+    decided = model.estimate(rows)
+    if model.precision is None and any(family.constrained for family in families.values()):
+        decided = replace(model, precision=False).estimate(rows)  # a constraint holds for one G
+    sample = without_exact_rows(_distinct(decided.rows.sample))
     held_out = _deal(sample.weights, folds, np.random.default_rng(rng))
-    fits = [first] + [
-        fit(sample.data, prior=family, grid=grid, weights=sample.weights)
-        for family in list(families.values())[1:]
-    ]
+    models = {name: replace(decided.model, family=family) for name, family in families.items()}
+    fits = [each.estimate(_as_rows(sample)) for each in models.values()]
 
-    scores = np.array([_held_out(sample, held_out, *named, grid) for named in families.items()])
+    scores = np.array([_held_out(sample, held_out, *named) for named in models.items()])
     persons = held_out[held_out > 0]
     totals = scores @ persons
     behind = scores - scores[totals.argmax()]
     scatter = (behind - (behind @ persons)[:, None] / persons.sum()) ** 2 @ persons
-    low, high = _default_cuts(first.prior.interval(0.9)) if given_cuts is None else given_cuts
+    low, high = _default_cuts(fits[0].prior.interval(0.9)) if given_cuts is None else given_cuts
     return pd.DataFrame(
         {
             "cv_log_likelihood": totals,
@@ -121,7 +99,6 @@ def _default_cuts(interval: tuple[float, float]) -> Array:
 
 def _distinct(sample: Sample) -> Sample:
     """Equal rows pooled and sorted, so that neither order nor weighting moves a fold."""
-    sample = sample.take(sample.weights > 0)
     table = np.column_stack([v.reshape(len(v), -1) for v in sample.data.columns.values()])
     rows = np.ascontiguousarray(table).view(np.dtype((np.void, table.itemsize * table.shape[1])))
     _, first, place = np.unique(rows[:, 0], return_index=True, return_inverse=True)
@@ -144,22 +121,20 @@ def _deal(weights: Array, folds: int, generator: np.random.Generator) -> Array:
     return np.array(dealt) * (weights / persons)
 
 
-def _held_out(
-    sample: Sample, held_out: Array, name: str, family: Family, grid: ArrayLike | None
-) -> Array:
+def _held_out(sample: Sample, held_out: Array, name: str, model: Model) -> Array:
     """Fold by fold, the log-likelihood of each row in it under the fit to the other folds."""
     scores = []
     for fold, weights in enumerate(held_out):
         rest = np.delete(held_out, fold, axis=0).sum(axis=0)
         try:
-            trained = fit(
-                sample.data.take(rest > 0), prior=family, grid=grid, weights=rest[rest > 0]
-            )
+            trained = model.estimate(_as_rows(Sample(sample.data, rest).take(rest > 0)))
         except GmodelError as error:
             message = f"{name} cannot be fitted once a fold is left out. {error}"
             raise type(error)(message) from error
-        values = np.empty(np.count_nonzero(weights))
-        for block in trained.posterior(sample.data.take(weights > 0)).blocks:
-            values[block.rows] = block.log_marginal()
-        scores.append(values)
+        persons, _ = parts_of(posterior_of_new(trained, sample.data.take(weights > 0)))
+        scores.append(persons.log_marginal())
     return np.concatenate(scores)
+
+
+def _as_rows(sample: Sample) -> Rows:
+    return Rows(*sample, complete=np.ones(len(sample.data), bool))

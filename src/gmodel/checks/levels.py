@@ -10,57 +10,27 @@ from numpy.typing import ArrayLike
 from gmodel.arrays import Array
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
+from gmodel.inference.functionals import infer
+from gmodel.irt.items import Items
+from gmodel.irt.responses import Responses
+from gmodel.model import Fitted
 from gmodel.posterior.selection import read_cuts
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from gmodel.fitting import Fit
-    from gmodel.irt.items import Items
-
 ROUNDING = 1e-12  # 11 of 20 reaches a cut of 0.55, however the two were computed
 
 
 def levels(
-    fit: "Fit",
+    fit: Fitted,
     cuts: ArrayLike,
     *,
     names: Sequence[str] | None = None,
-    scale: "tuple[float, float] | Items | None" = None,
+    scale: tuple[float, float] | Items | None = None,
     cumulative: bool = False,
     level: float = 0.95,
 ) -> "pd.DataFrame":
-    """The share of persons whose true value is in each level, beside the observed share.
-
-    Noise pushes observed scores outward, so they overstate the lowest and highest levels.
-
-    Parameters
-    ----------
-    cuts : array_like
-        Increasing cut scores. A value equal to a cut has reached the level above it.
-    names : sequence of str, optional
-        One more name than there are cuts, lowest level first.
-    scale : (intercept, slope) or Items, optional
-        The scale of the cuts: intercept + slope · θ, or number correct on these items.
-    cumulative : bool
-        Whether to give the share at or above each level.
-    level : float
-        The intervals' coverage.
-
-    Returns
-    -------
-    DataFrame
-        One row per level: `start`, `end`, `observed`, and the true share's `estimate`, `se`, `low`
-        and `high`. A loaded fit holds no observations, and has no column `observed`.
-
-    Examples
-    --------
-    >>> import gmodel as gm
-    >>> scores = gm.datasets.number_right_scores()
-    >>> fit = gm.fit(gm.Binomial(scores["score"], 20), weights=scores["examinees"])
-    >>> fit.levels([8, 15], scale=(0, 20))["observed"].round(2).tolist()
-    [0.2, 0.66, 0.14]
-    """
+    """The share of persons whose true value is in each level, beside the observed share."""
     import pandas as pd
 
     edges = read_cuts(cuts)
@@ -80,7 +50,7 @@ def levels(
         draw = _on_scale(draw, scale)
         return shares(draw.sf(edges) + draw.pmf(edges))
 
-    found = fit.infer(true_shares, level=level)
+    found = infer(fit, true_shares, level)
     ends = np.full(len(edges) + 1, np.inf) if cumulative else np.append(edges, np.inf)
     columns = {"start": np.append(-np.inf, edges), "end": ends}
     if fit.has_rows:
@@ -98,28 +68,25 @@ def _on_scale(prior: Distribution, scale: Any) -> Distribution:
         return prior
     if isinstance(scale, Sequence) and len(scale) == 2:
         return prior.rescaled(*scale)
-    if hasattr(scale, "expected_score"):
+    if isinstance(scale, Items):
         return prior.number_correct(scale)
     raise InputError(f"scale is {scale!r}. Give (intercept, slope), or Items for number correct.")
 
 
-def _observed(fit: "Fit", scale: Any) -> tuple[Array, Array]:
+def _observed(fit: Fitted, scale: Any) -> tuple[Array, Array]:
     """The informative rows' own scores on the scale of the cuts, and their weights."""
-    from gmodel.irt.responses import Responses
-
-    origin = fit.origin
-    data, weights = origin.data.take(origin.complete), origin.weights[origin.complete]
-    if isinstance(data, Responses) and hasattr(scale, "expected_score"):
+    data, weights = fit.rows.sample
+    if isinstance(data, Responses) and isinstance(scale, Items):
         scores = _number_correct(data, scale)
     elif isinstance(scale, Sequence):
         scores = scale[0] + scale[1] * data.observed()
     else:
         scores = data.observed() if scale is None else scale.expected_score(data.observed())
-    usable = ~np.isnan(scores) & np.isfinite(data.approximation()[1])
+    usable = ~np.isnan(scores)
     return scores[usable], weights[usable]
 
 
-def _number_correct(data: Any, items: "Items") -> Array:
+def _number_correct(data: Responses, items: Items) -> Array:
     """The sum score of those who answered just these items; for others, that of their estimate."""
     scores = data.sum_score.astype(float)
     others = (data.n_answered < len(items)) | (data.items.to_dict() != items.to_dict())

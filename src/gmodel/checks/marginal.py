@@ -1,18 +1,14 @@
 """The observed scores that a fit predicts, to set beside the real ones."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gmodel.arrays import Array, Seed
 from gmodel.checks.predictive import replicate_scores, with_ends
-from gmodel.checks.score_reliability import fit_weights
-from gmodel.errors import InputError
 from gmodel.irt.scores.kind import Scores
-from gmodel.posterior.spread import observed
-
-if TYPE_CHECKING:
-    from gmodel.fitting import Fit
+from gmodel.model import Fitted
+from gmodel.scoring import fitted_persons
 
 MOST_PERSONS = 20_000
 USUAL_VALUES = 200_000
@@ -28,35 +24,31 @@ class Marginal(NamedTuple):
     limits: Array | None
 
 
-def observed_scores(fit: "Fit") -> tuple[Array, Array]:
+def observed_scores(fit: Fitted) -> tuple[Array, Array]:
     """Each fitted row's unshrunken score, and its weight: 0 if it is missing or says nothing."""
-    data, weights = fit.origin.data, fit_weights(fit)
-    rows = np.flatnonzero(weights > 0)
-    rows = rows[np.isfinite(data.take(rows).approximation()[1])]
-    scores = np.full(len(data), np.nan)
-    scores[rows] = data.take(rows).observed()
-    return scores, np.where(np.isnan(scores), 0.0, weights)
+    rows = fit.rows
+    scores = np.full(len(rows.data), np.nan)
+    scores[rows.counted] = rows.sample.data.observed()
+    return scores, np.where(np.isnan(scores), 0.0, rows.weights)
 
 
-def marginal(fit: "Fit", edges: Array, rng: Seed) -> Marginal:
+def marginal(fit: Fitted, edges: Array, rng: Seed) -> Marginal:
     """The fitted distribution of observed scores between `edges`, by simulation.
 
     Simulation serves every kind of data alike, whatever its scores' sampling distribution.
     """
     generator = np.random.default_rng(rng)
-    (block,) = fit.posterior(plug_in=False).blocks
-    weights = fit_weights(fit)[block.rows] * np.isfinite(block.data.approximation()[1])
-    if not weights.any():
-        raise InputError("No row says anything, so there are no scores to compare.")
-    whole = fit.origin.design is None and not (weights % 1).any() and weights.sum() <= MOST_PERSONS
+    persons = fitted_persons(fit, plug_in=False)
+    weights = (fit.rows.weights * fit.rows.counted)[fit.rows.complete]
+    whole = fit.rows.design is None and not (weights % 1).any() and weights.sum() <= MOST_PERSONS
     size = int(weights.sum()) if whole else MOST_PERSONS
     marks = (np.arange(size) + generator.uniform(0.1, 0.9, size)) * weights.sum() / size
-    block = block.take(np.searchsorted(np.cumsum(weights), marks))
-    seen = observed(block) if issubclass(fit.kind, Scores) else None
+    persons = persons.take(np.searchsorted(np.cumsum(weights), marks))
+    seen = persons.observed() if issubclass(fit.kind, Scores) else None
     count = int(np.clip(USUAL_VALUES // size, 40, 200))
     shares = np.empty((count, len(edges) - 1))
     for row in range(count):
-        again = replicate_scores(block, (row + 0.5) / count, generator)
+        again = replicate_scores(persons, (row + 0.5) / count, generator)
         if seen is not None:
             again = _blurred(again, (seen.min(), seen.max()), edges, generator)
         shares[row] = np.histogram(again, edges)[0] / size

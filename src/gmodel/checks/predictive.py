@@ -1,9 +1,8 @@
 """Posterior predictive checks: does the fitted model make data like those seen? (Rubin 1981)"""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,14 +11,13 @@ from scipy.special import chdtrc
 from gmodel.arrays import Array, Seed, frozen
 from gmodel.errors import InputError
 from gmodel.irt.scores.kind import Scores
-from gmodel.posterior.persons import Block
-from gmodel.posterior.ranks.group import on_working_scale
-from gmodel.posterior.spread import observed
+from gmodel.links import IDENTITY
+from gmodel.model import Fitted
+from gmodel.posterior.persons import Persons
+from gmodel.scoring import fitted_persons
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from gmodel.fitting import Fit
 
 Statistic = Callable[[Array], float]
 
@@ -93,37 +91,17 @@ class PredictiveCheck:
 
 
 def predictive_check(
-    fit: "Fit",
+    fit: Fitted,
     statistics: Statistic | Mapping[str, Statistic] | None = None,
     *,
     replicates: int | None = None,
     rng: Seed = None,
 ) -> PredictiveCheck:
-    """Compare the observed scores with replicates of them under the fitted model.
-
-    A replicate draws G from its uncertainty, new true values from that G, and new data under the
-    same design. The data chose G, so the p-values are conservative: a failure is strong evidence.
-
-    Parameters
-    ----------
-    statistics : callable or dict of them, optional
-        Each takes the persons' unshrunken scores, in input order, and returns a number. The
-        default is the maximum, minimum, SD and skewness.
-    replicates : int, optional
-        At least 200. The default is 1,000, falling to 200 for large data.
-
-    Examples
-    --------
-    >>> import gmodel as gm
-    >>> schools = gm.datasets.eight_schools()
-    >>> gm.fit(schools["estimate"], schools["se"]).predictive_check(rng=1).passed
-    True
-    """
+    """Compare the observed scores with replicates of them under the fitted model."""
     named = _read_statistics(statistics)
     generator = np.random.default_rng(rng)
-    blocks = list(_persons(fit))
-    order = np.argsort(np.concatenate([block.rows for block in blocks]), kind="stable")
-    scores = frozen(np.concatenate([observed(block) for block in blocks])[order])
+    persons = _persons(fit)
+    scores = frozen(persons.observed())
     count = _read_replicates(replicates, len(scores))
     seen = _evaluate(named, scores)
     # A table of scores does not say which scores its test can give, so replicates only come close.
@@ -132,9 +110,7 @@ def predictive_check(
     values = np.empty((count, len(named)))
     below, equal = np.zeros((2, len(scores)), np.int32)
     for row, choice in enumerate(generator.random(count)):
-        again = np.concatenate([replicate_scores(block, choice, generator) for block in blocks])[
-            order
-        ]
+        again = replicate_scores(persons, choice, generator)
         again = with_ends(again, *ends) if rough else again
         below += again < scores
         equal += again == scores
@@ -145,9 +121,9 @@ def predictive_check(
     as_far = np.minimum((values <= seen).sum(axis=0), (values >= seen).sum(axis=0))
     p_values = dict(zip(named, np.minimum(2 * (as_far + 1) / (count + 1), 1).tolist(), strict=True))
     return PredictiveCheck(
-        MappingProxyType(dict(zip(named, seen.tolist(), strict=True))),
-        MappingProxyType(dict(zip(named, frozen(values.T), strict=True))),
-        MappingProxyType(p_values if rough else p_values | {"uniformity": _uniformity(cdf_values)}),
+        dict(zip(named, seen.tolist(), strict=True)),
+        dict(zip(named, frozen(values.T), strict=True)),
+        p_values if rough else p_values | {"uniformity": _uniformity(cdf_values)},
         frozen(cdf_values),
     )
 
@@ -159,36 +135,33 @@ def _uniformity(values: Array) -> float:
     return float(chdtrc(SMOOTH_TERMS, statistic))
 
 
-def _persons(fit: "Fit") -> Iterator[Block]:
+def _persons(fit: Fitted) -> Persons:
     """The informative rows, each as often as its weight says."""
-    posterior = fit.posterior(plug_in=False)
-    design = fit.origin.design
+    design = fit.rows.design
     if design is not None and np.nanmin(design.weights) < np.nanmax(design.weights):
         raise InputError(
             "With sampling weights G describes the population, and need not predict the sample. "
             "Check a fit of the same rows without them."
         )
-    if fit.census.persons > MOST_PERSONS:
+    if fit.row_counts.persons > MOST_PERSONS:
         raise InputError(f"A predictive check simulates each person, up to {MOST_PERSONS:,}.")
-    for block in posterior.blocks:
-        counts = posterior.counts[block.rows] * np.isfinite(block.data.approximation()[1])
-        if (counts % 1).any():
-            raise InputError(
-                "A predictive check simulates each person, so the weights must be whole numbers. "
-                "Check a fit without weights, or round them."
-            )
-        if counts.any():
-            yield block.take(np.repeat(np.arange(len(counts)), counts.astype(np.intp)))
+    persons = fitted_persons(fit, plug_in=False)
+    counts = persons.counts * fit.rows.counted[fit.rows.complete]
+    if (counts % 1).any():
+        raise InputError(
+            "A predictive check simulates each person, so the weights must be whole numbers. "
+            "Check a fit without weights, or round them."
+        )
+    return persons.take(np.repeat(np.arange(len(counts)), counts.astype(np.intp)))
 
 
-def replicate_scores(block: Block, choice: float, generator: np.random.Generator) -> Array:
-    which = int(np.searchsorted(np.cumsum(block.draws.weights)[:-1], choice))
-    given = on_working_scale(block).given(which)
-    theta = given.draws[0].rvs(len(block.rows), rng=generator)
+def replicate_scores(persons: Persons, level: float, generator: np.random.Generator) -> Array:
+    """New scores for new true values, under the draw of G at this level of their weights."""
+    given = persons.with_link(IDENTITY).given(int(persons.draws.pick(level)))
+    theta = given.draws[0].rvs(len(persons), rng=generator)
     if given.location is not None:
         theta = given.location + given.scale * theta
-    data = getattr(block, "observations", block.data).simulate(theta, generator)
-    return observed(Block(block.rows, data, block.draws))
+    return Persons.of(persons.observations.simulate(theta, generator), persons.draws).observed()
 
 
 def with_ends(values: Array, low: float, high: float) -> Array:

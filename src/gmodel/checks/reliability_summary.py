@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmodel import fitting
+from gmodel import scoring
 from gmodel.arrays import Array, frozen, weighted_quantile
-from gmodel.checks.score_reliability import fit_weights
 from gmodel.data.columns import as_numbers, tail_of
-from gmodel.data.reliability import Alphas, Reliabilities
+from gmodel.data.reliability import ReliabilityData
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
-from gmodel.inference.functionals import Inference
+from gmodel.inference.functionals import Inference, infer
+from gmodel.model import AnyFit, behind
 from gmodel.summary import Summary, number, summarise
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class ReliabilitySummary:
         An interval for the true reliability of a new study, with the uncertainty in G.
     """
 
-    fit: fitting.Fit
+    fit: AnyFit
     thresholds: Array
     level: float
     quantiles: Inference
@@ -58,7 +58,7 @@ class ReliabilitySummary:
 
     def columns(self) -> dict[str, Array]:
         """What `studies` adds to the observed values, as plain arrays."""
-        posterior = self.fit.posterior()
+        posterior = scoring.posterior(behind(self.fit))
         chances = posterior.sf(just_under(self.thresholds)[:, None])
         names = (f"chance_{threshold_label(threshold)}" for threshold in self.thresholds)
         return posterior.columns(self.level) | dict(zip(names, chances, strict=True))
@@ -67,7 +67,7 @@ class ReliabilitySummary:
         """Each study's estimate, shrunken value and chance of meeting each threshold."""
         import pandas as pd
 
-        data = self.fit.origin.data
+        data = behind(self.fit).rows.data
         return pd.DataFrame({"observed": data.observed()} | self.columns(), index=data.index)
 
     def to_frame(self) -> "pd.DataFrame":
@@ -88,7 +88,7 @@ class ReliabilitySummary:
         return self.summary().html()
 
     def summary(self) -> Summary:
-        percent, of_fit = f"{100 * self.level:g}%", summarise(self.fit)
+        percent, of_fit = f"{100 * self.level:g}%", summarise(behind(self.fit))
 
         def table(title: str, names: Any, observed: Array, found: Inference, show: Any) -> list:
             rows = zip(names, observed, found.estimate, found.low, found.high, strict=True)
@@ -111,44 +111,15 @@ class ReliabilitySummary:
         return Summary(of_fit.facts, tables, findings + of_fit.notes)
 
 
-def reliability_summary(
-    data: "Alphas | Reliabilities | fitting.Fit",
-    *,
-    thresholds: ArrayLike = THRESHOLDS,
-    level: float = 0.95,
-    clusters: ArrayLike | None = None,
-    **options: Any,
+def summarise_reliabilities(
+    given: AnyFit, thresholds: ArrayLike = THRESHOLDS, level: float = 0.95
 ) -> ReliabilitySummary:
-    """The distribution of true reliabilities, how many fall short, and each study's own value.
-
-    Parameters
-    ----------
-    data : Alphas, Reliabilities, or a Fit of either
-    thresholds : array_like
-        Reliabilities to compare with. A value equal to a threshold meets it.
-    level : float
-        The coverage of every interval.
-    clusters : array_like, optional
-        Each row's study, if some studies gave several estimates. The intervals then allow for it.
-    **options
-        Passed to `fit`, such as `prior=` or `weights=`.
-
-    Examples
-    --------
-    >>> import gmodel as gm
-    >>> studies = gm.datasets.depression_alphas()
-    >>> summary = gm.reliability_summary(gm.Alphas(studies["alpha"], studies["n"], 20))
-    >>> summary.observed_below.round(2).tolist()
-    [0.0, 0.0, 0.33]
-    """
-    tail, cuts = tail_of(level), read_thresholds(thresholds)
-    fit = _fitted(data, options if clusters is None else {**options, "clusters": clusters})
-    origin, levels = fit.origin, list(QUANTILES.values())
-    assert isinstance(origin.data, Alphas | Reliabilities)
-    variance = origin.data.noise_variance()
-    counted = origin.complete & (origin.counts > 0) & np.isfinite(variance)
-    observed, weights = origin.data.observed()[counted], fit_weights(fit)[counted]
-    noise = np.average(variance[counted], weights=weights)
+    tail, cuts, levels = tail_of(level), read_thresholds(thresholds), list(QUANTILES.values())
+    fit = behind(given)
+    data, weights = fit.rows.sample
+    assert isinstance(data, ReliabilityData)
+    observed = data.observed()
+    noise = np.average(data.noise_variance(), weights=weights)
 
     def noise_share(prior: Distribution) -> float:
         points = prior.domain.points
@@ -156,29 +127,16 @@ def reliability_summary(
 
     low, high = Distribution(fit.draws.domain, fit.draws.average).ppf([tail, 1 - tail])
     return ReliabilitySummary(
-        fit,
+        given,
         cuts,
         level,
-        quantiles=fit.infer(lambda prior: prior.ppf(levels), level=level),
+        quantiles=infer(fit, lambda prior: prior.ppf(levels), level=level),
         observed_quantiles=frozen(weighted_quantile(observed, weights, levels)),
-        below=fit.infer(lambda prior: prior.cdf(just_under(cuts)), level=level),
+        below=infer(fit, lambda prior: prior.cdf(just_under(cuts)), level=level),
         observed_below=frozen((observed < cuts[:, None]) @ weights / weights.sum()),
-        noise=fit.infer(noise_share, level=level),
+        noise=infer(fit, noise_share, level=level),
         prediction=(float(low), float(high)),
     )
-
-
-def _fitted(data: Any, options: dict[str, Any]) -> fitting.Fit:
-    if isinstance(data, Alphas | Reliabilities):
-        return fitting.fit(data, **options)
-    if not (isinstance(data, fitting.Fit) and issubclass(data.kind, Alphas | Reliabilities)):
-        raise InputError(
-            "Give Alphas(alpha, n, n_items), Reliabilities(estimate, se), or a fit of either. For "
-            "the reliability of a set of scores, call fit.reliability()."
-        )
-    if options:
-        raise InputError(f"These data are already fitted. Give {', '.join(options)} to fit().")
-    return data
 
 
 def read_thresholds(thresholds: ArrayLike) -> Array:

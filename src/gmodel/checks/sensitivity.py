@@ -8,20 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, frozen
-from gmodel.checks.tempered import with_scaled_errors
 from gmodel.data.columns import as_numbers
+from gmodel.data.views import with_errors_times
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
-from gmodel.distribution.support import Support
 from gmodel.errors import InputError
+from gmodel.model import Fitted
 from gmodel.priors.base import Family, Solution
-from gmodel.priors.efron import Efron
-from gmodel.priors.spline.family import Spline
+from gmodel.scoring import posterior
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from gmodel.fitting import Fit
 
 PENALTY_FACTORS = (0.1, 10)
 MOST_FACTORS = 200
@@ -91,37 +88,14 @@ class Sensitivity:
 
 
 def sensitivity(
-    fit: "Fit",
+    fit: Fitted,
     functional: Callable[[Distribution], Any] | None = None,
     *,
     penalty: ArrayLike | None = None,
     prior_sd: ArrayLike = (0.8, 1.25),
     se: ArrayLike = (0.8, 1.25),
 ) -> Sensitivity:
-    """Vary one assumption at a time, and follow each person's estimate and a functional of G.
-
-    Each keyword takes the factors to try, or `()` to skip that assumption.
-
-    Parameters
-    ----------
-    functional : callable, optional
-        As for `infer`. The default is G's mean and SD.
-    penalty : array_like, optional
-        Refits with `Efron`'s c0 or `Spline`'s penalty times each factor; by default 0.1 and 10,
-        if the family has a penalty. A fixed penalty makes `Spline` one spline, not an average.
-    prior_sd : array_like
-        Stretches the fitted G about its mean, on the working scale, with no refit.
-    se : array_like
-        Refits with every standard error times each factor. Data that have none, such as counts,
-        have their likelihood raised to the power 1 / factor².
-
-    Examples
-    --------
-    >>> import gmodel as gm
-    >>> schools = gm.datasets.eight_schools()
-    >>> gm.fit(schools["estimate"], schools["se"]).sensitivity().persons().shape
-    (8, 7)
-    """
+    """Vary one assumption at a time, and follow each person's estimate and a functional of G."""
     measure = _mean_and_sd if functional is None else functional
     if not callable(measure):
         raise InputError("Give a function of G, as in fit.sensitivity(lambda g: g.cdf(0)).")
@@ -132,48 +106,40 @@ def sensitivity(
     if factors["penalty"] and _with_penalty(fit, 1.0) is None:
         raise InputError(f"{fit.method} has no penalty to vary. Leave penalty out.")
 
-    changes: dict[str, Callable[[float], Fit]] = {
+    changes: dict[str, Callable[[float], Fitted]] = {
         "penalty": lambda factor: fit.refit(family=_with_penalty(fit, factor)),
-        "prior_sd": lambda factor: fit.with_shape(_stretched(fit.shape_solution, factor)),
-        "se": lambda factor: fit.refit(with_scaled_errors(fit.origin.data, factor)),
+        "prior_sd": lambda factor: fit.with_shape(_stretched(fit.shape, factor)),
+        "se": lambda factor: fit.refit(with_errors_times(fit.rows.data, factor)),
     }
 
     def vary() -> Iterator[Variation]:
         for name, change in changes.items():
             for factor in factors[name]:
                 changed = change(factor)
-                yield Variation(name, factor, measure(changed.prior), changed.posterior().mean())
+                yield Variation(name, factor, measure(changed.prior), posterior(changed).mean())
 
-    posterior = fit.posterior()
-    baseline = Variation("fitted", 1.0, measure(fit.prior), posterior.mean())
-    counts = frozen(posterior.counts)
-    return Sensitivity(baseline, tuple(vary()), posterior.std(), counts, posterior.index)
+    fitted = posterior(fit)
+    baseline = Variation("fitted", 1.0, measure(fit.prior), fitted.mean())
+    counts = frozen(fit.rows.counts)
+    return Sensitivity(baseline, tuple(vary()), fitted.std(), counts, fit.rows.data.index)
 
 
 def _mean_and_sd(prior: Distribution) -> dict[str, float]:
     return {"mean": prior.mean(), "sd": prior.std()}
 
 
-def _with_penalty(fit: "Fit", factor: float) -> Family | None:
-    family = fit.origin.family
-    if isinstance(family, Efron) and family.c0:
-        return replace(family, c0=factor * family.c0)
-    if isinstance(family, Spline) and (chosen := family.penalty or fit.details.get("penalty")):
-        return replace(family, penalty=factor * chosen)
-    return None
+def _with_penalty(fit: Fitted, factor: float) -> Family | None:
+    return fit.model.family.with_penalty_times(factor, fit.solution.details)
 
 
 def _stretched(solution: Solution, factor: float) -> Solution:
-    centre = solution.prior.mass @ solution.prior.domain.points
-
-    def stretch(domain: Support) -> Support:
-        nodes, atoms = (centre + factor * (at - centre) for at in (domain.nodes, domain.atoms))
-        return Support(nodes, atoms, domain.link, domain.open_ends)
-
-    prior = Distribution(stretch(solution.prior.domain), solution.prior.mass)
+    shift = (1 - factor) * (solution.prior.mass @ solution.prior.domain.points)
+    prior = solution.prior.affine(shift, factor)
     if solution.plug_in:
         return Solution(prior, Draws.of(prior), np.nan, plug_in=True)
-    return Solution(prior, replace(solution.draws, domain=stretch(solution.draws.domain)), np.nan)
+    return Solution(
+        prior, replace(solution.draws, domain=solution.draws.domain.affine(shift, factor)), np.nan
+    )
 
 
 def _read_factors(values: ArrayLike, name: str) -> list[float]:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from gmodel.cli.command import Settings
-from gmodel.cli.kinds import KINDS, Clues
+from gmodel.cli.finder import ColumnFinder
+from gmodel.cli.kinds import KINDS
 from gmodel.cli.messages import tell, warn
 from gmodel.cli.reader import Reader, Rows, numbered_as_in_file
+from gmodel.cli.settings import Settings
 from gmodel.data.columns import read_weights
 from gmodel.errors import InputError
 from gmodel.partitions.parts import Missing, Part
@@ -48,7 +49,7 @@ class Cohort:
 
     table: Table
     reader: Reader
-    clues: Clues
+    finder: ColumnFinder
     weights: str | None = None
     design: Mapping[str, Column] = field(default_factory=dict)
     replicates: tuple[str, ...] = ()
@@ -59,10 +60,10 @@ class Cohort:
     def of(
         cls, table: Table, settings: Settings, kind: str, calibration: Mapping[str, Any]
     ) -> "Cohort":
-        clues = Clues(table, settings, calibration)
-        reader = KINDS[kind](clues)
+        finder = ColumnFinder(table, settings, calibration)
+        reader = KINDS[kind](finder)
         table = reader.persons or table
-        return cls(table, reader, clues, settings["weights"] and table.column(settings["weights"]))
+        return cls(table, reader, finder, settings["weights"] and table.column(settings["weights"]))
 
     def with_design(self, settings: Settings) -> "Cohort":
         design = {
@@ -160,7 +161,7 @@ class Cohort:
                 "'w_fstr*', or names with commas between them."
             )
         names = tuple(dict.fromkeys(name for names in found.values() for name in names))
-        if (main := self.clues.settings.peek("sampling_weights")) and self.table.column(
+        if (main := self.finder.settings.peek("sampling_weights")) and self.table.column(
             main
         ) in names:
             raise InputError(f"{pattern!r} matches the sampling weights too. Narrow the pattern.")

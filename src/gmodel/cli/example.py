@@ -7,7 +7,7 @@ import click
 
 from gmodel import datasets
 from gmodel.atomic import atomic_path
-from gmodel.cli.command import Settings
+from gmodel.cli.settings import Settings
 from gmodel.errors import InputError
 
 # Each bundled table, and the command for it.

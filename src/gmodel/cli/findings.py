@@ -6,10 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import gmodel as gm
-from gmodel.cli.command import Settings
 from gmodel.cli.results import Results
 from gmodel.cli.scoring import Scorer
+from gmodel.cli.settings import Settings
 from gmodel.errors import InputError
+from gmodel.model import behind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,7 +86,7 @@ def _levels(cuts: list[float], names: list[str] | None, scorer: Scorer) -> str:
 
 
 def _differences(cuts: Any, reference: str | None, scorer: Scorer) -> str:
-    levels = scorer.fit.regression.recipe.levels  # type: ignore[union-attr]
+    levels = scorer.fit.regression.encoder.levels  # type: ignore[union-attr]
     if len(levels) < 2:
         return "There is only one group."
     frame = scorer.fit.group_differences(cuts, reference=reference, level=scorer.results.level)
@@ -141,8 +142,9 @@ def _compare(settings: Settings) -> Finding:
     options = settings.keywords("folds", rng="seed")
 
     def compare(scorer: Scorer) -> str:
-        origin = scorer.fit.origin
-        frame = gm.compare(origin.data, weights=origin.counts, grid=origin.grid, **options)
+        model, rows = behind(scorer.fit).source
+        settled = {"grid": model.grid, "precision_dependence": bool(model.precision)}
+        frame = gm.compare(rows.data, weights=rows.counts, **settled, **options)
         return _titled("Prior families by cross-validation (higher is better)", frame.T)
 
     return compare

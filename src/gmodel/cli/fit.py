@@ -1,19 +1,19 @@
 """`gmodel fit`."""
 
 from gmodel.cli.cohort import Cohort
-from gmodel.cli.command import Settings
 from gmodel.cli.findings import Findings
 from gmodel.cli.job import Job
 from gmodel.cli.kinds import stated_kind
-from gmodel.cli.model import Model
+from gmodel.cli.model import FitOptions
 from gmodel.cli.results import Results
 from gmodel.cli.scoring import Scorer
+from gmodel.cli.settings import Settings
 from gmodel.tables.table import Table
 
 
 def run(settings: Settings, table: Table) -> None:
     kind = stated_kind(settings)
-    model = Model.of(settings, Cohort.of(table, settings, kind or "normal", {}), plain=kind is None)
+    model = FitOptions.of(settings, Cohort.of(table, settings, kind or "normal", {}))
     cohort = model.cohort
     results = Results.of(settings, cohort)
     findings = Findings.of_fit(settings, results)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import click
 
 from gmodel.cli.cohort import Cohort
-from gmodel.cli.command import Settings
 from gmodel.cli.outputs import Outputs, preview
 from gmodel.cli.scoring import Scorer
+from gmodel.cli.settings import Settings
 from gmodel.partitions.parts import Missing
 
 

@@ -9,14 +9,15 @@ import numpy as np
 
 import gmodel as gm
 from gmodel.cli.cohort import Cohort
-from gmodel.cli.command import Settings
 from gmodel.cli.reader import refuse_lookalikes
+from gmodel.cli.settings import Settings
 from gmodel.data.columns import MAX_GRID_POINTS
 from gmodel.errors import InputError
+from gmodel.model import behind
 from gmodel.partitions.parts import Missing, Stream
 
 if TYPE_CHECKING:
-    from gmodel.fitting import Fit
+    from gmodel.facade import Fit
     from gmodel.priors.base import Family
 
 _CHAINS = "chains", "effective_draws", "max_sweeps"
@@ -68,7 +69,7 @@ FAMILIES: dict[str, Callable[[Settings], "Family"]] = {
 
 
 @dataclass(frozen=True)
-class Model:
+class FitOptions:
     """Everything that the options say about the fit.
 
     Attributes
@@ -77,22 +78,17 @@ class Model:
         The keywords of `fit` that are not columns.
     refine
         What is done to the fit afterwards: sampling or the bootstrap.
-    plain
-        Whether the data are bare estimates, whose SEs must look known.
     needs_all_rows
         What keeps a large table from being streamed, if anything.
     """
 
     cohort: Cohort
     options: dict[str, Any]
-    plain: bool
     refine: Callable[["Fit"], "Fit"] | None = None
     needs_all_rows: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, settings: Settings, cohort: Cohort, plain: bool = False) -> "Model":
-        from gmodel.partitions.passes import can_merge
-
+    def of(cls, settings: Settings, cohort: Cohort) -> "FitOptions":
         stated = settings["prior"] or ("gaussian" if "hyperprior" in settings else "spline")
         options = {"prior": FAMILIES[stated](settings), "grid": _grid(settings)}
         options |= settings.keywords("precision_dependence")
@@ -111,9 +107,10 @@ class Model:
             cohort.table.hold(needs[0])
             for column in cohort.labelled:
                 refuse_lookalikes(cohort.table, column)
-        if not can_merge(cohort.reader.kind.func):
+        kind: Any = cohort.reader.kind.func
+        if not kind.can_stream():
             needs.append("A fit to item responses")
-        return cls(cohort, options, plain, _refinement(settings, stated), needs)
+        return cls(cohort, options, _refinement(settings, stated), needs)
 
     def fit(self) -> tuple["Fit", Missing]:
         """In memory if the table is held there, and otherwise in passes over the file."""
@@ -121,17 +118,17 @@ class Model:
         if not table.in_memory:
             from gmodel.partitions.passes import fit_parts
 
-            stream = Stream(cohort.reader.kind, cohort.parts)
-            return fit_parts(stream, plain=self.plain, **self.options)
+            stream = Stream(cohort.reader.kind, cohort.parts, cohort.reader.columns)
+            fitted, missing = fit_parts(stream, **self.options)
+            return gm.Fit(fitted), missing
         part = cohort.part(table)
         if not (complete := part.complete()).any():
             raise cohort.nothing_usable(Missing.of(complete))
-        data, se = part.data.columns.values() if self.plain else (part.data, None)
         weights = part.weights if cohort.weights else None
         with cohort.numbered(table):
-            fit = gm.fit(data, se, weights=weights, **self.options, **cohort.keywords(table))
+            fit = gm.fit(part.data, weights=weights, **self.options, **cohort.keywords(table))
             fit = self.refine(fit) if self.refine else fit
-        return fit, Missing.of(fit.origin.complete)
+        return fit, Missing.of(behind(fit).rows.complete)
 
 
 def _grid(settings: Settings) -> Any:

@@ -5,7 +5,8 @@ A default in square brackets is the library's own: an option that is not typed i
 
 import click
 
-from gmodel.cli.command import Listed, Option
+from gmodel.cli.command import Listed
+from gmodel.cli.settings import Option
 
 
 def _choice(names: str) -> click.Choice:

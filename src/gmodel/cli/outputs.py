@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import polars as pl
 
 from gmodel.atomic import atomic_path
-from gmodel.cli.command import Settings
 from gmodel.cli.messages import tell
 from gmodel.cli.scoring import Scorer
+from gmodel.cli.settings import Settings
 from gmodel.errors import InputError
 from gmodel.io.writing import check_output, refuse_overwriting, write_table
 from gmodel.summary import Summary
 from gmodel.tables.table import Table
 
 if TYPE_CHECKING:
-    from gmodel.fitting import Fit
+    from gmodel.facade import Fit
 
 PREVIEW_ROWS = 10
 _OTHER_INPUTS = ("saved", "items")

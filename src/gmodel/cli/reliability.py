@@ -2,18 +2,18 @@
 
 import gmodel as gm
 from gmodel.cli.cohort import Cohort
-from gmodel.cli.command import Settings
 from gmodel.cli.job import Job
 from gmodel.cli.kinds import stated_kind
-from gmodel.cli.model import Model
+from gmodel.cli.model import FitOptions
 from gmodel.cli.results import Results
 from gmodel.cli.scoring import Scorer
+from gmodel.cli.settings import Settings
 from gmodel.tables.table import Table
 
 
 def run(settings: Settings, table: Table) -> None:
     kind = stated_kind(settings) or "any reliability"
-    model = Model.of(settings, Cohort.of(table, settings, kind, {}))
+    model = FitOptions.of(settings, Cohort.of(table, settings, kind, {}))
     results = Results.of(settings, model.cohort)
     options = settings.keywords("thresholds", "level")
     job = Job(settings, model.cohort, needs_all_rows=["gmodel reliability"])

@@ -9,7 +9,7 @@ import polars as pl
 
 from gmodel.arrays import Array
 from gmodel.cli.cohort import Cohort
-from gmodel.cli.command import Settings
+from gmodel.cli.settings import Settings
 from gmodel.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,11 +62,9 @@ class Results:
         """G or a posterior, on the scale that is reported."""
         if self.scale is None:
             return result
-        from gmodel.distribution import scales
-
         if isinstance(self.scale, tuple):
-            return scales.rescaled(result, *self.scale)
-        return scales.number_correct(result, self.scale)
+            return result.rescaled(*self.scale)
+        return result.number_correct(self.scale)
 
     def columns(self, posterior: "Posterior") -> dict[str, Array]:
         """Of a posterior that is already on the scale."""
@@ -155,4 +153,4 @@ def _scale(settings: Settings, cohort: Cohort) -> Any:
     if not settings["number_correct"]:
         return settings["rescale"]
     settings.refuse_beside("--number-correct", "rescale")
-    return cohort.clues.items
+    return cohort.finder.items

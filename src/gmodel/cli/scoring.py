@@ -4,19 +4,22 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
 from gmodel.cli.cohort import Cohort
 from gmodel.cli.messages import warn
 from gmodel.cli.reader import Rows
 from gmodel.cli.results import Columns, Results, as_frame
-from gmodel.data.tied import relation
+from gmodel.data.base import Sample
+from gmodel.data.dependence import PERSONS_TESTED, dependence_on_se
+from gmodel.model import behind
 from gmodel.partitions.parts import Missing, Part
 from gmodel.tables.batch import Batch
 
 if TYPE_CHECKING:
     from gmodel.checks.sensitivity import Sensitivity
-    from gmodel.fitting import Fit
+    from gmodel.facade import Fit
     from gmodel.posterior.posterior import Posterior
 
 
@@ -89,9 +92,14 @@ class Scorer:
 
     def _part(self, rows: Rows, start: int) -> Part:
         part = self.cohort.part(rows)
-        if isinstance(part.data, self.fit.kind):
-            part = part._replace(data=part.data.with_calibration(self.fit.calibration))
-        if self.plain and not self._missing and relation(*part.data.columns.values()).evident:
+        if isinstance(part.data, (fitted := behind(self.fit)).kind):
+            part = part._replace(data=part.data.with_calibration(fitted.calibration))
+        persons = Sample(part.data, np.nan_to_num(part.weights))
+        if (
+            self.plain
+            and not self._missing
+            and dependence_on_se(persons.thin(PERSONS_TESTED)).is_curve
+        ):
             warn(
                 "se is a function of the estimate, as it is for test scores, but was taken as "
                 "known, as in the saved fit. For test scores, give --kind wle (or ml, map, eap)."

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gmodel.cli.command import Settings
+    from gmodel.cli.settings import Settings
     from gmodel.tables.table import Table
 
 

@@ -2,16 +2,18 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, frozen
 from gmodel.errors import InputError
 from gmodel.links import IDENTITY, Link
 
 LOG_SCALE_STEP = 0.25  # the height of a cell of similar rows, in log(scale)
+GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples, less whole numbers, fall most evenly of any
 
 
 class Coordinates(NamedTuple):
@@ -86,21 +88,60 @@ class Data(ABC):
             "simulated from it. Use a kind of data that does, such as Estimates."
         )
 
-    @property
-    def blurs_shape(self) -> bool:
-        """Whether the likelihood is too approximate to show the detail of G's shape."""
-        return False
-
-    @property
-    def blurs_tails(self) -> bool:
-        """Whether even the weight of G's tails is blurred, so that only a normal is safe."""
-        return False
-
     def notes(self) -> tuple[str, ...]:
         """Sentences about the data for a fit's summary."""
         return ()
 
-    # Compression
+    def tallies(self) -> dict[str, int]:
+        """Counts that `notes` reports and takes as its argument. They add up over parts."""
+        return {}
+
+    # What is known of the noise
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether `approximation` is the exact likelihood, and its width is known in advance."""
+        return False
+
+    @property
+    def detail(self) -> Literal["any", "smooth", "normal"]:
+        """How much of G's shape the likelihood can show, if it is only approximate."""
+        return "any"
+
+    @property
+    def has_stated_ses(self) -> bool:
+        """Whether the rows are an `estimate` and an `se` that is known only on the user's word."""
+        return False
+
+    def stated_se(self) -> Array | None:
+        """Standard errors that the prior may be asked to depend on."""
+        return None
+
+    def size(self) -> Array | None:
+        """Each row's trials, exposure or sample size, if that is fixed before θ is observed."""
+        return None
+
+    def error_factors(self, theta: Array) -> tuple[Array, Array] | None:
+        """1 / information on the reporting scale, if it is a factor per row times one per θ."""
+        return None
+
+    def information(self, theta: ArrayLike) -> Array | None:
+        """Each row's Fisher information at working-scale `theta`, if it varies by row and by θ."""
+        return None
+
+    def error_variance(self) -> Array | None:
+        """An estimate of the error variance of each `observed` value; NaN where there is none."""
+        return None
+
+    def standardised(self, location: Array, scale: Array) -> Self | None:
+        """Rows of this kind that observe (θ - location) / scale, if there are such."""
+        return None
+
+    def with_errors_times(self, factor: float) -> Self | None:
+        """Rows of this kind with standard errors `factor` times as large, if there are such."""
+        return None
+
+    # Pooling like rows
 
     def coordinates(self) -> Coordinates | None:
         """What lets similar rows be pooled and their results interpolated; None if nothing."""
@@ -110,6 +151,11 @@ class Data(ABC):
     def has_coordinates(self) -> bool:
         return self.take(slice(1)).coordinates() is not None
 
+    @classmethod
+    def can_stream(cls) -> bool:
+        """Whether summaries of the rows add up over the parts of a table."""
+        return cls.coordinates is not Data.coordinates
+
     def at(self, coordinates: Coordinates) -> Self:
         """Rows of this kind at the given coordinates."""
         raise NotImplementedError
@@ -118,20 +164,33 @@ class Data(ABC):
         """Fewer weighted rows with the same likelihood, for a kind without coordinates."""
         return Sample(self, weights)
 
-    # New rows under an old fit
+    # Calibration: what a row's likelihood owes to the rest of its table
+
+    def calibrated(self, weights: Array) -> Self:
+        """These rows, with whatever they learn from each other."""
+        return self
 
     def calibration(self) -> dict[str, Any]:
         """What a saved fit must keep, as JSON, to score one new row alone. Never a row's data."""
         return {}
+
+    def with_calibration(self, calibration: Mapping[str, Any]) -> Self:
+        """These rows, read by the calibration of other rows of the same kind."""
+        return self
 
     @classmethod
     def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> "Data":
         """New rows from bare columns, read as the fitted ones were."""
         return cls(*columns, **{**calibration, **named})
 
-    def with_calibration(self, calibration: Mapping[str, Any]) -> Self:
-        """These rows, given what was learnt from the fitted rows of the same kind."""
-        return self
+    @classmethod
+    def needs_digest(cls, arguments: Collection[str]) -> bool:
+        """Whether a table made from these arguments must be seen whole before a row is read."""
+        return False
+
+    def digest(self, weights: Array) -> "Sample":
+        """A few rows that give the same calibration, alone or joined with other digests."""
+        raise NotImplementedError
 
     # Rows
 
@@ -142,6 +201,7 @@ class Data(ABC):
         return f"{type(self).__name__}({len(self):,} rows)"
 
     def take(self, rows: Array | slice) -> Self:
+        """The chosen rows, as data of the same kind."""
         return self.with_columns(**{name: values[rows] for name, values in self.columns.items()})
 
     def with_columns(self, **columns: Array) -> Self:
@@ -152,10 +212,52 @@ class Data(ABC):
 
 
 class Sample(NamedTuple):
-    """What a prior family is fitted to: informative rows, and how many persons each stands for."""
+    """Rows of `data`, and the `weights` that say how many persons each stands for."""
 
     data: Data
     weights: Array
 
     def take(self, rows: Array | slice) -> "Sample":
         return Sample(self.data.take(rows), self.weights[rows])
+
+    def where(self, chosen: Array) -> "Sample":
+        """The rows of a mask, with no copy if that is all of them."""
+        return self if chosen.all() else self.take(chosen)
+
+    def is_informative(self) -> Array:
+        """Which rows are complete and say something about θ, whatever their weight."""
+        used = ~self.data.missing() & ~np.isnan(self.weights)
+        widths = self.where(used).data.approximation()[1] if used.any() else np.empty(0)
+        used[used.copy()] = np.isfinite(widths)
+        return used
+
+    def is_counted(self) -> Array:
+        """Which rows bear on G: those that are informative and have a weight."""
+        return self.is_informative() & (self.weights > 0)
+
+    def informative(self) -> "Sample":
+        return self.where(self.is_informative())
+
+    def thin(self, persons: int) -> "Sample":
+        """An even sample of at most so many persons, who stand for them all."""
+        if len(self.data) <= persons:
+            return self
+        rows, repeats = np.unique(even_rows(self.weights, persons), return_counts=True)
+        return Sample(self.data.take(rows), repeats * (self.weights.sum() / repeats.sum()))
+
+
+def even_rows(weights: Array, persons: int) -> Array:
+    """The rows of an even sample of persons, the same as if weighted rows were repeated."""
+    passed = np.cumsum(weights)
+    if not (counted := int(np.count_nonzero(weights))):
+        return np.empty(0, np.intp)
+    return np.searchsorted(passed, even_marks(passed[-1], counted, persons))
+
+
+def even_marks(total_weight: float, rows: int, most: int) -> Array:
+    """The running totals of weight at which an even sample takes a person."""
+    persons = max(round(total_weight), rows)  # weights that average under 1 are shares
+    steps = np.arange(min(persons, most), dtype=float)
+    if persons > most:  # irregular steps, which no cycle in the rows can match
+        steps = np.floor((steps + steps * GOLDEN_RATIO % 1) * (persons / most))
+    return (steps + 0.5) * (total_weight / persons)

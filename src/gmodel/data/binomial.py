@@ -1,5 +1,7 @@
 """Successes out of a known number of trials."""
 
+from __future__ import annotations
+
 from typing import Self
 
 import numpy as np
@@ -67,6 +69,16 @@ class Binomial(Data):
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         successes = rng.binomial(np.rint(self.trials).astype(np.int64), expit(theta))
         return self.with_columns(successes=successes.astype(float))
+
+    def size(self) -> Array:
+        return self.trials
+
+    def error_factors(self, theta: Array) -> tuple[Array, Array]:
+        return 1 / self.trials, theta * (1 - theta)
+
+    def error_variance(self) -> Array:
+        rate = self.observed()
+        return rate * (1 - rate) / np.where(self.trials > 1, self.trials - 1, np.nan)
 
     def coordinates(self) -> Coordinates:
         log_scale, key = count_coordinates(np.minimum(self.successes, self.failures))

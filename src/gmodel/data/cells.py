@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -54,6 +55,43 @@ class Lattice:
             members.append(member + rows.start)
         merged, first = number_cells(list(np.hstack(names)))
         return merged[cell], np.concatenate(members)[first]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Weighted rows, pooled wherever they have the same names.
+
+    `cell` is each row's cell, as 0, 1, 2, ..., and `member` is one row of each cell.
+    """
+
+    cell: Array
+    member: Array
+    row_weights: Array
+
+    @classmethod
+    def of(cls, names: Sequence[Array], weights: Array) -> "Cells":
+        return cls(*number_cells(names), weights)
+
+    def __len__(self) -> int:
+        return len(self.member)
+
+    @cached_property
+    def weights(self) -> Array:
+        """The total weight in each cell."""
+        return np.bincount(self.cell, self.row_weights)
+
+    @cached_property
+    def shares(self) -> Array:
+        """Each row's share of its cell."""
+        return self.row_weights / self.weights[self.cell]
+
+    def mean(self, values: Array) -> Array:
+        """The weighted mean in each cell. It is exact where all the cell's rows agree."""
+        first = values[self.member]
+        return first + np.bincount(self.cell, self.shares * (values - first[self.cell]))
+
+    def variance(self, values: Array) -> Array:
+        return np.bincount(self.cell, self.shares * (values - self.mean(values)[self.cell]) ** 2)
 
 
 def number_cells(names: Sequence[Array]) -> tuple[Array, Array]:

@@ -23,15 +23,6 @@ BLUR = 0.25
 SPIKE_SHARE = 0.002  # less of the weight than this is not looked at for a point mass
 
 
-def informative(data: Data, weights: Array) -> Sample:
-    """The rows that bear on G. The others still get a posterior, or a missing one."""
-    sample = Sample(data, weights)
-    complete = ~data.missing() & ~np.isnan(weights)
-    sample = sample if complete.all() else sample.take(complete)
-    useful = np.isfinite(sample.data.approximation()[1])
-    return sample if useful.all() else sample.take(useful)
-
-
 def compress(sample: Sample) -> Sample:
     data, weights = sample
     if not data.has_coordinates:
@@ -207,7 +198,7 @@ def _coordinates(data: Data) -> Coordinates:
 
 
 def _counted(sample: Sample) -> Sample:
-    return sample if sample.weights.all() else sample.take(sample.weights > 0)
+    return sample.where(sample.weights > 0)
 
 
 def _scatter(positions: Array, log_scales: Array) -> Array:

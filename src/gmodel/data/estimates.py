@@ -1,5 +1,8 @@
-"""Estimates with known standard errors."""
+"""Estimates with standard errors."""
 
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -7,17 +10,20 @@ from numpy.typing import ArrayLike
 from scipy.special import betaln
 
 from gmodel.arrays import TINY, Array
-from gmodel.data.base import Column, Coordinates, Data
+from gmodel.data.base import Column, Coordinates, Data, Sample
+from gmodel.data.cells import Cells
 from gmodel.data.columns import Columns, read_columns
+from gmodel.data.variances import PooledVariances
 from gmodel.errors import InputError
 
-LARGEST = 1e100
+LARGEST = 1e100  # squares of larger estimates could overflow
 NORMAL_DF = 1e12  # stands in for df=inf
 DF_STEPS = 25  # cells of similar rows per unit of 1/df
+DIGEST_STEP = 0.01  # in log se and log df; it takes 1e-5 from the variance of either
 
 
 class Estimates(Data):
-    """Estimates with known standard errors: estimate = θ + se · noise.
+    """Estimates with standard errors: estimate = θ + se · noise.
 
     Parameters
     ----------
@@ -26,13 +32,20 @@ class Estimates(Data):
     se : array_like or float
         Standard errors. 0 marks an exact value, and inf a row that says nothing.
     df : array_like or float, optional
-        Degrees of freedom, for Student's t noise. By default the noise is standard normal.
+        Says that each SE is itself an estimate, on so many degrees of freedom. The variances are
+        then pooled across rows, and the noise is Student's t. SEs that vary too little to be such
+        estimates, such as one number for all, are kept as the scales of t noise. Without `df` the
+        SEs are known, and the noise is normal.
     """
 
     bell_shaped = True
 
     estimate = Column()
     se = Column()
+
+    #: Set once the rows are calibrated. If there are `_variances`, `se` is the moderated SE.
+    _is_calibrated: bool = False
+    _variances: PooledVariances | None = None
 
     def __init__(self, estimate: ArrayLike, se: ArrayLike, df: ArrayLike | None = None) -> None:
         columns = read_columns(estimate=estimate, se=se, **({} if df is None else {"df": df}))
@@ -54,7 +67,9 @@ class Estimates(Data):
 
     @property
     def df(self) -> Array | None:
-        return self.columns.get("df")
+        """The degrees of freedom of the noise: each row's own, and those gained by pooling."""
+        own = self.columns.get("df")
+        return own if own is None or self._variances is None else own + self._variances.prior_df
 
     def log_likelihood(self, theta: Array) -> Array:
         se = np.maximum(self.se, TINY)[:, None]
@@ -78,9 +93,58 @@ class Estimates(Data):
         noise = rng.standard_normal(len(self)) if self.df is None else rng.standard_t(self.df)
         return self.with_columns(estimate=theta + np.where(np.isinf(self.se), 0, self.se) * noise)
 
+    def notes(self) -> tuple[str, ...]:
+        if not self._is_calibrated:
+            return ()
+        if self._variances is None:
+            return (
+                "The SEs are too few or too much alike to be estimates on their df, so each was "
+                "kept as the scale of t noise.",
+            )
+        gained = self._variances.prior_df
+        how = f"which adds {gained:.3g} df to each" if gained < 1000 else "and hardly differ"
+        return (f"The SEs are estimates. Their variances were pooled across rows, {how}.",)
+
+    # What is known of the noise
+
+    @property
+    def is_normal(self) -> bool:
+        return "df" not in self.columns and self._has_own_likelihood
+
+    @property
+    def _has_own_likelihood(self) -> bool:
+        """False in a subclass that replaces the likelihood, for which no closed form holds."""
+        return type(self).log_likelihood is Estimates.log_likelihood
+
+    @property
+    def has_stated_ses(self) -> bool:
+        return "df" not in self.columns
+
+    def stated_se(self) -> Array:
+        return self.se
+
+    def size(self) -> Array | None:
+        return self.columns.get("df")
+
+    def error_factors(self, theta: Array) -> tuple[Array, Array]:
+        # Student's t has an information of (df + 1) / (df + 3) about its centre.
+        return self.se**2 * (1 if self.df is None else (self.df + 3) / (self.df + 1)), theta**0
+
+    def error_variance(self) -> Array:
+        return self.se**2
+
+    def standardised(self, location: Array, scale: Array) -> Self | None:
+        moved = self.with_columns(estimate=(self.estimate - location) / scale, se=self.se / scale)
+        return moved if self._has_own_likelihood else None
+
+    def with_errors_times(self, factor: float) -> Self:
+        return self.with_columns(se=factor * self.se)
+
+    # Pooling like rows
+
     def coordinates(self) -> Coordinates:
         axes = [self.estimate, np.log(np.maximum(self.se, TINY))]
-        return Coordinates(axes if self.df is None else [*axes, DF_STEPS / self.df])
+        return Coordinates([*axes, DF_STEPS / self.columns["df"]] if "df" in self.columns else axes)
 
     def at(self, coordinates: Coordinates) -> Self:
         estimate, log_se, *inverse_df = coordinates.axes
@@ -89,19 +153,56 @@ class Estimates(Data):
             columns["df"] = DF_STEPS / np.maximum(inverse_df[0], DF_STEPS / NORMAL_DF)
         return self.with_columns(**columns)
 
+    # Calibration
+
+    def calibrated(self, weights: Array) -> Self:
+        if self._is_calibrated or "df" not in self.columns:
+            return self
+        data, weights = self.digest(weights)
+        return self._moderated(PooledVariances.of(data.columns["se"], data.columns["df"], weights))
+
     def calibration(self) -> dict[str, Any]:
-        if self.df is None:
+        if (df := self.columns.get("df")) is None:
             return {}
-        distinct = np.unique(self.df[~np.isnan(self.df)])
-        return {"df": float(distinct[0]) if len(distinct) == 1 else "by row"}
+        low, high = np.nanmin(df), np.nanmax(df)
+        found: dict[str, Any] = {"df": float(low) if low == high else "by row"}
+        return found | ({"variances": self._variances._asdict()} if self._variances else {})
+
+    def with_calibration(self, calibration: Mapping[str, Any]) -> Self:
+        if self._is_calibrated or "df" not in self.columns or "df" not in calibration:
+            return self
+        variances = calibration.get("variances")
+        return self._moderated(PooledVariances(**variances) if variances else None)
 
     @classmethod
-    def from_columns(cls, calibration: Any, *columns: Any, **named: Any) -> Data:
-        if len(columns) > 2 or "df" in named:
-            return cls(*columns, **named)
-        if calibration.get("df") == "by row":
-            raise InputError("The fitted rows each had their own df. Give the new rows' df too.")
-        return super().from_columns(calibration, *columns, **named)
+    def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
+        if len(columns) <= 2 and "df" not in named and "df" in calibration:
+            if calibration["df"] == "by row":
+                raise InputError(
+                    "The fitted rows each had their own df. Give the new rows' df too."
+                )
+            named["df"] = calibration["df"]
+        return cls(*columns, **named).with_calibration(calibration)
+
+    @classmethod
+    def needs_digest(cls, arguments: Collection[str]) -> bool:
+        return "df" in arguments
+
+    def digest(self, weights: Array) -> Sample:
+        """One row for each small cell of se and df. An SE of 0 has no log, and is left out."""
+        used = Sample(self, weights).is_counted() & (self.se > 0)
+        if not used.any():
+            return Sample(self, weights).take(used)
+        logs = np.log([self.se[used], self.columns["df"][used]])
+        cells = Cells.of(list(np.rint(logs / DIGEST_STEP)), weights[used])
+        se, df = (np.exp(cells.mean(values)) for values in logs)
+        return Sample(self.with_columns(estimate=0 * se, se=se, df=df), cells.weights)
+
+    def _moderated(self, variances: PooledVariances | None) -> Self:
+        se = self.se if variances is None else variances.moderated(self.se, self.columns["df"])
+        rows = self.with_columns(se=se)
+        rows.index, rows._variances, rows._is_calibrated = self.index, variances, True
+        return rows
 
 
 def refuse_negative_se(columns: Columns) -> None:

@@ -1,5 +1,7 @@
 """Any likelihood, given as a table."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Counts of events over a known exposure."""
 
+from __future__ import annotations
+
 from typing import Any, Self
 
 import numpy as np
@@ -77,6 +79,15 @@ class Poisson(Data):
         # Draw the time of the first event given that there is one, then count the rest.
         first = -np.log1p(rng.random(len(self)) * np.expm1(-mean))
         return self.with_columns(counts=1.0 + rng.poisson(np.maximum(mean - first, 0)))
+
+    def size(self) -> Array:
+        return self.exposure
+
+    def error_factors(self, theta: Array) -> tuple[Array, Array] | None:
+        return None if self.zero_truncated else (1 / self.exposure, theta)
+
+    def error_variance(self) -> Array | None:
+        return None if self.zero_truncated else self.observed() / self.exposure
 
     def coordinates(self) -> Coordinates:
         log_scale, key = count_coordinates(self.counts)

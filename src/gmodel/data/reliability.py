@@ -1,5 +1,7 @@
 """Reliability coefficients from many studies. G is smooth in -log(1 - ρ), and reported in ρ."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -18,7 +20,24 @@ ITEM_STEPS = 4  # cells of similar rows per unit of 1 / n_items
 BELOW_ONE = np.nextafter(1, 0)
 
 
-class Alphas(Data):
+class ReliabilityData(Data):
+    """Coefficients whose noise is nearly normal, and of known size, in -log(1 - ρ)."""
+
+    link = RELIABILITY
+    bell_shaped = True
+
+    def noise_variance(self) -> Array:
+        """The sampling variance of -log(1 - coefficient)."""
+        return self.approximation()[1] ** 2
+
+    def error_factors(self, theta: Array) -> tuple[Array, Array]:
+        return self.approximation()[1] ** 2, (1 - theta) ** 2
+
+    def error_variance(self) -> Array:
+        return self.noise_variance() * (1 - self.observed()) ** 2
+
+
+class Alphas(ReliabilityData):
     """Cronbach's alphas, by Feldt's law: (1 - ρ) / (1 - alpha) ~ F(n - 1, (n - 1)(n_items - 1)).
 
     Parameters
@@ -40,9 +59,6 @@ class Alphas(Data):
     >>> print(f"{fit.prior.median():.1f}")
     0.9
     """
-
-    link = RELIABILITY
-    bell_shaped = True
 
     alpha = Column()
     n = Column()
@@ -81,9 +97,11 @@ class Alphas(Data):
         return self.alpha
 
     def noise_variance(self) -> Array:
-        """The sampling variance of -log(1 - alpha)."""
         persons, residual = self.df
         return polygamma(1, persons / 2) + polygamma(1, residual / 2)
+
+    def size(self) -> Array:
+        return self.n
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         return self.with_columns(alpha=_reported(theta + np.log(rng.f(*self.df))))
@@ -124,7 +142,7 @@ class Alphas(Data):
         return super().from_columns(calibration, *columns, **named)
 
 
-class Reliabilities(Data):
+class Reliabilities(ReliabilityData):
     """Any reliability coefficient with its standard error, such as omega or a retest correlation.
 
     -log(1 - estimate) ~ N(-log(1 - ρ), (se / (1 - estimate))²). On that scale the noise no longer
@@ -137,9 +155,6 @@ class Reliabilities(Data):
     se : array_like or float
         On the scale of the estimates.
     """
-
-    link = RELIABILITY
-    bell_shaped = True
 
     estimate = Column()
     se = Column()
@@ -158,10 +173,6 @@ class Reliabilities(Data):
 
     def observed(self) -> Array:
         return self.estimate
-
-    def noise_variance(self) -> Array:
-        """The sampling variance of -log(1 - estimate)."""
-        return self.approximation()[1] ** 2
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         return self._from(*self._normal().simulate(theta, rng).approximation())

@@ -1,16 +1,20 @@
 """The uncertainty in G, as weighted draws of it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import ndtri
 
-from gmodel.arrays import TINY, Array, frozen
+from gmodel.arrays import TINY, Array, frozen, weighted_quantile
+from gmodel.distribution.densities import Densities
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
+from gmodel.links import Link
 
+MOST_ATOMS = 300  # on a support that is common to many draws; each costs every posterior time
+NODES_PER_NODE = 3  # such a support is at most this much finer than a draw's own
 NOTICEABLE = 0.25  # the squared share of added mass, times the persons
 RESTORING_STEPS = 12
 
@@ -35,6 +39,43 @@ class Draws:
             domain, mass = Support(atoms=domain.atoms[mass > 0], link=domain.link), mass[mass > 0]
         return cls(domain, mass[None], np.ones(1))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Draws"], shares: Array) -> "Draws":
+        """Sets of draws with these shares of the weight, moved to one support if theirs differ."""
+        domain = parts[0].domain
+        if not all(np.array_equal(part.domain.points, domain.points) for part in parts):
+            domain = _common_support(parts)
+        weights = np.concatenate([s * part.weights for part, s in zip(parts, shares, strict=True)])
+        mass = np.vstack([part.on(domain).mass for part in parts])
+        # A formula for the density would be that of the first part alone.
+        return cls(domain.affine(0.0, 1.0), mass, weights / weights.sum())
+
+    def on(self, domain: Support) -> "Draws":
+        """The same draws on another support.
+
+        A density's mass goes to the nearest node. An atom is shared between the atoms on either
+        side, which keeps its mean. So is each node's mass, if the new support has no nodes.
+        """
+        old, split = self.domain, len(self.domain.nodes)
+        if np.array_equal(old.nodes, domain.nodes) and np.array_equal(old.atoms, domain.atoms):
+            return replace(self, domain=domain)
+        density = np.zeros((len(self), len(domain.nodes)))
+        points, sizes = old.points, self.mass
+        if split and domain.nodes.size:
+            points, sizes = old.atoms, self.mass[:, split:]
+            if np.array_equal(old.nodes, domain.nodes):
+                density = self.mass[:, :split]
+            else:
+                body = Densities(old.nodes[None], self.mass[:, :split], points[:0], sizes[:, :0])
+                borders = np.concatenate([[-np.inf], (domain.nodes[1:] + domain.nodes[:-1]) / 2])
+                total = self.mass[:, :split].sum(axis=1, keepdims=True)
+                density = np.maximum(np.diff(body.cdf(borders[None]), append=total), 0)
+        if domain.atoms.size:
+            mass = np.hstack([density, sizes @ _sharing(points, domain.atoms)])
+        else:
+            mass = density + sizes @ _sharing(points, domain.nodes)
+        return Draws(domain, mass / mass.sum(axis=1, keepdims=True), self.weights)
+
     def __len__(self) -> int:
         return len(self.weights)
 
@@ -43,6 +84,18 @@ class Draws:
 
     def __iter__(self) -> Iterator[Distribution]:
         return (self[draw] for draw in range(len(self)))
+
+    def pick(self, levels: Array | float) -> Array:
+        """The numbers of the draws at these levels, from 0 to 1, of the cumulative weight."""
+        return np.searchsorted(np.cumsum(self.weights)[:-1], levels)
+
+    def evenly_picked(self, count: int) -> Array:
+        """The masses of `count` equally likely draws."""
+        return self.mass[self.pick((np.arange(count) + 0.5) / count)]
+
+    def with_link(self, link: Link) -> "Draws":
+        """The same draws on the working scale, reported through another link."""
+        return replace(self, domain=replace(self.domain, link=link))
 
     @cached_property
     def average(self) -> Array:
@@ -53,6 +106,37 @@ class Draws:
         """Each draw over the average, with ratios so small that they only slow BLAS set to 0."""
         ratio = self.mass / self.average
         return np.where(ratio > 1e-100, ratio, 0.0)
+
+
+def _sharing(points: Array, targets: Array) -> Array:
+    """(points, targets): each point's mass shared between the targets on either side of it."""
+    place = np.interp(points, targets, np.arange(len(targets)))
+    return np.maximum(1 - np.abs(place[:, None] - np.arange(len(targets))), 0)
+
+
+def _common_support(parts: Sequence[Draws]) -> Support:
+    """All the parts' nodes and atoms, or an even selection if they are too many."""
+    domains = [part.domain for part in parts]
+    nodes = np.concatenate([domain.nodes for domain in domains])
+    most = NODES_PER_NODE * max(len(domain.nodes) for domain in domains)
+    if len(np.unique(nodes)) > most:
+        nodes = np.quantile(nodes, np.linspace(0, 1, most), method="nearest")
+    atoms = np.concatenate([domain.atoms for domain in domains])
+    sizes = np.concatenate([(part.weights @ part.mass)[len(part.domain.nodes) :] for part in parts])
+    atoms, sizes = atoms[sizes > 0], sizes[sizes > 0]
+    if len(np.unique(atoms)) > MOST_ATOMS:
+        # By size, so that a shared atom stays in place; and by number, so that light tails are
+        # kept.
+        levels = np.linspace(0, 1, MOST_ATOMS // 2)
+        by_number = np.quantile(atoms, levels, method="nearest")
+        atoms = np.append(weighted_quantile(atoms, sizes, levels), by_number)
+    below, above = np.any([domain.open_ends for domain in domains], axis=0).tolist()
+    return replace(
+        domains[0].affine(0.0, 1.0),
+        nodes=np.unique(nodes),
+        atoms=np.unique(atoms),
+        open_ends=(below, above),
+    )
 
 
 @lru_cache(maxsize=256)

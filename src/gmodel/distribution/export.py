@@ -2,8 +2,8 @@
 
 import os
 import textwrap
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,9 @@ from scipy.interpolate import BSpline
 from scipy.linalg import eigh_tridiagonal
 
 from gmodel.arrays import Array, chunks, frozen, normalised_exp
-from gmodel.distribution.prior import Distribution
+from gmodel.atomic import write_whole
+from gmodel.distribution.densities import Densities
+from gmodel.distribution.support import Support
 from gmodel.errors import InputError
 
 MAX_NODES = 100_000
@@ -46,6 +48,28 @@ scores <- TAM::tam.mml.3pl(
 }
 
 
+class Exportable(Protocol):
+    """What an export reads of a `Distribution`."""
+
+    @property
+    def domain(self) -> Support: ...
+    @property
+    def mass(self) -> Array: ...
+    @property
+    def grid(self) -> Array: ...
+    @property
+    def weights(self) -> Array: ...
+    @property
+    def atoms(self) -> tuple[Array, Array]: ...
+    def mean(self) -> float: ...
+    def std(self) -> float: ...
+    def pdf(self, x: ArrayLike) -> Any: ...
+    def cdf(self, x: ArrayLike) -> Any: ...
+    def sf(self, x: ArrayLike) -> Any: ...
+    def ppf(self, q: ArrayLike) -> Any: ...
+    def isf(self, q: ArrayLike) -> Any: ...
+
+
 class Quadrature(NamedTuple):
     """Increasing `nodes`, and positive `weights` that sum to one."""
 
@@ -55,7 +79,8 @@ class Quadrature(NamedTuple):
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the columns `node` and `weight`, with every digit."""
         rows = zip(self.nodes.tolist(), self.weights.tolist(), strict=True)
-        _write(path, "node,weight\n" + "".join(f"{node!r},{weight!r}\n" for node, weight in rows))
+        lines = (f"{node!r},{weight!r}\n" for node, weight in rows)
+        write_whole(path, ("node,weight\n" + "".join(lines)).encode())
 
     def snippet(self, program: str) -> str:
         """R code that scores a fitted "mirt" or "tam" model under these weights."""
@@ -69,7 +94,7 @@ class Quadrature(NamedTuple):
 
 
 def quadrature(
-    prior: Distribution, n: int | None = None, bounds: tuple[float, float] | None = None
+    prior: Exportable, n: int | None = None, bounds: tuple[float, float] | None = None
 ) -> Quadrature:
     if n is None:
         if bounds is not None:
@@ -95,7 +120,7 @@ def quadrature(
 class Density:
     """G's density as a function, each atom being a normal bump with SD `width`."""
 
-    prior: Distribution
+    prior: Exportable
     width: float
 
     def __call__(self, x: ArrayLike) -> Array:
@@ -113,7 +138,7 @@ class Density:
         return (body + np.where(outside, 0.0, bumps.reshape(points.shape)))[()]
 
 
-def density(prior: Distribution, width: float | None = None) -> Density:
+def density(prior: Exportable, width: float | None = None) -> Density:
     width = BUMP_WIDTH * prior.std() if width is None else width
     if not 0 < width < np.inf:
         raise InputError(
@@ -123,7 +148,7 @@ def density(prior: Distribution, width: float | None = None) -> Density:
     return Density(prior, width)
 
 
-def _even(prior: Distribution, n: int) -> tuple[Array, Array]:
+def _even(prior: Exportable, n: int) -> tuple[Array, Array]:
     """A node for each atom if there is room, and the others evenly spaced."""
     places, sizes = prior.atoms
     own = sizes > LEAST_ATOM
@@ -145,7 +170,7 @@ def _even(prior: Distribution, n: int) -> tuple[Array, Array]:
     return nodes, _with_moments(nodes, weights, prior.mean(), prior.std())
 
 
-def _shared_out(prior: Distribution, nodes: Array, atoms: Array) -> Array:
+def _shared_out(prior: Exportable, nodes: Array, atoms: Array) -> Array:
     """Weights on even `nodes` that integrate smooth functions as the density and `atoms` do.
 
     Handing each mass to its nearest nodes would blur G. So Richardson-Lucy steps sharpen the
@@ -153,14 +178,13 @@ def _shared_out(prior: Distribution, nodes: Array, atoms: Array) -> Array:
     """
     domain, (points, mass) = prior.domain, (values[atoms] for values in prior.atoms)
     if (body_mass := prior.mass[: len(domain.nodes)]).sum() > 0:
-        body = prior
-        if domain.atoms.size:
-            body = Distribution(replace(domain, atoms=np.empty(0)), body_mass / body_mass.sum())
         edges = np.linspace(nodes[0], nodes[-1], SLICES * (len(nodes) - 1) + 1)
-        below, above = (
-            np.diff(body.cdf(edges), prepend=0, append=1),
-            -np.diff(body.sf(edges), prepend=1, append=0),
-        )
+        cdf, sf = prior.cdf(edges), prior.sf(edges)
+        if domain.atoms.size:
+            shares = body_mass[None] / body_mass.sum()
+            body = Densities(domain.nodes[None], shares, np.empty(0), shares[:, :0], domain.link)
+            cdf, sf = body.cdf(edges[None])[0], body.sf(edges[None])[0]
+        below, above = np.diff(cdf, prepend=0, append=1), -np.diff(sf, prepend=1, append=0)
         slices = np.maximum(np.where(below.cumsum() < 0.5, below, above), 0)
         points = np.concatenate([points, edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]])
         mass = np.append(mass, body_mass.sum() * slices)
@@ -191,7 +215,7 @@ def _with_moments(nodes: Array, weights: Array, mean: float, sd: float) -> Array
     return weights
 
 
-def _gauss(prior: Distribution, n: int) -> tuple[Array, Array]:
+def _gauss(prior: Exportable, n: int) -> tuple[Array, Array]:
     """The n nodes that have G's first 2n − 1 moments, by Lanczos's recurrence."""
     z = (prior.grid - prior.mean()) / prior.std()
     basis, off_diagonal = [np.sqrt(prior.weights / prior.weights.sum())], []
@@ -214,10 +238,3 @@ def _tidy(nodes: Array, weights: Array) -> Quadrature:
 def _wrapped(values: Array) -> str:
     text = ", ".join(map(repr, values.tolist()))
     return textwrap.indent(textwrap.fill(text, 96, break_on_hyphens=False), "  ")
-
-
-def _write(path: str | os.PathLike[str], text: str) -> None:
-    from gmodel.atomic import atomic_path
-
-    with atomic_path(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")

@@ -71,6 +71,12 @@ class Normal(Distribution):
     def isf(self, q: ArrayLike) -> Any:
         return super().isf(q) if self.domain.atoms.size else self._at_score(-ndtri(q))
 
+    def affine(self, location: float, scale: float) -> "Normal":
+        return Normal(location + scale * self.location, scale * self.scale, self.domain.link)
+
+    def _reported_by(self, link: Link) -> "Normal":
+        return Normal(self.location, self.scale, link)
+
     def _score(self, x: ArrayLike) -> Array:
         return (self.domain.link.work(np.asarray(x, dtype=float)) - self.location) / self.scale
 

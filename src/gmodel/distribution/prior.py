@@ -1,24 +1,25 @@
 """G: one distribution of θ, with SciPy's methods."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, Seed, frozen, trapezoid_widths
 from gmodel.data.columns import tail_of
+from gmodel.distribution import export
 from gmodel.distribution.densities import Densities
+from gmodel.distribution.scales import linear_link, true_score_link
 from gmodel.distribution.support import Support, working_grid
 from gmodel.errors import InputError
+from gmodel.irt.items import Items
 from gmodel.links import Link
-
-if TYPE_CHECKING:
-    from gmodel.distribution.export import Density, Quadrature
-    from gmodel.irt.items import Items
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,21 +95,17 @@ class Distribution:
     def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> Any:
         return self.ppf(np.random.default_rng(rng).random(size))
 
-    def rescaled(self, intercept: float, slope: float) -> "Distribution":
+    def rescaled(self, intercept: float, slope: float) -> Distribution:
         """The distribution of intercept + slope · θ, such as 500 + 100 θ."""
-        from gmodel.distribution import scales
+        return self._reported_by(linear_link(self.domain.link, intercept, slope))
 
-        return scales.rescaled(self, intercept, slope)
-
-    def number_correct(self, items: "Items") -> "Distribution":
+    def number_correct(self, items: Items) -> Distribution:
         """The distribution of the number-correct true score Σ E[X | θ] on the given items."""
-        from gmodel.distribution import scales
-
-        return scales.number_correct(self, items)
+        return self._reported_by(true_score_link(self.domain.link, items))
 
     def quadrature(
         self, n: int | None = None, *, bounds: tuple[float, float] | None = None
-    ) -> "Quadrature":
+    ) -> export.Quadrature:
         """Nodes and positive weights that stand in for G in another scoring program.
 
         Parameters
@@ -120,8 +117,6 @@ class Distribution:
         bounds : (float, float), optional
             Makes the nodes exactly `np.linspace(*bounds, n)`. Mass beyond goes to the ends.
         """
-        from gmodel.distribution import export
-
         return export.quadrature(self, n, bounds)
 
     def to_csv(
@@ -140,17 +135,19 @@ class Distribution:
         """R code that scores a fitted "mirt" or "tam" model under `quadrature`."""
         return self.quadrature(n, bounds=bounds).snippet(program)
 
-    def density(self, width: float | None = None) -> "Density":
+    def density(self, width: float | None = None) -> export.Density:
         """A function of θ that integrates to one: `pdf`, plus a normal bump for each atom.
 
         `width` is the SD of a bump, a tenth of G's by default. Keep it above two thirds of the
         spacing of the points at which the function will be summed.
         """
-        from gmodel.distribution import export
-
         return export.density(self, width)
 
-    def on_link(self, link: Link) -> "Distribution":
+    def affine(self, location: float, scale: float) -> Distribution:
+        """The distribution of location + scale · θ on the working scale."""
+        return Distribution(self.domain.affine(location, scale), self.mass)
+
+    def on_link(self, link: Link) -> Distribution:
         """The same distribution, held on the working scale of another kind of data."""
         domain = self.domain
         if link is domain.link:
@@ -169,6 +166,9 @@ class Distribution:
 
     def __repr__(self) -> str:
         return f"Distribution(mean={self.mean():.4g}, sd={self.std():.4g})"
+
+    def _reported_by(self, link: Link) -> Distribution:
+        return Distribution(replace(self.domain, link=link), self.mass)
 
     def _to_the_ends(self, quantiles: Any, q: ArrayLike, lowest: int) -> Any:
         """An open tail reaches the end of the scale."""

@@ -3,39 +3,20 @@
 A change of scale is an increasing map, so only the `Link` changes. Nothing is refitted or rebinned.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.special import expit, log_expit, logit
 
 from gmodel.arrays import TINY, Array
-from gmodel.distribution.known import Normal
-from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
 from gmodel.irt.item_tables import listed
 from gmodel.irt.items import Items
 from gmodel.links import IDENTITY, Link
 
-if TYPE_CHECKING:
-    from gmodel.posterior.marginals import Marginals
-
-Reported = TypeVar("Reported", bound="Distribution | Marginals")
-
 _KNOTS = np.sinh(np.linspace(-4, 4, 4001))  # in spans of the items' region
 _NEAREST_END = 1e-9  # nearer to either end, a score has lost its digits, and is extrapolated
-
-
-def rescaled(result: Reported, intercept: float, slope: float) -> Reported:
-    """G or a posterior of intercept + slope · θ."""
-    return _on(result, linear_link(_link_of(result), intercept, slope))
-
-
-def number_correct(result: Reported, items: Items) -> Reported:
-    """G or a posterior of the true score Σ E[X | θ] on the given items."""
-    return _on(result, true_score_link(_link_of(result), items))
 
 
 def linear_link(link: Link, intercept: float, slope: float) -> Link:
@@ -79,6 +60,8 @@ class _CharacteristicCurve:
     """The test characteristic curve, held as the log odds of its range, which is nearly a line."""
 
     def __init__(self, items: Items) -> None:
+        from scipy.interpolate import PchipInterpolator
+
         middle, span = items.bank.region
         self.low, self.high = map(float, items.expected_score([-np.inf, np.inf]))
         knots = middle + span * _KNOTS
@@ -129,20 +112,3 @@ class _CharacteristicCurve:
 def _characteristic_link(items: Items) -> Link:
     curve = _CharacteristicCurve(items)
     return Link("true score", curve.report, curve.inverse, curve.log_slope, curve.low, curve.high)
-
-
-def _link_of(result: "Distribution | Marginals") -> Link:
-    return (result if isinstance(result, Distribution) else result.blocks[0].draws).domain.link
-
-
-def _on(result: Reported, link: Link) -> Reported:
-    if isinstance(result, Normal):
-        return cast(Reported, Normal(result.location, result.scale, link))
-    if isinstance(result, Distribution):
-        return cast(Reported, Distribution(replace(result.domain, link=link), result.mass))
-    posterior = cast("Marginals", result)
-    blocks = tuple(
-        replace(block, draws=replace(block.draws, domain=replace(block.draws.domain, link=link)))
-        for block in posterior.blocks
-    )
-    return cast(Reported, replace(posterior, blocks=blocks))

@@ -51,6 +51,11 @@ class Support:
         """The mass beyond an open end."""
         return TAIL_MASS
 
+    def affine(self, location: float, scale: float) -> "Support":
+        """The points moved to location + scale · θ."""
+        nodes, atoms = (location + scale * points for points in (self.nodes, self.atoms))
+        return Support(nodes, atoms, self.link, self.open_ends)
+
     def spacing(self, theta: Array) -> Array:
         """The distance between nodes near `theta`, taken to keep growing past the ends."""
         gaps = np.diff(self.nodes)

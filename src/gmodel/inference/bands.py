@@ -11,11 +11,10 @@ from gmodel.data.columns import MAX_GRID_POINTS, as_numbers, read_level
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
 from gmodel.inference.functionals import Inference, smooth_quantiles, spread
+from gmodel.model import Fitted
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from gmodel.fitting import Fit
 
 POINTS = 101
 LEAST_WIDTH = 0.1  # of the widest, so that a far tail with no mass does not set the whole band
@@ -40,33 +39,14 @@ class Band(Inference):
 
 
 def band(
-    fit: "Fit",
+    fit: Fitted,
     curve: str = "cdf",
     *,
     at: ArrayLike | None = None,
     level: float = 0.95,
     simultaneous: bool = False,
 ) -> Band:
-    """G's distribution function or density, with a band for it.
-
-    Parameters
-    ----------
-    curve : {"cdf", "pdf"}
-    at : array_like, optional
-        Values of θ. By default they span all but a thousandth of G at each end.
-    level : float
-    simultaneous : bool
-        Whether `level` is the chance of covering the curve at all the points at once, and not at
-        each point by itself.
-
-    Examples
-    --------
-    >>> import gmodel as gm
-    >>> schools = gm.datasets.eight_schools()
-    >>> fit = gm.fit(schools["estimate"], schools["se"])
-    >>> fit.band("cdf", at=[0, 10, 20], simultaneous=True).to_frame().shape
-    (3, 4)
-    """
+    """G's distribution function or density, with a band for it."""
     if curve not in ("cdf", "pdf"):
         raise InputError(f'curve is {curve!r}. Use "cdf" or "pdf".')
     read_level(level)
@@ -87,7 +67,7 @@ def band(
     return Band(estimate, se, low, high, level, points, curve, simultaneous)
 
 
-def _span(fit: "Fit") -> Array:
+def _span(fit: Fitted) -> Array:
     low, high = fit.prior.ppf([0.001, 0.999])
     if low == high:  # one point mass: show how far it might have spread
         draws = fit.draws

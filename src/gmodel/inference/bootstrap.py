@@ -1,28 +1,25 @@
 """The bootstrap: a fit whose draws are refits to resampled or simulated data."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from gmodel.arrays import Array, Seed, weighted_quantile
+from gmodel.arrays import Array, Seed
 from gmodel.data.base import Sample
-from gmodel.data.compression import compress, informative
-from gmodel.distribution.densities import Densities
+from gmodel.data.compression import compress
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
-from gmodel.distribution.support import Support, working_grid
+from gmodel.distribution.support import working_grid
 from gmodel.errors import ConvergenceError, InputError
-from gmodel.inference.functionals import is_about_intervals
+from gmodel.model import Fitted
+from gmodel.rows import Rows
+from gmodel.scoring import simulate_true
 from gmodel.survey.design import read_units
-
-if TYPE_CHECKING:
-    from gmodel.fitting import Fit
 
 Refit = Callable[[Generator], Distribution]
 
@@ -30,54 +27,20 @@ KINDS = {"person": "by person", "parametric": "parametric", "cluster": "by clust
 FEWEST_REPLICATES, MOST_REPLICATES = 2, 20_000
 MOST_FAILURES = 0.02  # more than this could fill the tail of a 95% interval
 FEWEST_PERSONS = 5  # with fewer, many resamples are copies of one person
-TRACE = 1e-4
+TRACE = 1e-4  # of a row's weight, kept by every row in a regression's resample
 MOST_SIMULATED = 50_000_000
-MOST_ATOMS = 300
-NODES_PER_NODE = 3  # the common support is this much finer than a refit's own
-LEAST_MASS = 1e-15  # a refit has this much at a node past its own range
 
 
 def bootstrap(
-    fit: "Fit",
+    fit: Fitted,
     kind: str | None = None,
     replicates: int = 200,
     *,
     clusters: ArrayLike | None = None,
     rng: Seed = None,
     progress: bool | None = None,
-) -> "Fit":
-    """The same fit, with bootstrap refits as its draws.
-
-    `infer`, `band` and `table` of the result give percentile intervals and bootstrap standard
-    errors, also after `save` and `load`. Each refit chooses its penalty afresh. With covariates,
-    groups or precision dependence this concerns the marginal G alone: posteriors, coefficients and
-    results by group keep their analytic uncertainty.
-
-    Parameters
-    ----------
-    kind : {"person", "parametric", "cluster"}, optional
-        Resample persons, simulate new data from the fitted G, or resample whole clusters within
-        their strata. The default is by cluster if there are clusters, and otherwise by person.
-    replicates : int
-    clusters : array_like, optional
-        One label per row, if the fit was not given them.
-    rng : int or numpy.random.Generator, optional
-    progress : bool, optional
-        Whether to show a progress bar. By default one is shown at a terminal.
-
-    Raises
-    ------
-    ConvergenceError
-        If more than 2% of the refits fail. Fewer are named in a warning and in the summary.
-
-    Examples
-    --------
-    >>> import gmodel as gm
-    >>> schools = gm.datasets.eight_schools()
-    >>> fit = gm.fit(schools["estimate"], schools["se"])
-    >>> len(fit.bootstrap("parametric", 10, rng=1).draws)
-    10
-    """
+) -> Fitted:
+    """The same fit, with bootstrap refits as its draws."""
     from tqdm import tqdm
 
     if not isinstance(replicates, Integral) or not (
@@ -109,27 +72,16 @@ def bootstrap(
         warnings.warn(note, RuntimeWarning, stacklevel=2)
     if fit.regression is not None:
         note += " Those of coefficients, groups and persons are still analytic."
-    old = fit.solution
-    solution = replace(
-        old,
-        draws=on_one_support(priors),
-        notes=(*(line for line in old.notes if not is_about_intervals(line)), note),
-        details={
-            **old.details,
-            "bootstrap": {"kind": kind, "replicates": len(priors), "failed": failures},
-        },
-        table={name: column for name, column in old.table.items() if name == "theta"},
-    )
-    return replace(fit, solution=solution)
+    facts = {"kind": kind, "replicates": len(priors), "failed": failures}
+    draws = Draws.joined([Draws.of(prior) for prior in priors], np.ones(len(priors)))
+    return replace(fit, solution=fit.solution.with_draws(draws, note, bootstrap=facts))
 
 
-def _scheme(fit: "Fit", kind: str | None, labels: ArrayLike | None) -> tuple[str, Refit]:
-    origin = fit.origin
-    design = origin.design
-    weights = np.where(origin.complete, origin.counts if design is None else design.weights, 0.0)
+def _scheme(fit: Fitted, kind: str | None, labels: ArrayLike | None) -> tuple[str, Refit]:
+    design, weights = fit.rows.design, fit.rows.weights
     clusters, strata = (None, None) if design is None else (design.clusters, design.strata)
     if labels is not None:
-        clusters, strata = read_units(origin.data, weights > 0, labels, strata)
+        clusters, strata = read_units(fit.rows.data, weights > 0, labels, strata)
     if kind is None:
         kind = "person" if clusters is None else "cluster"
     if kind not in KINDS:
@@ -144,7 +96,7 @@ def _scheme(fit: "Fit", kind: str | None, labels: ArrayLike | None) -> tuple[str
             "clusters=, or the fit's own intervals, which reflect the design."
         )
     if kind == "person":
-        if fit.census.persons < FEWEST_PERSONS:
+        if fit.row_counts.persons < FEWEST_PERSONS:
             raise InputError(
                 f"Resampling fewer than {FEWEST_PERSONS} persons gives intervals that are far too "
                 'short. Use the fit\'s own intervals, or kind="parametric".'
@@ -155,18 +107,17 @@ def _scheme(fit: "Fit", kind: str | None, labels: ArrayLike | None) -> tuple[str
     return kind, _parametric(fit, weights)
 
 
-def _by_person(fit: "Fit", weights: Array, strata: Array | None) -> Refit:
-    origin = fit.origin
-    if origin.design is None and fit.regression is None:
+def _by_person(fit: Fitted, weights: Array, strata: Array | None) -> Refit:
+    if fit.rows.design is None and fit.regression is None:
         # The prepared rows have the persons' distribution of likelihoods, and may be far fewer.
-        data, counts = origin.sample
+        data, counts = fit.rows.prepared(fit.model.family)
 
         def refit(rng: Generator) -> Distribution:
             drawn = _resampled(counts, rng)
-            return origin.family.solve(Sample(data, drawn).take(drawn > 0), origin.grid).prior
+            return fit.model.estimate(Rows.compressed(Sample(data, drawn).take(drawn > 0))).prior
 
         return refit
-    counts = np.where(weights > 0, origin.counts, 0.0)
+    counts = np.where(weights > 0, fit.rows.counts, 0.0)
     each = weights / np.where(counts > 0, counts, 1)
     groups = _members(strata, counts > 0)
 
@@ -179,7 +130,7 @@ def _by_person(fit: "Fit", weights: Array, strata: Array | None) -> Refit:
     return refit_rows
 
 
-def _by_cluster(fit: "Fit", weights: Array, clusters: Array, strata: Array | None) -> Refit:
+def _by_cluster(fit: Fitted, weights: Array, clusters: Array, strata: Array | None) -> Refit:
     present = np.bincount(clusters, weights) > 0
     stratum = np.zeros(len(present), np.intp)
     if strata is not None:
@@ -195,14 +146,14 @@ def _by_cluster(fit: "Fit", weights: Array, clusters: Array, strata: Array | Non
     return refit
 
 
-def _reweighted(fit: "Fit", weights: Array, drawn: Array) -> Distribution:
+def _reweighted(fit: Fitted, weights: Array, drawn: Array) -> Distribution:
     # A resample can miss a rare level. A trace of every row keeps its coefficient defined.
     trace = 0.0 if fit.regression is None else TRACE
     return fit.refit(counts=np.maximum(drawn, trace * weights)).prior
 
 
-def _parametric(fit: "Fit", counts: Array) -> Refit:
-    origin, link = fit.origin, fit.origin.data.link
+def _parametric(fit: Fitted, counts: Array) -> Refit:
+    data = fit.rows.data
     repeats = bool(((counts != 0) & (counts != 1)).any())
     if counts.sum() > MOST_SIMULATED or (repeats and fit.regression is not None):
         raise InputError(
@@ -212,14 +163,14 @@ def _parametric(fit: "Fit", counts: Array) -> Refit:
 
     def refit(rng: Generator) -> Distribution:
         if fit.regression is not None:
-            true = np.nan_to_num(fit.simulate_true(rng))
-            return fit.refit(origin.data.simulate(true, rng)).prior
+            true = np.nan_to_num(simulate_true(fit, rng))
+            return fit.refit(data.simulate(true, rng)).prior
         persons = np.floor(counts + rng.random(len(counts))).astype(np.intp)
-        rows = origin.data.take(np.repeat(np.arange(len(counts)), persons))
-        true = working_grid(fit.prior.rvs(len(rows), rng=rng), link)
-        sample = informative(rows.simulate(true, rng), np.ones(len(rows)))
-        prepared = origin.family.prepare(compress(sample) if repeats else sample)
-        return origin.family.solve(prepared, origin.grid).prior
+        rows = data.take(np.repeat(np.arange(len(counts)), persons))
+        true = working_grid(fit.prior.rvs(len(rows), rng=rng), data.link)
+        sample = Sample(rows.simulate(true, rng), np.ones(len(rows))).informative()
+        prepared = fit.model.family.prepare(compress(sample) if repeats else sample)
+        return fit.model.estimate(Rows.compressed(prepared)).prior
 
     return refit
 
@@ -240,56 +191,3 @@ def _members(labels: Array | None, present: Array) -> list[Array]:
         return [rows]
     rows = rows[np.argsort(labels[rows], kind="stable")]
     return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1)
-
-
-def on_one_support(priors: Sequence[Distribution]) -> Draws:
-    """Equally weighted draws from distributions that may each have their own grid and atoms."""
-    first, weights = priors[0].domain, np.full(len(priors), 1 / len(priors))
-    if all(np.array_equal(prior.domain.points, first.points) for prior in priors):
-        domain = Support(first.nodes, first.atoms, first.link, first.open_ends)
-        return Draws(domain, np.array([prior.mass for prior in priors]), weights)
-
-    nodes = np.sort(np.concatenate([prior.domain.nodes for prior in priors]))
-    count = NODES_PER_NODE * max(len(prior.domain.nodes) for prior in priors)
-    if len(distinct := np.unique(nodes)) > count:
-        distinct = np.unique(np.quantile(nodes, np.linspace(0, 1, count), method="nearest"))
-    atoms = _common_atoms(priors)
-    below, above = np.any([prior.domain.open_ends for prior in priors], axis=0).tolist()
-    mass = np.array([np.append(_on_nodes(p, distinct), _on_atoms(p, atoms)) for p in priors])
-    mass /= mass.sum(axis=1, keepdims=True)
-    return Draws(Support(distinct, atoms, first.link, (below, above)), mass, weights)
-
-
-def _common_atoms(priors: Sequence[Distribution]) -> Array:
-    places = np.concatenate([prior.domain.atoms for prior in priors])
-    sizes = np.concatenate([prior.atoms[1] for prior in priors])
-    places, sizes = places[sizes > 0], sizes[sizes > 0]
-    if len(distinct := np.unique(places)) <= MOST_ATOMS:
-        return distinct
-    levels = np.linspace(0, 1, MOST_ATOMS // 2)
-    # By size, so that a shared atom stays in place; and by number, so that light tails are kept.
-    return np.union1d(
-        weighted_quantile(places, sizes, levels), np.quantile(places, levels, method="nearest")
-    )
-
-
-def _on_nodes(prior: Distribution, nodes: Array) -> Array:
-    """The density's mass nearest to each node."""
-    own = prior.domain.nodes
-    if not own.size:
-        return np.full(len(nodes), LEAST_MASS)
-    mass = prior.mass[None, : len(own)]
-    density = Densities(own[None], mass, own[:0], mass[:, :0])
-    borders = np.concatenate([nodes[:1], (nodes[1:] + nodes[:-1]) / 2, nodes[-1:]])
-    return np.maximum(np.diff(density.cdf(borders[None])[0]), LEAST_MASS)
-
-
-def _on_atoms(prior: Distribution, atoms: Array) -> Array:
-    """Each atom shared between its two neighbours, which keeps the mean."""
-    if not atoms.size:
-        return atoms
-    place = np.interp(prior.domain.atoms, atoms, np.arange(len(atoms)))
-    left, sizes = place.astype(np.intp), prior.atoms[1]
-    upper = sizes * (place - left)
-    shared = np.bincount(np.append(left, left + 1), np.append(sizes - upper, upper), len(atoms) + 1)
-    return shared[:-1]

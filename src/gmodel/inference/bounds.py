@@ -14,15 +14,14 @@ from scipy.special import betaincinv, ndtr
 from gmodel.arrays import Array, frozen, normalised_exp, weighted_quantile
 from gmodel.data.base import Data
 from gmodel.data.columns import as_numbers, read_level
-from gmodel.data.compression import informative
 from gmodel.distribution.support import working_grid
 from gmodel.errors import ConvergenceError, InputError
 from gmodel.inference.bounds_outcomes import Outcomes
+from gmodel.model import Fitted
+from gmodel.scoring import posterior_of_new
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from gmodel.fitting import Fit
 
 MOST_TARGETS = 200
 MOST_THRESHOLDS = 25
@@ -56,36 +55,14 @@ class Bounds:
 
 
 def bounds(
-    fit: "Fit",
+    fit: Fitted,
     *,
     below: ArrayLike | None = None,
     above: ArrayLike | None = None,
     posterior_mean: Data | None = None,
     level: float = 0.95,
 ) -> Bounds:
-    """Bounds on a share of G or on a posterior mean that hold whatever G's shape.
-
-    The chance that every bound ever taken from these data holds is at least `level`. The rows must
-    be independent, with true values unrelated to their precision. Only `estimate` depends on the
-    prior family, its grid or its constraints.
-
-    Parameters
-    ----------
-    below, above : float or array_like, optional
-        The target is the share of G at or below `below` and above `above`. Give either or both.
-    posterior_mean : Data, optional
-        In place of a share: rows whose posterior means are wanted, such as `Estimates([2], 1)`.
-    level : float
-
-    Examples
-    --------
-    >>> import numpy as np, gmodel as gm
-    >>> rng = np.random.default_rng(1)
-    >>> fit = gm.fit(rng.normal(0, 1, 1000) + rng.normal(0, 0.5, 1000), 0.5)
-    >>> found = fit.bounds(below=0)
-    >>> bool(found.low < 0.5 < found.high)
-    True
-    """
+    """Bounds on a share of G or on a posterior mean that hold whatever G's shape."""
     read_level(level)
     if (below is None and above is None) == (posterior_mean is None):
         raise InputError("Give below= or above= for a share of G, or else posterior_mean=.")
@@ -96,15 +73,14 @@ def bounds(
         ends = _share_bounds(outcomes, lower.ravel(), upper.ravel(), level)
     else:
         _check_rows(posterior_mean, outcomes.data)
-        estimate = fit.posterior(posterior_mean).mean()
+        estimate = posterior_of_new(fit, posterior_mean).mean()
         ends = _mean_bounds(outcomes, posterior_mean, level)
     low, high = (frozen(end.reshape(np.shape(estimate)))[()] for end in ends.T)
     return Bounds(frozen(estimate)[()], low, high, level)
 
 
-def _outcomes(fit: "Fit") -> Outcomes:
-    origin = fit.origin
-    if origin.design is not None:
+def _outcomes(fit: Fitted) -> Outcomes:
+    if fit.rows.design is not None:
         raise InputError(
             "bounds holds for independent rows of equal weight, not under a sampling design. "
             "Use infer, whose intervals reflect the design."
@@ -115,8 +91,7 @@ def _outcomes(fit: "Fit") -> Outcomes:
             "groups or precision. Fit each group alone, or pass precision_dependence=False if you "
             "trust that they do not depend on precision."
         )
-    sample = informative(origin.data, origin.counts)
-    return Outcomes.of(sample.take(sample.weights > 0))
+    return Outcomes.of(fit.rows.sample)
 
 
 def _read_cuts(below: ArrayLike | None, above: ArrayLike | None) -> tuple[Array, Array]:
@@ -199,7 +174,9 @@ class _Localisation:
             self.problem.solve(solver=cp.SCIPY, scipy_options={"method": "highs"})
         except cp.SolverError as error:
             raise ConvergenceError(f"The linear programme failed: {error}") from error
-        if self.problem.status != cp.OPTIMAL:
+        if self.problem.status not in (cp.OPTIMAL, cp.INFEASIBLE):
+            raise ConvergenceError(f"The linear programme ended as {self.problem.status}.")
+        if self.problem.status == cp.INFEASIBLE:
             raise InputError(
                 f"No G at all fits these data at the {100 * self.level:g}% level, so there are no "
                 "bounds. Check that the standard errors are not too large, and that true values "

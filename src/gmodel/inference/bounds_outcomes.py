@@ -10,7 +10,7 @@ from scipy.special import betainc, gammainc, ndtr, stdtr
 from gmodel.arrays import TINY, Array
 from gmodel.data.base import Data, Sample
 from gmodel.data.binomial import Binomial
-from gmodel.data.cells import number_cells
+from gmodel.data.cells import Cells
 from gmodel.data.estimates import Estimates
 from gmodel.data.poisson import Poisson
 from gmodel.errors import InputError
@@ -33,13 +33,13 @@ class Outcomes:
     @classmethod
     def of(cls, sample: Sample) -> Self:
         data = sample.data
-        column = {Estimates: "se", Binomial: "trials", Poisson: "exposure"}.get(type(data))
-        if column is None:
+        size = data.stated_se() if isinstance(data, Estimates) else data.size()
+        if size is None or not isinstance(data, Estimates | Binomial | Poisson):
             raise InputError(
                 f"bounds needs the exact distribution of each row's outcome, which is known for "
                 f"Estimates, Binomial and Poisson but not for {type(data).__name__}. Use infer."
             )
-        return cls(data, data.columns[column], sample.weights)
+        return cls(data, size, sample.weights)
 
     @property
     def noise(self) -> Array:
@@ -74,7 +74,8 @@ class Outcomes:
         return chance
 
     def _of_estimates(self, theta: Array, step: float) -> Callable[[float, bool], Array]:
-        df = self.data.columns.get("df")
+        assert isinstance(self.data, Estimates)
+        df = self.data.df
         inverse_df = np.zeros(len(self.size)) if df is None else 1 / df
         names = [np.rint(np.log(self.size + TINY) / step), np.rint(inverse_df / step)]
         shares, se, inverse_df = _pooled(names, self.weights, self.size, inverse_df)
@@ -102,10 +103,5 @@ class Outcomes:
 
 def _pooled(names: list[Array], weights: Array, *columns: Array) -> list[Array]:
     """Each cell's share of the weight, and its mean of each column, as a column."""
-    cell, member = number_cells(names)
-    totals = np.bincount(cell, weights)
-    means = [
-        values[member] + np.bincount(cell, weights * (values - values[member][cell])) / totals
-        for values in columns
-    ]
-    return [totals / totals.sum(), *(mean[:, None] for mean in means)]
+    cells = Cells.of(names, weights)
+    return [cells.weights / weights.sum(), *(cells.mean(values)[:, None] for values in columns)]

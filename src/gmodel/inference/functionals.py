@@ -12,12 +12,11 @@ from gmodel.data.columns import read_level
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
+from gmodel.model import Fitted
 from gmodel.priors.base import Solution
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from gmodel.fitting import Fit
 
 Functional = Callable[[Distribution], Any]
 
@@ -51,28 +50,8 @@ class Inference:
         return f"Estimates with {interval}s\n{table}"
 
 
-def infer(fit: "Fit", functional: Functional, level: float = 0.95) -> Inference:
-    """Estimate any functional of G, with its uncertainty.
-
-    The estimate is `functional(fit.prior)`. The standard error and the interval are the SD and
-    the quantiles of the functional over `fit.draws`, so an interval never leaves the range of
-    possible values. It is extended to the estimate if it would miss it.
-
-    Parameters
-    ----------
-    functional : callable
-        Takes a distribution, and returns a number, an array, a dict of these or a pandas Series.
-    level : float
-        The coverage of each interval.
-
-    Examples
-    --------
-    >>> import gmodel as gm
-    >>> schools = gm.datasets.eight_schools()
-    >>> fit = gm.fit(schools["estimate"], schools["se"])
-    >>> fit.infer(lambda g: {"mean": g.mean(), "harmful": g.cdf(0)}).to_frame().index.tolist()
-    ['mean', 'harmful']
-    """
+def infer(fit: Fitted, functional: Functional, level: float = 0.95) -> Inference:
+    """Estimate any functional of G, with its uncertainty."""
     read_level(level)
     if not callable(functional):
         raise InputError("infer takes a function of G, as in fit.infer(lambda g: g.cdf(0)).")
@@ -88,11 +67,6 @@ def infer(fit: "Fit", functional: Functional, level: float = 0.95) -> Inference:
     results = estimate, *spread(estimate, values, fit.draws.weights, level)
     estimate, se, low, high = (form.restore(result) for result in results)
     return Inference(estimate, se, low, high, level)
-
-
-def is_about_intervals(note: str) -> bool:
-    """Whether a fit's note says where its intervals come from, and not what G is like."""
-    return note.startswith("Intervals ")
 
 
 def spread(

@@ -13,17 +13,16 @@ from gmodel.data.columns import as_numbers, read_columns, read_level, tail_of
 from gmodel.data.estimates import refuse_negative_se
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
+from gmodel.model import SAVED, Fitted
+from gmodel.regression.conditional import Regression
 from gmodel.regression.covariates import Table, columns_of
-from gmodel.regression.location_scale import Regression
 from gmodel.regression.population import Members
-from gmodel.regression.request import Predictors
+from gmodel.regression.spec import Predictors
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gmodel.fitting import Fit
-
-CELLS_PER_GROUP = 24
+STRATA_PER_GROUP = 24
 
 
 class Coefficient(NamedTuple):
@@ -35,17 +34,8 @@ class Coefficient(NamedTuple):
     high: float
 
 
-def coefficients(fit: "Fit", level: float = 0.95) -> "pd.DataFrame":
-    """The coefficients of the mean of θ ("location") and of the log of its SD ("log scale").
-
-    They are on the working scale, such as the logit of a proportion. With groups, the intercept is
-    that of an average group. The term "log(se)" is the average slope of a smooth curve.
-
-    Returns
-    -------
-    pandas.DataFrame
-        `estimate`, `se`, `low` and `high`, indexed by part and term.
-    """
+def coefficients(fit: Fitted, level: float = 0.95) -> "pd.DataFrame":
+    """The coefficients of the mean of θ ("location") and of the log of its SD ("log scale")."""
     import pandas as pd
 
     rows = list(listed_coefficients(_regression(fit), level))
@@ -53,12 +43,12 @@ def coefficients(fit: "Fit", level: float = 0.95) -> "pd.DataFrame":
 
 
 def listed_coefficients(regression: Regression, level: float = 0.95) -> Iterator[Coefficient]:
-    reach, recipe = _reach(regression, level), regression.recipe
+    reach, encoder, curve = _reach(regression, level), regression.encoder, regression.curve
     for part, formula, (centre, spread), linear in (
-        ("location", recipe.location, regression.location_units, regression.location),
-        ("log scale", recipe.scale, regression.scale_units, regression.log_scale),
+        ("location", encoder.location, regression.location_units, regression.location),
+        ("log scale", encoder.scale, regression.scale_units, regression.log_scale),
     ):
-        names = [*(formula.names if formula else []), *["log(se)"] * bool(regression.curve)]
+        names = [*(formula.names if formula else []), *([f"log({curve.measure})"] if curve else [])]
         at_zero = np.append(1.0, -centre / spread)
         values = [at_zero @ linear.coefficients + linear.shares @ linear.effects]
         errors = [np.sqrt(linear.pooled_variance(at_zero))]
@@ -69,61 +59,58 @@ def listed_coefficients(regression: Regression, level: float = 0.95) -> Iterator
 
 
 def given(
-    fit: "Fit", covariates: Any = None, *, group: Any = None, se: ArrayLike | None = None
-) -> "Fit":
-    """A fit whose G is that of persons with the given covariates, group or standard error.
-
-    Use it for intervals, as in `fit.given(group="b").infer(lambda g: g.sf(0))`. The arguments are
-    those of `conditional`.
-    """
+    fit: Fitted,
+    covariates: Any = None,
+    *,
+    group: Any = None,
+    se: ArrayLike | None = None,
+    size: ArrayLike | None = None,
+) -> Fitted:
+    """A fit whose G is that of persons with the given covariates, group or standard error."""
     regression = _regression(fit)
-    recipe = regression.recipe
-    if covariates is None and se is None:
+    encoder = regression.encoder
+    for measure, values in ("se", se), ("size", size):
+        if values is not None and not (regression.curve and regression.curve.measure == measure):
+            raise InputError(
+                f"This prior does not depend on {measure}. See precision_dependence=True."
+            )
+    precision = size if se is None else se
+    whole_group = covariates is None and precision is None
+    if whole_group:
         if group is None:
             raise InputError("Give covariates, group= or se=. For everybody, use fit.prior.")
         members = _groups(regression)[_group_code(regression, group)]
     else:
-        if se is not None and regression.curve is None:
-            raise InputError("This prior does not depend on se. See precision_dependence=True.")
-        if covariates is not None and not recipe.reads and recipe.group_column is None:
+        if covariates is not None and not encoder.reads and encoder.group_column is None:
             raise InputError("This prior has no covariates. Give group= or se= by name.")
         columns = {} if covariates is None else columns_of(covariates)
-        described: list[Any] = [group, se, *columns.values()]
-        size = max(map(np.size, described))
-        if not size or any(np.size(v) == 0 for v in columns.values()):
+        described: list[Any] = [group, precision, *columns.values()]
+        count = max(map(np.size, described))
+        if not count or any(np.size(v) == 0 for v in columns.values()):
             raise InputError("The covariates have no rows. Give one or more.")
-        predictors = recipe.predictors(columns or None, group, np.ones(size, bool), None)
-        members = Members(*regression.designs(predictors, _read_se(se, size)), np.ones(size))
-    solution = regression.solution_for(members, sampled=covariates is None and se is None)
+        predictors = encoder.predictors(columns or None, group, np.ones(count, bool), None)
+        members = Members(
+            *regression.designs(predictors, _read_se(precision, count)), np.ones(count)
+        )
+    solution = regression.solution_for(members, sampled=whole_group)
     note = "This G is conditional: it is that of the persons who were described to given()."
-    return replace(fit, solution=solution, regression=None, data_notes=(note,), _origin=None)
+    return replace(fit, solution=solution, regression=None, notes=(note,), source=SAVED)
 
 
 def conditional(
-    fit: "Fit", covariates: Any = None, *, group: Any = None, se: ArrayLike | None = None
+    fit: Fitted,
+    covariates: Any = None,
+    *,
+    group: Any = None,
+    se: ArrayLike | None = None,
+    size: ArrayLike | None = None,
 ) -> Distribution:
-    """The prior of persons with the given covariates, group or standard error.
-
-    Parameters
-    ----------
-    covariates : dict or table, optional
-        One value of each covariate, as in `{"age": 12}`. Several rows give their mixture.
-    group : label, optional
-        Alone, it gives G among the members of that group, with their own covariates and SEs.
-    se : float, optional
-        For a prior that depends on precision. By default, an average one.
-    """
-    return given(fit, covariates, group=group, se=se).prior
+    """The prior of persons with the given covariates, group or standard error."""
+    return given(fit, covariates, group=group, se=se, size=size).prior
 
 
-def group_summary(fit: "Fit", cut: ArrayLike = (), level: float = 0.95) -> "pd.DataFrame":
-    """Each group's mean and SD of true values, and its share above each `cut`, with intervals.
-
-    Returns
-    -------
-    pandas.DataFrame
-        `estimate`, `se`, `low` and `high`, indexed by group and measure.
-    """
+def group_summary(fit: Fitted, cut: ArrayLike = (), level: float = 0.95) -> "pd.DataFrame":
+    """Each group's mean and SD of true values, and its share above each `cut`, with intervals."""
     regression, cuts = _regression(fit), _read_cuts(cut)
     tail = tail_of(level)
     rows = []
@@ -131,31 +118,15 @@ def group_summary(fit: "Fit", cut: ArrayLike = (), level: float = 0.95) -> "pd.D
         ends = np.quantile(draws, [tail, 1 - tail], axis=1)
         low, high = np.minimum(ends[0], estimate), np.maximum(ends[1], estimate)
         rows.append(np.column_stack([estimate, draws.std(axis=1), low, high]))
-    return _frame(rows, regression.recipe.levels, cuts)
+    return _frame(rows, regression.encoder.levels, cuts)
 
 
 def group_differences(
-    fit: "Fit", cut: ArrayLike = (), *, reference: Any = None, level: float = 0.95
+    fit: Fitted, cut: ArrayLike = (), *, reference: Any = None, level: float = 0.95
 ) -> "pd.DataFrame":
-    """Each group less the `reference`, in the mean and SD of true values and in shares above a cut.
-
-    Groups are compared as they are, each with its own covariates. For differences at equal
-    covariates, put the group in the formula and read `coefficients`.
-
-    Parameters
-    ----------
-    cut : float or array_like, optional
-    reference : label, optional
-        By default the first group.
-    level : float
-
-    Returns
-    -------
-    pandas.DataFrame
-        `estimate`, `se`, `low` and `high`, indexed by group and measure.
-    """
+    """Each group less the `reference`, in true values' mean, SD and shares above a cut."""
     regression, cuts = _regression(fit), _read_cuts(cut)
-    reach, levels = _reach(regression, level), regression.recipe.levels
+    reach, levels = _reach(regression, level), regression.encoder.levels
     base = 0 if reference is None else _group_code(regression, reference)
     measures = list(group_measures(regression, cuts))
     if len(measures) < 2:
@@ -176,19 +147,19 @@ def group_measures(regression: Regression, cuts: Array) -> Iterator[tuple[Array,
     prior, generator = regression.solution.prior, np.random.default_rng(1)
     domain = regression.solution.draws.domain
     for members in _groups(regression):
-        cells = regression.cells(members, CELLS_PER_GROUP)
-        estimate = regression.mixture(cells).summary(prior.domain, prior.mass[None], cuts)
-        draws = regression.mixtures(cells, generator).summary(domain, regression.shapes, cuts)
+        strata = regression.strata(members, STRATA_PER_GROUP)
+        estimate = regression.mixture(strata).summary(prior.domain, prior.mass[None], cuts)
+        draws = regression.mixtures(strata, generator).summary(domain, regression.shapes, cuts)
         yield estimate[:, 0], draws
 
 
 def _groups(regression: Regression) -> list[Members]:
     """The members of each group."""
-    recipe, size = regression.recipe, len(regression.recipe.levels)
+    encoder, size = regression.encoder, len(regression.encoder.levels)
     if not size:
         raise InputError("This fit has no groups. Fit again with groups=.")
     predictors = Predictors.none(size)._replace(group=np.arange(size))
-    if not recipe.reads and regression.curve is None:
+    if not encoder.reads and regression.curve is None:
         one_each = Members(*regression.designs(predictors, None), np.ones(size))
         return [one_each.take(np.array([group])) for group in range(size)]
     members = regression.members
@@ -202,7 +173,7 @@ def _groups(regression: Regression) -> list[Members]:
     sizes = np.bincount(group, minlength=size)
     if not sizes.all():
         raise InputError(
-            f"The group {recipe.levels[sizes.argmin()]!r} has no informative row, so its G is "
+            f"The group {encoder.levels[sizes.argmin()]!r} has no informative row, so its G is "
             "unknown. Leave its rows out."
         )
     order = np.argsort(group, kind="stable")
@@ -212,12 +183,12 @@ def _groups(regression: Regression) -> list[Members]:
 def _group_code(regression: Regression, group: Any) -> int:
     if np.ndim(group):
         raise InputError("Give one group's label.")
-    codes = regression.recipe.group_codes([group], Table({}, np.ones(1, bool)))
+    codes = regression.encoder.group_codes([group], Table({}, np.ones(1, bool)))
     assert codes is not None
     return int(codes[0])
 
 
-def _regression(fit: "Fit") -> Regression:
+def _regression(fit: Fitted) -> Regression:
     if fit.regression is None:
         raise InputError(
             "This fit has one prior for everybody. Fit again with location=, scale=, groups= or "

@@ -10,36 +10,59 @@ from typing import Any
 
 import numpy as np
 
-import gmodel
 from gmodel.atomic import write_whole
 from gmodel.data.base import Data
+from gmodel.data.binomial import Binomial
+from gmodel.data.estimates import Estimates
+from gmodel.data.loglikelihood import LogLikelihood
+from gmodel.data.poisson import Poisson
+from gmodel.data.reliability import Alphas, Reliabilities
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import Normal
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
 from gmodel.errors import InputError
-from gmodel.fitting import Fit, RowCounts
+from gmodel.irt.responses import Responses
+from gmodel.irt.scores.kind import Scores
 from gmodel.links import LINKS
+from gmodel.model import Fitted
 from gmodel.priors.base import Solution
+from gmodel.regression.conditional import Regression
 from gmodel.regression.formulas import Formula
 from gmodel.regression.linear import Linear
-from gmodel.regression.location_scale import Regression, Units
+from gmodel.regression.location_scale import Units
 from gmodel.regression.precision import Curve
-from gmodel.regression.request import Encoder
+from gmodel.regression.spec import Encoder
+from gmodel.rows import RowCounts
 
 FORMAT = "gmodel fit"
 VERSION = 1
 MAX_BYTES = 500_000_000
+#: A kind of the user's own is saved as the nearest of these that it derives from.
+KINDS: dict[str, type[Data]] = {
+    kind.__name__: kind
+    for kind in (
+        Data,
+        Estimates,
+        Binomial,
+        Poisson,
+        Alphas,
+        Reliabilities,
+        LogLikelihood,
+        Responses,
+        Scores,
+    )
+}
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    kind = next((k for k in fit.kind.__mro__ if k.__name__ in dir(gmodel)), Data)
+def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
+    kind = next(kind for kind in fit.kind.__mro__ if kind in KINDS.values())
     content = {
         "kind": kind.__name__,
         "learnt": dict(fit.calibration),
         "method": fit.method,
-        "census": asdict(fit.census),
-        "data_notes": list(fit.data_notes),
+        "census": asdict(fit.row_counts),
+        "data_notes": list(fit.notes),
         "solution": _solution_as_json(fit.solution),
         "regression": fit.regression and _regression_as_json(fit.regression),
     }
@@ -52,8 +75,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     write_whole(path, json.dumps(document, allow_nan=False).encode())
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` wrote. It scores new persons exactly as the original did."""
+def load(path: str | os.PathLike[str]) -> Fitted:
     file = Path(path).expanduser()
     try:
         raw = file.read_bytes() if file.stat().st_size <= MAX_BYTES else None
@@ -76,14 +98,14 @@ def load(path: str | os.PathLike[str]) -> Fit:
         content = document["fit"]
         if document["checksum"] != _checksum(content):
             raise ValueError("its content has changed since it was saved")
-        kind = getattr(gmodel, content["kind"])
-        if not issubclass(kind, Data):
+        if (kind := KINDS.get(content["kind"])) is None:
             raise ValueError("it names no kind of data")
-        solution, census = _solution(content["solution"]), RowCounts(**content["census"])
+        solution, counts = _solution(content["solution"]), RowCounts(**content["census"])
         notes = tuple(content["data_notes"])
         regression = content["regression"] and _regression(content["regression"])
-        learnt, method = content["learnt"], content["method"]
-        return Fit(solution, kind, learnt, method, census, notes, regression=regression)
+        return Fitted(
+            solution, regression, kind, content["learnt"], content["method"], counts, notes
+        )
     except InputError:
         raise
     except KeyError as error:
@@ -109,7 +131,7 @@ def _solution_as_json(solution: Solution) -> dict[str, Any]:
         | {"mass": draws.mass.tolist(), "weights": draws.weights.tolist()},
         "log_likelihood": solution.log_likelihood,
         "plug_in": solution.plug_in,
-        "notes": list(solution.notes),
+        "notes": [*solution.notes, *solution.interval_notes],
         "details": dict(solution.details),
         "table": {name: column.tolist() for name, column in solution.table.items()},
     }
@@ -117,6 +139,8 @@ def _solution_as_json(solution: Solution) -> dict[str, Any]:
 
 def _solution(saved: dict[str, Any]) -> Solution:
     link, prior, draws = LINKS[saved["link"]], saved["prior"], saved["draws"]
+    notes = saved["notes"]  # the format has one list, in which those on intervals begin alike
+    on_intervals = tuple(note for note in notes if note.startswith("Intervals "))
 
     def support(part: dict[str, Any]) -> Support:
         below, above = part["open_ends"]
@@ -129,9 +153,10 @@ def _solution(saved: dict[str, Any]) -> Solution:
         Draws(support(draws), np.array(draws["mass"]), np.array(draws["weights"])),
         saved["log_likelihood"],
         saved["plug_in"],
-        tuple(saved["notes"]),
+        tuple(note for note in notes if note not in on_intervals),
         saved["details"],
         {name: np.array(column) for name, column in saved["table"].items()},
+        on_intervals,
     )
 
 
@@ -142,7 +167,7 @@ def _regression_as_json(regression: Regression) -> dict[str, Any]:
         return {name: np.asarray(values).tolist() for name, values in fields.items()}
 
     return {
-        "recipe": asdict(regression.recipe),
+        "recipe": asdict(regression.encoder),
         "curve": regression.curve and lists(asdict(regression.curve)),
         "location_units": lists(regression.location_units._asdict()),
         "scale_units": lists(regression.scale_units._asdict()),
@@ -169,7 +194,10 @@ def _regression(saved: dict[str, Any]) -> Regression:
     formulas = {role: recipe[role] and Formula(**recipe[role]) for role in ("location", "scale")}
     return Regression(
         Encoder(**recipe | formulas),
-        curve and Curve(curve["low"], curve["high"], np.array(curve["trend"])),
+        curve
+        and Curve(
+            curve["low"], curve["high"], np.array(curve["trend"]), curve.get("measure", "se")
+        ),
         Units(**arrays("location_units")),
         Units(**arrays("scale_units")),
         linear("location"),
@@ -177,7 +205,7 @@ def _regression(saved: dict[str, Any]) -> Regression:
         saved["spread"],
         saved["df"],
         saved["ridge"],
-        _solution(saved["solution"]),
+        solution=_solution(saved["solution"]),
     )
 
 

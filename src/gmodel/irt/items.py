@@ -1,5 +1,7 @@
 """Calibrated items."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -79,7 +81,7 @@ class Items:
     def max_score(self) -> int:
         return int(self.bank.sizes.sum()) - len(self)
 
-    def select(self, names: ArrayLike) -> "Items":
+    def select(self, names: ArrayLike) -> Items:
         """The named items, such as one form of a bank."""
         rows = self.positions(names)
         if (rows < 0).any():
@@ -141,7 +143,7 @@ class Items:
             if not np.isnan(values).all()
         }
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """The items as they were understood, in the columns of `to_dict`."""
         import pandas as pd
 

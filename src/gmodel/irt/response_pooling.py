@@ -4,7 +4,6 @@ A log-likelihood is linear in the counts of answers, so the average of a cell's 
 the cell's average log-likelihood. The error is of second order in the size of a cell.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +11,7 @@ from scipy.sparse import csr_array
 
 from gmodel.arrays import Array, chunks, weighted_quantile
 from gmodel.data.base import Data, Sample
-from gmodel.data.cells import number_cells
-from gmodel.distribution.draws import Draws
-from gmodel.distribution.known import Normal
-from gmodel.distribution.prior import Distribution
-from gmodel.grid.bayes import WIDE_FOR_POSTERIOR, chunk_rows, posteriors
+from gmodel.data.cells import Cells
 from gmodel.irt.item_sums import Counts
 
 # The sides of the largest cells, in terms of the posterior under a rough normal G.
@@ -26,12 +21,30 @@ SKEWNESS_STEP = 0.15
 LOW_NOISE = 0.25  # a posterior SD, over G's, above which cells are made smaller
 FINEST = 3
 FEW_CELLS = 2_000
-MOST_PILOT_NODES = 1_000
+PILOT_REACH = 7.5  # SDs that the rough G's nodes cover
+PILOT_NODES = (121, 1_000)  # the fewest and the most
 CHUNK_CELLS = 2**20
 
 
+class RoughPrior(NamedTuple):
+    """A normal G that is rather too wide than too narrow, on nodes fine enough for most rows."""
+
+    mean: float
+    sd: float
+    scores: Array
+
+    @classmethod
+    def of(cls, sample: Sample) -> "RoughPrior":
+        centre, width = sample.data.approximation()
+        mean = np.average(centre, weights=sample.weights)
+        sd = np.sqrt(np.average((centre - mean) ** 2 + width**2 / 4, weights=sample.weights))
+        spacing = 0.8 * weighted_quantile(width, sample.weights, 0.02) / sd
+        count = int(np.clip(2 * PILOT_REACH / spacing + 2, *PILOT_NODES))
+        return cls(mean, sd, np.linspace(-PILOT_REACH, PILOT_REACH, count))
+
+
 class Likeness(NamedTuple):
-    """What tells rows apart: their posteriors' moments, and their log marginal likelihoods."""
+    """What tells rows apart under a rough G: posterior moments in its SDs, and log marginals."""
 
     mean: Array
     sd: Array
@@ -39,56 +52,43 @@ class Likeness(NamedTuple):
     log_marginal: Array
 
     @classmethod
-    def of(cls, data: Data, pilot: Distribution) -> "Likeness":
-        results, draws, middle = np.empty((4, len(data))), Draws.of(pilot), pilot.mean()
-        for chunk in chunks(len(data), chunk_rows(pilot.domain)):
-            for rows, pieces, log_marginal in posteriors(data.take(chunk), draws):
-                mean, sd = pieces.moments()
-                shift = mean - middle
-                cube = pieces.expect(lambda theta: (theta - middle) ** 3)
-                skewness = (cube - 3 * shift * sd**2 - shift**3) / sd**3
-                results[:, chunk.start + rows] = mean, sd, skewness, log_marginal
+    def of(cls, data: Data, prior: RoughPrior) -> "Likeness":
+        z, results = prior.scores, np.empty((4, len(data)))
+        for rows in chunks(len(data), 2**16 // len(z)):
+            logs = data.take(rows).log_likelihood(prior.mean + prior.sd * z) - z**2 / 2
+            peak = logs.max(axis=1, keepdims=True)
+            total, *sums = (
+                np.vander(z, 4, increasing=True).T @ np.exp(np.maximum(logs - peak, -600)).T
+            )
+            mean, square, cube = sums / total
+            variance = np.maximum(square - mean**2, (z[1] - z[0]) ** 2 / 12)
+            skewness = (cube - 3 * mean * square + 2 * mean**3) / variance**1.5
+            results[:, rows] = mean, np.sqrt(variance), skewness, peak[:, 0] + np.log(total)
         return cls(*results)
 
-    def cells(self, weights: Array, pilot: Distribution) -> Array:
-        """Each row's cell, in the finest lattice that leaves few cells."""
+    def cells(self, weights: Array) -> Cells:
+        """The finest lattice that leaves few cells."""
         # The noisier the rows, the more deconvolution magnifies any error.
-        noise = np.sqrt(np.average(self.sd**2, weights=weights)) / pilot.std()
+        noise = np.sqrt(np.average(self.sd**2, weights=weights))
         fineness = float(np.clip(noise / LOW_NOISE, 1, 2))
-        cell = self._cells(fineness)
-        while fineness < FINEST and cell.max() < FEW_CELLS:
-            finer = self._cells(fineness := 1.5 * fineness)
-            if finer.max() >= FEW_CELLS:
+        cells = self._cells(fineness, weights)
+        while fineness < FINEST and len(cells) <= FEW_CELLS:
+            finer = self._cells(fineness := 1.5 * fineness, weights)
+            if len(finer) > FEW_CELLS:
                 break
-            cell = finer
-        return cell
+            cells = finer
+        return cells
 
-    def sharpening(self, cell: Array, share: Array, pilot: Distribution) -> Array:
+    def sharpening(self, cells: Cells) -> Array:
         """Sheppard's correction: the spread lost within a cell is taken out of its noise too."""
-        lost = np.bincount(
-            cell, share * (self.mean - np.bincount(cell, share * self.mean)[cell]) ** 2
-        )
-        variance = np.bincount(cell, share * self.sd**2)
-        return 1 + lost / variance / np.maximum(1 - variance / pilot.var(), 0.2)
+        variance = cells.mean(self.sd**2)
+        return 1 + cells.variance(self.mean) / variance / np.maximum(1 - variance, 0.2)
 
-    def _cells(self, fineness: float) -> Array:
+    def _cells(self, fineness: float, weights: Array) -> Cells:
         layer = np.rint(np.log(self.sd) * fineness / LOG_SD_STEP)
         place = self.mean * fineness / (MEAN_STEP * np.exp(layer * LOG_SD_STEP / fineness))
         tilt = self.skewness * fineness / SKEWNESS_STEP
-        return number_cells([np.rint(place), layer, np.rint(tilt)])[0]
-
-
-def pilot_prior(sample: Sample) -> Distribution:
-    """A normal G that is rather too wide than too narrow, on nodes fine enough for most rows."""
-    centre, width = sample.data.approximation()
-    mean = np.average(centre, weights=sample.weights)
-    variance = np.average((centre - mean) ** 2 + width**2 / 4, weights=sample.weights)
-    normal = Normal(mean, np.sqrt(variance))
-    low, high = normal.grid[[0, -1]]
-    needed = (high - low) * WIDE_FOR_POSTERIOR / weighted_quantile(width, sample.weights, 0.02)
-    nodes = np.linspace(low, high, int(np.clip(needed + 2, len(normal.grid), MOST_PILOT_NODES)))
-    mass = normal.pdf(nodes)
-    return Distribution(replace(normal.domain, nodes=nodes), mass / mass.sum())
+        return Cells.of([np.rint(place), layer, np.rint(tilt)], weights)
 
 
 def average_counts(counts: Counts, rows: Array, cell: Array, share: Array) -> Counts:

@@ -1,5 +1,7 @@
 """Item responses: the exact likelihood of a test."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -100,20 +102,22 @@ class Responses(Data):
         note = f"Persons with no answers, whose posterior is G itself: {silent:,}."
         return self._notes + (note,) * bool(silent)
 
+    def error_variance(self) -> Array:
+        score = self.observed()
+        parts = (self.take(rows).information(score[rows, None]) for rows in chunks(len(self), 2048))
+        return 1 / np.concatenate(list(parts))[:, 0]
+
     def pooled(self, weights: Array) -> Sample:
         data, weights = Sample(self, weights).take(weights > 0)
-        pilot = pooling.pilot_prior(Sample(data, weights))
-        likeness = pooling.Likeness.of(data, pilot)
-        cell = likeness.cells(weights, pilot)
-        total = np.bincount(cell, weights)
-        share = weights / total[cell]
-        factor = share * likeness.sharpening(cell, share, pilot)[cell]
-        counts = pooling.average_counts(self._counts, data.columns["row"], cell, factor)
+        prior = pooling.RoughPrior.of(Sample(data, weights))
+        likeness = pooling.Likeness.of(data, prior)
+        cells = likeness.cells(weights)
+        factor = cells.shares * likeness.sharpening(cells)[cells.cell]
+        counts = pooling.average_counts(self._counts, data.columns["row"], cells.cell, factor)
         pools = self._with_counts(counts)
         # Averaging lowers the marginal likelihood by an amount that hardly depends on G.
-        exact = np.bincount(cell, share * likeness.log_marginal)
-        offset = exact - pooling.Likeness.of(pools, pilot).log_marginal
-        return Sample(pools.with_columns(offset=offset), total)
+        offset = cells.mean(likeness.log_marginal) - pooling.Likeness.of(pools, prior).log_marginal
+        return Sample(pools.with_columns(offset=offset), cells.weights)
 
     def calibration(self) -> dict[str, Any]:
         return {"items": self.items.to_dict()}

@@ -95,7 +95,8 @@ class Partitions(Parts):
             raise _in_memory("weights")
         extra = {"weights": weights} if is_partitioned(weights) else {}
         columns = _partitioned_alike({**data.columns, **extra})
-        self.kind, self._columns = data.kind, list(columns.values())
+        self.kind, self.arguments = data.kind, tuple(data.columns)
+        self._columns = list(columns.values())
         self._reading = Reading(data.kind, tuple(columns), None if extra else weights)
 
     def reduce(self, summarise: Callable[[Part], T], merge: Callable[[Sequence[T]], T]) -> T:

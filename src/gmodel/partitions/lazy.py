@@ -3,10 +3,10 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,24 +15,25 @@ from gmodel.data.base import Data
 from gmodel.data.columns import read_level
 from gmodel.data.estimates import Estimates
 from gmodel.errors import InputError, MissingValuesWarning
-from gmodel.fitting import Fit, Origin
 from gmodel.irt.items import Items
+from gmodel.model import SAVED, Fitted
 from gmodel.partitions.dask import Partitioned, Partitions
 from gmodel.partitions.parts import Part
-from gmodel.partitions.passes import can_merge, fit_parts
+from gmodel.partitions.passes import calibrate, fit_parts
 from gmodel.posterior.posterior import Posterior
-from gmodel.scoring import score
+from gmodel.scoring import posterior_of_new, score
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
 
 Results = Callable[[Posterior], Mapping[str, Array]]
-_IN_PASSES = ("prior", "grid", "precision_dependence", "rng")
 
 
-def fit_partitioned(data: Any, se: Any, weights: Any, **options: Any) -> Fit:
-    """`fit`, for Dask columns."""
+def fit_partitioned(
+    data: Any, se: Any, weights: Any, options: Mapping[str, Any], of_whole: Mapping[str, Any]
+) -> tuple[Fitted, Partitions]:
+    """`fit`, for Dask columns. The options `of_whole` would need every row at once."""
     plain = not isinstance(data, Partitioned)
     if plain and se is None:
         raise InputError("Give the standard errors too, as in fit(estimate, se).")
@@ -41,32 +42,25 @@ def fit_partitioned(data: Any, se: Any, weights: Any, **options: Any) -> Fit:
     if plain and isinstance(data, Data):
         raise InputError("These data are in memory, so their weights must be too. Compute them.")
     data = Partitioned(Estimates, data, se) if plain else data
-    given = {name: value for name, value in options.items() if value is not None}
-    refused = [f"{name}=" for name in given if name not in _IN_PASSES]
-    if refused or not can_merge(data.kind.func):
+    refused = [f"{name}=" for name, value in of_whole.items() if value is not None]
+    if refused or not data.kind.func.can_stream():
         raise InputError(
             f"A fit with {refused[0] if refused else data.kind.func.__name__} needs every row at "
             "once. Call .compute() on the table, or on a sample of it, and fit that."
         )
     parts = Partitions(data, weights)
-    fit, missing = fit_parts(parts, plain=plain, **given)
+    fitted, missing = fit_parts(parts, **options)
     if missing.lacking:
         where = f"from position {missing.first[0]:,} on"
         warnings.warn(missing.sentence(where), MissingValuesWarning, stacklevel=3)
-    return PartitionedFit(**vars(fit), partitions=parts)
+    return fitted, parts
 
 
-def posterior_partitioned(
-    fit: Fit,
-    data: Any,
-    columns: tuple,
-    named: Mapping[str, Any],
-    weights: Any,
-    plug_in: bool | None,
-) -> "LazyPosterior":
-    """`Fit.posterior`, for new persons in Dask columns."""
-    recipe = fit.regression and fit.regression.recipe
-    if recipe and (recipe.reads or recipe.levels):
+def new_partitions(
+    fit: Fitted, data: Any, columns: tuple, named: Mapping[str, Any], weights: Any
+) -> Partitions:
+    """New persons in Dask columns, read as the fitted ones were."""
+    if fit.regression is not None and not fit.regression.by_precision_alone:
         raise InputError(
             "This prior depends on covariates or groups, which cannot be Dask columns. Use "
             "table.map_partitions with a function that calls fit.posterior on one partition."
@@ -78,35 +72,22 @@ def posterior_partitioned(
             raise InputError(f"The fitted rows each had their own {varied[0]}. Give it too.")
     elif columns or named:
         raise InputError("Partitioned data already hold every column. Pass them alone.")
-    return LazyPosterior(Partitions(data, weights), _Scoring.under(fit, plug_in))
+    return Partitions(data, weights)
 
 
-def score_partitioned(data: Any, prior: Any, weights: Any) -> "LazyPosterior":
-    """`score`, for `Partitioned` data."""
-    if not isinstance(data, Partitioned):
-        raise InputError("Say what the columns are, as in Partitioned(Estimates, estimate, se).")
-    known = partial(score, prior=getattr(prior, "prior", prior))
-    return LazyPosterior(Partitions(data, weights), _Scoring(known))
-
-
-class _Scoring(NamedTuple):
-    """What a worker needs: how to make a posterior, and what was learnt about a kind of data."""
+class _Scorer(NamedTuple):
+    """What a worker needs: how to make a posterior, and the whole table's calibration."""
 
     posterior: Callable[..., Posterior]
-    kind: type[Data] | None = None
-    calibration: Any = None
+    calibration: Mapping[str, Any] | None
 
-    @classmethod
-    def under(cls, fit: Fit, plug_in: bool | None) -> "_Scoring":
-        kept = {name: v for name, v in vars(fit).items() if name in Fit.__dataclass_fields__}
-        without_rows = replace(Fit(**kept), _origin=None)
-        return cls(partial(without_rows.posterior, plug_in=plug_in), fit.kind, fit.calibration)
+    def calibrated(self, data: Data) -> Data:
+        return data if self.calibration is None else data.with_calibration(self.calibration)
 
     def frame(self, results: Results, names: list[str], part: Part) -> "pd.DataFrame":
         import pandas as pd
 
-        if type(part.data) is self.kind:
-            part = part._replace(data=part.data.with_calibration(self.calibration))
+        part = part._replace(data=self.calibrated(part.data))
         complete = part.complete()
         table = np.full((len(names), len(complete)), np.nan)
         if complete.any():
@@ -115,41 +96,33 @@ class _Scoring(NamedTuple):
         return pd.DataFrame(table.T, index=part.data.index, columns=names)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class PartitionedFit(Fit):
-    """A fit whose rows stay in their partitions."""
-
-    partitions: Partitions = field(kw_only=True)
-
-    @property
-    def origin(self) -> Origin:
-        raise InputError(
-            "This needs every row at once, and the fit was made from Dask partitions. Call "
-            ".compute() on the table, or on a sample of it, and fit that."
-        )
-
-    def posterior(self, data: Any = None, *columns: Any, **named: Any) -> Any:
-        """As `Fit.posterior`. For the fitted persons it is a `LazyPosterior`."""
-        if data is None and set(named) <= {"plug_in"}:
-            return LazyPosterior(self.partitions, _Scoring.under(self, named.get("plug_in")))
-        return Fit.posterior(self, data, *columns, **named)
-
-
 class LazyPosterior:
     """Each person's posterior, as Dask series and frames with the input's partitions and index.
 
-    Nothing is computed until a result is. Results about the whole group, such as ranks, need
-    every row at once: `compute()` gives the ordinary `Posterior`.
+    Nothing is computed until a result is, but for one pass over `Scores` or estimated SEs that no
+    fit has calibrated. Results about the whole group, such as ranks, need every row at once:
+    `compute()` gives the ordinary `Posterior`.
     """
 
-    def __init__(self, partitions: Partitions, scoring: _Scoring) -> None:
-        kind = partitions.kind.func
-        if hasattr(kind, "digest") and kind is not scoring.kind:
+    def __init__(self, partitions: Partitions, scorer: _Scorer) -> None:
+        self._partitions, self._scorer = partitions, scorer
+
+    @classmethod
+    def under_fit(cls, partitions: Partitions, fit: Fitted, plug_in: bool | None) -> Self:
+        posterior = partial(posterior_of_new, replace(fit, source=SAVED), plug_in=plug_in)
+        same_kind = partitions.kind.func is fit.kind and bool(fit.calibration)
+        return cls(
+            partitions, _Scorer(posterior, fit.calibration if same_kind else calibrate(partitions))
+        )
+
+    @classmethod
+    def under_prior(cls, data: Any, prior: Any, weights: Any) -> Self:
+        if not isinstance(data, Partitioned):
             raise InputError(
-                "This prior has not learnt the test behind these Scores, and each partition would "
-                "learn its own. Fit the Scores themselves, or compute them first."
+                "Say what the columns are, as in Partitioned(Estimates, estimate, se)."
             )
-        self._partitions, self._scoring = partitions, scoring
+        partitions = Partitions(data, weights)
+        return cls(partitions, _Scorer(partial(score, prior=prior), calibrate(partitions)))
 
     def to_frame(self, level: float = 0.95) -> "dd.DataFrame":
         """Each person's mean, SD and central interval."""
@@ -198,13 +171,13 @@ class LazyPosterior:
         import pandas as pd
 
         meta = pd.DataFrame(columns=names, index=self._partitions.empty_index, dtype=float)
-        return self._partitions.map(partial(self._scoring.frame, results, names), meta)
+        return self._partitions.map(partial(self._scorer.frame, results, names), meta)
 
     def compute(self) -> Posterior:
         """Bring every row into this process."""
         data, weights = self._partitions.gathered()
         with warnings.catch_warnings(action="ignore", category=MissingValuesWarning):
-            return self._scoring.posterior(data, weights=weights)
+            return self._scorer.posterior(self._scorer.calibrated(data), weights=weights)
 
     def __getattr__(self, name: str) -> Any:
         hint = ": it needs every row at once, so call .compute() first" * hasattr(Posterior, name)
@@ -221,7 +194,7 @@ def _named(method: str, arguments: tuple, posterior: Posterior) -> dict[str, Arr
     return {method: getattr(posterior, method)(*arguments)}
 
 
-def _settings(fit: Fit, n_given: int) -> dict[str, Any]:
+def _settings(fit: Fitted, n_given: int) -> dict[str, Any]:
     """The arguments of the fitted kind that follow the columns, as the fitted rows had them."""
     settings = {}
     for name in list(inspect.signature(fit.kind).parameters)[n_given:]:

@@ -1,7 +1,7 @@
 """What any source of parts provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -31,6 +31,8 @@ class Parts(ABC):
 
     #: The kind of data with its settings, which makes data of the kind's columns.
     kind: "partial[Data]"
+    #: The names of those columns.
+    arguments: Collection[str]
 
     @abstractmethod
     def reduce(self, summarise: Callable[[Part], T], merge: Callable[[Sequence[T]], T]) -> T:
@@ -43,6 +45,7 @@ class Stream(Parts):
 
     kind: "partial[Data]"
     read: Callable[[], Iterable[Part]]
+    arguments: Collection[str] = ()
 
     def reduce(self, summarise: Callable[[Part], T], merge: Callable[[Sequence[T]], T]) -> T:
         summaries = map(summarise, self.read())

@@ -6,73 +6,66 @@ A kind that learns its likelihood from the whole table, as `Scores` do, needs on
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from gmodel.arrays import Array, Seed, chunks
-from gmodel.data import tied
-from gmodel.data.base import Data, Sample
-from gmodel.data.cells import Lattice
-from gmodel.data.compression import CHUNK_ROWS, Moments, Outline, compress, informative
+from gmodel.arguments import read_model
+from gmodel.arrays import Array, chunks
+from gmodel.data.base import Data, Sample, even_marks
+from gmodel.data.compression import CHUNK_ROWS, Moments, Outline, compress
+from gmodel.data.dependence import PERSONS_TESTED
 from gmodel.errors import InputError
-from gmodel.fitting import Fit, RowCounts, fit_sample, read_model
+from gmodel.model import Fitted
 from gmodel.partitions.parts import Missing, Part, Parts
 from gmodel.priors.base import Family
-from gmodel.regression.stages import require_rows
+from gmodel.rows import NO_USABLE_ROW, RowCounts, Rows
 
 FEW_ROWS = Family.exact_rows  # so many are gathered as they are, for a family to fit exactly
+
+IN_PARTS = (
+    "This needs every row at once, and the fit was made from Dask partitions or in passes over a "
+    "file. Call .compute() on the table, or on a sample of it, and fit that."
+)
 
 Columns = Mapping[str, Array]
 
 
-def can_merge(kind: Any) -> bool:
-    """Whether summaries of this kind's rows add up over parts."""
-    return kind.coordinates is not Data.coordinates
-
-
-def fit_parts(
-    parts: Parts,
-    *,
-    prior: Family | None = None,
-    grid: ArrayLike | None = None,
-    precision_dependence: bool | None = None,
-    rng: Seed = None,
-    plain: bool = False,
-) -> tuple[Fit, Missing]:
-    """The fit, and which rows lack a value. `plain` says that the data are bare estimates."""
-    calibration = _learn(parts)
+def fit_parts(parts: Parts, **options: Any) -> tuple[Fitted, Missing]:
+    """The fit, and which rows lack a value. The options are those of `read_model`."""
+    calibration = calibrate(parts)
     stock = parts.reduce(partial(Stock.of, calibration=calibration), Stock.merge)
-    require_rows(np.array([stock.outline is not None]))
-    assert stock.outline is not None
-    assert stock.witnesses is not None
-    family, points = read_model(stock.witnesses, prior, grid, rng)
+    if stock.outline is None or stock.extremes is None:
+        raise InputError(NO_USABLE_ROW)
+    kind = stock.extremes
+    model = read_model(kind, **options)
     is_few = stock.informative <= FEW_ROWS
     if not is_few:
-        _require_compression(family, stock.witnesses)
+        _require_compression(model.family, kind)
 
-    plan = Plan(calibration, None if is_few else stock.outline, stock.marks() if plain else {})
+    marks = stock.marks() if kind.has_stated_ses and model.precision is None else {}
+    plan = Plan(calibration, None if is_few else stock.outline, marks)
     pool = parts.reduce(partial(Pool.of, plan=plan), Pool.merge)
-    signs = tied.check_known(*pool.marked) if plain else ()
     if is_few:
         sample = _joined(pool.samples)
-        sample = sample if family.fits_exactly(sample) else compress(sample)
+        sample = sample if model.family.fits_exactly(sample) else compress(sample)
     else:
-        sample = pool.moments[0].sample(stock.witnesses)
-    notes: Any = stock.witnesses.notes
-    fit = fit_sample(
-        sample,
-        family=family,
-        grid=points,
-        precision=precision_dependence,
-        calibration=stock.witnesses.calibration(),
-        census=RowCounts(stock.missing.rows, stock.persons, stock.missing.lacking),
-        notes=(*signs, *(notes(stock.tallies) if stock.tallies else notes())),
+        sample = pool.moments[0].sample(kind)
+    fitted = model.estimate(Rows.compressed(sample, _joined(pool.marked) if marks else None))
+
+    # The summary describes the rows that were read, and not the few that stood in for them.
+    notes: Any = kind.notes
+    own = [note for note in fitted.notes if note not in sample.data.notes()]
+    fitted = replace(
+        fitted,
+        calibration=kind.calibration(),
+        row_counts=RowCounts(stock.missing.rows, stock.persons, stock.missing.lacking),
+        notes=(*own, *(notes(stock.tallies) if stock.tallies else notes())),
+        source=IN_PARTS,
     )
-    return fit, stock.missing
+    return fitted, stock.missing
 
 
 @dataclass(frozen=True)
@@ -81,7 +74,7 @@ class Stock:
 
     Attributes
     ----------
-    witnesses
+    extremes
         The rows with each column's least and greatest value, which show what all rows share.
     sizes
         Each part's total weight, and its number of rows of positive weight.
@@ -92,28 +85,28 @@ class Stock:
     informative: int
     tallies: Counter[str]
     sizes: dict[int, tuple[float, int]]
-    witnesses: Data | None
+    extremes: Data | None
     outline: Outline | None
 
     @classmethod
     def of(cls, part: Part, calibration: Mapping[str, Any] | None) -> "Stock":
         part = _calibrated(part, calibration)
-        complete, sample = part.complete(), informative(part.data, part.weights)
-        positive = part.weights[part.weights > 0]
+        complete, sample = part.complete(), Sample(part.data, part.weights).informative()
+        positive = sample.weights[sample.weights > 0]
         outlines = [Outline.of(chunk) for chunk in _counted_chunks(sample)]
         return cls(
             Missing.of(complete),
             float(part.weights[complete].sum()),
             len(sample.data),
-            Counter(getattr(part.data, "tallies", dict)()),
+            Counter(part.data.tallies()),
             {part.number: (float(positive.sum()), len(positive))},
-            _witnesses(part.data) if len(part.data) else None,
+            _extremes(part.data) if len(part.data) else None,
             Outline.merge(outlines) if outlines else None,
         )
 
     @classmethod
     def merge(cls, parts: Sequence["Stock"]) -> "Stock":
-        witnesses = [part.witnesses for part in parts if part.witnesses is not None]
+        extremes = [part.extremes for part in parts if part.extremes is not None]
         outlines = [part.outline for part in parts if part.outline is not None]
         return cls(
             Missing.merge([part.missing for part in parts]),
@@ -121,15 +114,15 @@ class Stock:
             sum(part.informative for part in parts),
             sum((part.tallies for part in parts), Counter()),
             {number: size for part in parts for number, size in part.sizes.items()},
-            _witnesses(_concatenated(witnesses)) if witnesses else None,
+            _extremes(_concatenated(extremes)) if extremes else None,
             Outline.merge(outlines) if outlines else None,
         )
 
     def marks(self) -> dict[int, Array]:
-        """Where in each part's running weight lie the persons that `tied` judges a table by."""
+        """Where in each part's running weight lie the persons on whom the SEs are tested."""
         totals, rows = zip(*self.sizes.values(), strict=True)
         ends = np.cumsum(totals)
-        marks = tied.person_marks(ends[-1], sum(rows))
+        marks = even_marks(ends[-1], sum(rows), PERSONS_TESTED)
         shares = np.split(marks, np.searchsorted(marks, ends[:-1], "right"))
         return dict(zip(self.sizes, map(np.subtract, shares, ends - totals), strict=True))
 
@@ -143,25 +136,23 @@ class Plan(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """What the second pass finds: moments or rows, and the marked persons' estimates and SEs."""
+    """What the second pass finds: moments or rows, and the marked persons."""
 
     moments: list[Moments]
     samples: list[Sample]
-    marked: Array
+    marked: list[Sample]
 
     @classmethod
     def of(cls, part: Part, plan: Plan) -> "Pool":
         _, data, weights = _calibrated(part, plan.calibration)
-        marked = np.empty((2, 0))
-        if len(marks := plan.marks.get(part.number, marked[0])):
-            passed = np.cumsum(np.where(weights > 0, weights, 0.0))
-            rows = np.minimum(np.searchsorted(passed, marks), len(passed) - 1)
-            marked = np.array([data.columns[name][rows] for name in ("estimate", "se")])
-        sample = informative(data, weights)
+        sample, marked = Sample(data, weights).informative(), []
+        if len(marks := plan.marks.get(part.number, np.empty(0))):
+            rows = np.searchsorted(np.cumsum(sample.weights)[:-1], marks)
+            marked = [Sample(sample.data.take(rows), np.ones(len(rows)))]
         if plan.outline is None:
             # Taking rows by number copies them, so that the rest of the part can be freed.
             return cls([], [sample.take(np.arange(len(sample.data)))], marked)
-        lattice: Lattice = plan.outline.lattice()
+        lattice = plan.outline.lattice()
         moments = [Moments.of(chunk, lattice) for chunk in _counted_chunks(sample)]
         return cls.merge([cls(moments, [], marked)])
 
@@ -171,26 +162,28 @@ class Pool(NamedTuple):
         return cls(
             [Moments.merge(moments)] if moments else [],
             [sample for part in parts for sample in part.samples],
-            np.hstack([part.marked for part in parts]),
+            [sample for part in parts for sample in part.marked],
         )
 
 
-def _learn(parts: Parts) -> Mapping[str, Any] | None:
+def calibrate(parts: Parts) -> Mapping[str, Any] | None:
     """What a kind must learn from all the rows before it can read any one of them."""
-    if not hasattr(parts.kind.func, "digest"):
+    kind: Any = parts.kind.func
+    if not kind.needs_digest([*parts.arguments, *parts.kind.keywords]):
         return None
-    digest = parts.reduce(_digest, partial(_merge_digests, kind=parts.kind))
-    return parts.kind(**digest).calibration()
+    columns, weights = parts.reduce(_digest, partial(_merge_digests, kind=parts.kind))
+    return parts.kind(**columns).calibrated(weights).calibration() if len(weights) else None
 
 
 # Digests travel as bare columns: data that were sent whole would first learn from themselves.
-def _digest(part: Part) -> Columns:
-    data: Any = part.data
-    return data.digest().columns
+def _digest(part: Part) -> tuple[Columns, Array]:
+    data, weights = part.data.digest(part.weights)
+    return data.columns, weights
 
 
-def _merge_digests(digests: Sequence[Columns], kind: Any) -> Columns:
-    return kind(**_end_to_end(digests)).digest().columns
+def _merge_digests(digests: Sequence[tuple[Columns, Array]], kind: Any) -> tuple[Columns, Array]:
+    columns, weights = zip(*digests, strict=True)
+    return _digest(Part(0, kind(**_end_to_end(columns)), np.concatenate(weights)))
 
 
 def _calibrated(part: Part, calibration: Mapping[str, Any] | None) -> Part:
@@ -199,16 +192,16 @@ def _calibrated(part: Part, calibration: Mapping[str, Any] | None) -> Part:
     )
 
 
-def _require_compression(family: Family, witnesses: Data) -> None:
+def _require_compression(family: Family, extremes: Data) -> None:
     many = FEW_ROWS + 1
-    if family.fits_exactly(Sample(witnesses.take(np.zeros(many, np.intp)), np.ones(many))):
+    if family.fits_exactly(Sample(extremes.take(np.zeros(many, np.intp)), np.ones(many))):
         raise InputError(
             f"{family!r} needs every row at once, so it cannot take more than {FEW_ROWS:,} rows "
             "in parts. Give one weighted row for each outcome, or choose another prior."
         )
 
 
-def _witnesses(data: Data) -> Data:
+def _extremes(data: Data) -> Data:
     rows = []
     for values in data.columns.values():
         absent = np.isnan(values)

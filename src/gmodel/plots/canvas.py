@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gmodel.errors import InputError
+from gmodel.model import Fitted, behind
 
 # The colours differ in lightness, and no two things differ by colour alone.
 INK, BLUE, PALE, ORANGE, GREY, LIGHT = (
@@ -42,10 +43,12 @@ def size_for(rows: int) -> tuple[float, float]:
     return SIZE[0], max(SIZE[1], 1.3 + ROW_HEIGHT * rows)
 
 
-def expect(given: Any, *kinds: type) -> None:
-    if not isinstance(given, kinds):
-        names = " or a ".join(kind.__name__ for kind in kinds)
+def expect(given: Any, *others: type) -> Any:
+    """The `Fitted` behind a fit, or a result of one of the other kinds that the plot takes."""
+    if not isinstance(found := behind(given), (Fitted, *others)):
+        names = " or a ".join(["Fit", *(kind.__name__ for kind in others)])
         raise InputError(f"This plot takes a {names}, not a {type(given).__name__}.")
+    return found
 
 
 def legend(ax: Axes) -> None:

@@ -1,16 +1,19 @@
 """Pictures of the Markov chains behind a sampled fit."""
 
+from __future__ import annotations
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from gmodel.errors import InputError
-from gmodel.fitting import Fit
+from gmodel.inference import sampling
+from gmodel.model import AnyFit
 from gmodel.plots import canvas as look
 from gmodel.plots.canvas import BLUE, PALE, canvas, expect, footnote, legend
 from gmodel.priors.mcmc.diagnostics import Chains
 
 
-def trace(fit: Fit, name: str = "SD", *, ax: Axes | None = None) -> Axes:
+def trace(fit: AnyFit, name: str = "SD", *, ax: Axes | None = None) -> Axes:
     """One of `fit.chains().traces` along each chain, side by side. Mixed chains look alike."""
     chains, ax = _start(fit, name, ax)
     count, draws = chains.traces[name].shape
@@ -22,7 +25,9 @@ def trace(fit: Fit, name: str = "SD", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def autocorrelation(fit: Fit, name: str = "SD", *, lags: int = 30, ax: Axes | None = None) -> Axes:
+def autocorrelation(
+    fit: AnyFit, name: str = "SD", *, lags: int = 30, ax: Axes | None = None
+) -> Axes:
     """The autocorrelation of one of `fit.chains().traces`, which should soon fall to 0."""
     chains, ax = _start(fit, name, ax)
     lines = chains.autocorrelation(name, lags)
@@ -34,9 +39,8 @@ def autocorrelation(fit: Fit, name: str = "SD", *, lags: int = 30, ax: Axes | No
     return ax
 
 
-def _start(fit: Fit, name: str, ax: Axes | None) -> tuple[Chains, Axes]:
-    expect(fit, Fit)
-    chains = fit.chains()
+def _start(fit: AnyFit, name: str, ax: Axes | None) -> tuple[Chains, Axes]:
+    chains = sampling.chains(expect(fit))
     if name not in chains.traces:
         raise InputError(f"No trace is named {name!r}. Choose from {list(chains.traces)}.")
     note = f"{chains.ess[name]:,.0f} effective draws; R-hat {chains.rhat[name]:.3f}."

@@ -1,16 +1,19 @@
 """Pictures of how well the model fits, and of how much rests on its assumptions."""
 
+from __future__ import annotations
+
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Seed
 from gmodel.checks import marginal as marginals
-from gmodel.checks.predictive import PredictiveCheck
+from gmodel.checks.predictive import PredictiveCheck, predictive_check
 from gmodel.checks.sensitivity import Sensitivity
+from gmodel.checks.sensitivity import sensitivity as vary
 from gmodel.errors import InputError
-from gmodel.fitting import Fit
 from gmodel.irt.scores.kind import Scores
+from gmodel.model import AnyFit, Fitted
 from gmodel.plots import canvas as look
 from gmodel.plots.canvas import BLUE, INK, ORANGE, PALE, canvas, expect, footnote, legend
 from gmodel.plots.window import Values, Window, draw_histogram
@@ -21,17 +24,17 @@ MOVES = {"mean_move": "Average", "largest_move": "Largest"}
 
 
 def marginal(
-    fit: Fit, *, limits: ArrayLike | None = None, rng: Seed = 0, ax: Axes | None = None
+    fit: AnyFit, *, limits: ArrayLike | None = None, rng: Seed = 0, ax: Axes | None = None
 ) -> Axes:
     """The histogram of the observed scores, and the one that the fit predicts.
 
     The prediction is simulated, with `rng`. For up to 20,000 persons without a sampling design, a
     band shows how far each bar varies between samples like this one. `limits` is as for `prior`.
     """
-    expect(fit, Fit)
-    observed = Values.of(*marginals.observed_scores(fit))
+    fitted = expect(fit)
+    observed = Values.of(*marginals.observed_scores(fitted))
     edges = observed.edges(observed.window() if limits is None else Window.given(limits))
-    predicted, widths = marginals.marginal(fit, edges, rng), np.diff(edges)
+    predicted, widths = marginals.marginal(fitted, edges, rng), np.diff(edges)
 
     ax, window = canvas(ax), Window(*edges[[0, -1]])
     draw_histogram(ax, observed, edges)
@@ -42,12 +45,12 @@ def marginal(
     ax.set(xlim=window.padded(0.01), ylim=(0, None), xlabel="Observed score", ylabel="Density")
     legend(ax)
     rough = "The scores that this test can give are known only roughly."
-    footnote(ax, [observed.off_scale(window), rough * issubclass(fit.kind, Scores)])
+    footnote(ax, [observed.off_scale(window), rough * issubclass(fitted.kind, Scores)])
     return ax
 
 
 def predictive(
-    fit: Fit | PredictiveCheck,
+    fit: AnyFit | PredictiveCheck,
     statistic: str | None = None,
     *,
     rng: Seed = 0,
@@ -62,8 +65,8 @@ def predictive(
     statistic : str, optional
         Shows the histogram of this statistic alone, such as "maximum" or "uniformity".
     """
-    expect(fit, Fit, PredictiveCheck)
-    check = fit.predictive_check(rng=rng) if isinstance(fit, Fit) else fit
+    given = expect(fit, PredictiveCheck)
+    check = predictive_check(given, rng=rng) if isinstance(given, Fitted) else given
     if statistic is not None:
         return _one_statistic(check, statistic, ax)
     names = list(check.observed)[::-1]
@@ -93,7 +96,7 @@ def predictive(
 
 
 def sensitivity(
-    fit: Fit | Sensitivity, quantity: str = "mean_move", *, ax: Axes | None = None
+    fit: AnyFit | Sensitivity, quantity: str = "mean_move", *, ax: Axes | None = None
 ) -> Axes:
     """How a result changes when each assumption does.
 
@@ -104,8 +107,8 @@ def sensitivity(
         A column of `Sensitivity.to_frame()`: by default how far the posterior means move on
         average; also "largest_move", or the functional's own, such as "sd".
     """
-    expect(fit, Fit, Sensitivity)
-    table = (fit.sensitivity() if isinstance(fit, Fit) else fit).to_frame()
+    given = expect(fit, Sensitivity)
+    table = (vary(given) if isinstance(given, Fitted) else given).to_frame()
     if quantity not in table:
         raise InputError(f"quantity is {quantity!r}. Choose from {list(table)}.")
     fitted, varied = table[quantity].iloc[0], table[quantity].iloc[:0:-1]

@@ -1,5 +1,7 @@
 """Pictures of the persons. Each takes a fit, or any posterior, such as that of new persons."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -8,16 +10,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from gmodel import scoring
 from gmodel.arrays import Array
-from gmodel.data.tied import even_sample
+from gmodel.data.base import even_rows
+from gmodel.data.columns import tail_of
 from gmodel.errors import InputError
-from gmodel.fitting import Fit
+from gmodel.model import AnyFit, Fitted
 from gmodel.plots import canvas as look
 from gmodel.plots.canvas import BLUE, GREY, INK, ORANGE, PALE, canvas, expect, footnote, legend
 from gmodel.plots.window import Values, Window
-from gmodel.posterior.posterior import Posterior
-from gmodel.posterior.ranks.group import counted, subset
-from gmodel.posterior.spread import observed
+from gmodel.posterior.posterior import Posterior, parts_of
 
 MOST_NAMED = 30
 MOST_INTERVALS = 150
@@ -25,7 +27,7 @@ MOST_POINTS = 5_000
 LONGEST_LEAGUE = 200
 
 
-def shrinkage(fit: Fit | Posterior, *, ax: Axes | None = None) -> Axes:
+def shrinkage(fit: AnyFit | Posterior, *, ax: Axes | None = None) -> Axes:
     """How far each observed score moves to its posterior mean.
 
     Up to 30 rows are joined by lines. More are points, shaded by their posterior SD; of more than
@@ -36,7 +38,7 @@ def shrinkage(fit: Fit | Posterior, *, ax: Axes | None = None) -> Axes:
     counts = np.where(np.isnan(raw), 0, counts)
     rows, notes = np.flatnonzero(counts), []
     if (total := len(rows)) > MOST_POINTS:
-        rows = np.unique(even_sample(len(counts), counts))
+        rows = np.unique(even_rows(counts, MOST_POINTS))
         notes.append(f"An even sample of {len(rows):,} of the {total:,} rows.")
     window = Values.of(raw[rows]).window().including(means[rows]).padded()
     rows = rows[window.holds(raw[rows])]
@@ -61,7 +63,7 @@ def shrinkage(fit: Fit | Posterior, *, ax: Axes | None = None) -> Axes:
 
 
 def caterpillar(
-    fit: Fit | Posterior,
+    fit: AnyFit | Posterior,
     *,
     labels: Sequence[object] | None = None,
     level: float = 0.95,
@@ -81,8 +83,9 @@ def caterpillar(
     if total > MOST_INTERVALS:
         place = 100 * (np.arange(MOST_INTERVALS) + 0.5) / MOST_INTERVALS
         rows = rows[np.searchsorted(passed, place / 100)]
-    chosen = np.isin(np.arange(len(counts)), rows)
-    low, high = (end[rows] for end in subset(posterior, chosen).interval(level))
+    persons, order = parts_of(posterior)
+    drawn = persons.take(np.cumsum(order.complete)[rows] - 1)
+    low, high = drawn.quantiles(np.array([[tail_of(level), 1 - tail_of(level)]]))
     values = Values.of(means[rows])
     window = Values.of(np.r_[low, high]).window().including(values.window(), np.inf)
     interval = f"{100 * level:g}% interval"
@@ -108,7 +111,7 @@ def caterpillar(
 
 
 def league(
-    fit: Fit | Posterior,
+    fit: AnyFit | Posterior,
     *,
     labels: Sequence[object] | None = None,
     top: int = 20,
@@ -154,7 +157,7 @@ def league(
     return ax
 
 
-def histograms(fit: Fit | Posterior, *, ax: Axes | None = None) -> Axes:
+def histograms(fit: AnyFit | Posterior, *, ax: Axes | None = None) -> Axes:
     """The observed scores, posterior means, constrained and triple-goal estimates together.
 
     Observed scores are too spread out and posterior means too little. Under each histogram a bar
@@ -195,19 +198,22 @@ def histograms(fit: Fit | Posterior, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _persons(fit: Fit | Posterior) -> tuple[Posterior, Array]:
-    expect(fit, Fit, Posterior)
-    posterior = fit.posterior() if isinstance(fit, Fit) else fit
-    return posterior, counted(posterior)
+def _persons(fit: AnyFit | Posterior) -> tuple[Posterior, Array]:
+    given = expect(fit, Posterior)
+    posterior = scoring.posterior(given) if isinstance(given, Fitted) else given
+    persons, order = parts_of(posterior)
+    return posterior, np.nan_to_num(order.spread(persons.group_counts()))
 
 
 def _observed(posterior: Posterior) -> Array:
-    return posterior.gather(lambda block: observed(block)[None])[0]
+    persons, order = parts_of(posterior)
+    return order.spread(persons.observed())
 
 
 def row_names(posterior: Posterior, labels: Sequence[object] | None) -> Any:
     if labels is None:
-        return range(len(posterior)) if posterior.index is None else posterior.index
+        index = parts_of(posterior)[1].index
+        return range(len(posterior)) if index is None else index
     if isinstance(labels, str) or len(labels) != len(posterior):
         raise InputError(f"labels must hold one name for each of the {len(posterior):,} rows.")
     return list(labels)

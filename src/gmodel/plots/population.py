@@ -1,5 +1,7 @@
 """Pictures of G."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +21,9 @@ from gmodel.checks.reliability_summary import (
 from gmodel.data.reliability import Alphas, Reliabilities
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
-from gmodel.fitting import Fit
+from gmodel.inference import bands
+from gmodel.inference.groups import conditional, group_summary
+from gmodel.model import AnyFit, Fitted
 from gmodel.plots import canvas as look
 from gmodel.plots.canvas import BLUE, GREY, INK, ORANGE, canvas, expect, footnote, legend, percent
 from gmodel.plots.window import Values, Window, draw_histogram
@@ -31,7 +35,7 @@ MOST_GROUPS = 20
 
 
 def prior(
-    fit: Fit,
+    fit: AnyFit,
     *,
     curve: str = "pdf",
     level: float = 0.95,
@@ -53,13 +57,13 @@ def prior(
     limits : (low, high), optional
         The range to show. By default it leaves out far outliers, which a footnote counts.
     """
-    expect(fit, Fit)
-    observed, window = _scene(fit, limits)
-    return _draw(fit, observed, window, curve, ax, level=level, simultaneous=simultaneous)
+    fitted = expect(fit)
+    observed, window = _scene(fitted, limits)
+    return _draw(fitted, observed, window, curve, ax, level=level, simultaneous=simultaneous)
 
 
 def reliability(
-    fit: Fit,
+    fit: AnyFit,
     *,
     thresholds: ArrayLike = THRESHOLDS,
     level: float = 0.95,
@@ -71,18 +75,18 @@ def reliability(
     `fit` is one of `Alphas` or `Reliabilities`, or its `reliability_summary`.
     """
     fit = getattr(fit, "fit", fit)
-    expect(fit, Fit)
-    if not issubclass(fit.kind, Alphas | Reliabilities):
+    fitted = expect(fit)
+    if not issubclass(fitted.kind, Alphas | Reliabilities):
         raise InputError(
-            f"This plot is for a fit of Alphas or Reliabilities, not {fit.kind.__name__}. For the "
-            "reliability of a set of scores, call fit.reliability()."
+            f"This plot is for a fit of Alphas or Reliabilities, not {fitted.kind.__name__}. For "
+            "the reliability of a set of scores, call fit.reliability()."
         )
     cuts = read_thresholds(thresholds)
-    observed, window = _scene(fit, limits)
+    observed, window = _scene(fitted, limits)
     room = () if limits is not None else window.including(cuts, reach=np.inf).padded(0.04)
-    ax = _draw(fit, observed, window, "pdf", ax, room, level=level)
+    ax = _draw(fitted, observed, window, "pdf", ax, room, level=level)
     cuts = cuts[Window(*ax.get_xlim()).holds(cuts)]
-    for cut, share in zip(cuts, fit.prior.cdf(just_under(cuts)), strict=True):
+    for cut, share in zip(cuts, fitted.prior.cdf(just_under(cuts)), strict=True):
         ax.axvline(cut, ymax=0.88, **look.REFERENCE)
         ax.annotate(
             f"{percent(share)} below {threshold_label(cut)}",
@@ -102,7 +106,11 @@ def reliability(
 
 
 def groups(
-    fit: Fit, *, only: Sequence[object] | None = None, level: float = 0.95, ax: Axes | None = None
+    fit: AnyFit,
+    *,
+    only: Sequence[object] | None = None,
+    level: float = 0.95,
+    ax: Axes | None = None,
 ) -> Axes:
     """Each group's G, and its mean with an interval, in order of the means.
 
@@ -111,8 +119,8 @@ def groups(
     only : sequence, optional
         The labels of the groups to choose from. Of more than 20, an even selection is shown.
     """
-    expect(fit, Fit)
-    means = fit.group_summary(level=level).xs("mean", level="measure").sort_values("estimate")
+    fitted = expect(fit)
+    means = group_summary(fitted, level=level).xs("mean", level="measure").sort_values("estimate")
     if only is not None:
         wanted = [str(label) for label in only]
         if not wanted or not set(wanted) <= set(means.index):
@@ -120,7 +128,7 @@ def groups(
         means = means[means.index.isin(wanted)]
     count = len(means)
     means = means.iloc[np.unique(np.linspace(0, count - 1, MOST_GROUPS).round().astype(int))]
-    priors = [fit.conditional(group=label) for label in means.index]
+    priors = [conditional(fitted, group=label) for label in means.index]
     window = _window_of(*priors).including(means[["low", "high"]], reach=1).padded()
     edges = np.linspace(*window, POINTS)
     shares = np.array([np.diff(own.cdf(edges)) for own in priors])
@@ -161,7 +169,7 @@ def _point_masses(prior: Distribution) -> tuple[Array, Array]:
     return places[towering], sizes[towering]
 
 
-def _scene(fit: Fit, limits: ArrayLike | None) -> tuple[Values | None, Window]:
+def _scene(fit: Fitted, limits: ArrayLike | None) -> tuple[Values | None, Window]:
     observed = Values.of(*observed_scores(fit)) if fit.has_rows else None
     if limits is not None:
         return observed, Window.given(limits)
@@ -177,7 +185,7 @@ def _window_of(*priors: Distribution) -> Window:
 
 
 def _draw(
-    fit: Fit,
+    fit: Fitted,
     observed: Values | None,
     window: Window,
     curve: str,
@@ -189,7 +197,7 @@ def _draw(
     prior = fit.prior
     edges = np.array(window) if observed is None else observed.edges(window)
     shown = window.including(np.r_[edges, beside], reach=np.inf).padded(0.01)
-    band = fit.band(curve, at=_points(prior, curve, shown), **options)
+    band = bands.band(fit, curve, at=_points(prior, curve, shown), **options)
     places, sizes = _point_masses(prior)
 
     ax, notes, top = canvas(ax), [], 1.0 if curve == "cdf" else 0.0

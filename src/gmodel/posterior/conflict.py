@@ -13,8 +13,7 @@ from gmodel.distribution.draws import Draws
 from gmodel.errors import InputError
 from gmodel.grid.bayes import chunk_rows
 from gmodel.grid.interpolation import interpolate
-from gmodel.posterior.marginals import Marginals
-from gmodel.posterior.persons import Block
+from gmodel.posterior.persons import Persons
 
 LEEWAY = 5.0  # lets an interpolated z be off by 0.01
 _SEARCH = np.concatenate([[-30], np.linspace(-4, 4, 17), [30]])
@@ -44,14 +43,11 @@ class Conflict:
         return f"Conflict({self.flagged.sum():,} of {len(self.flagged):,} rows flagged)"
 
 
-def conflict(posterior: Marginals, alpha: float) -> Conflict:
+def conflict(posterior: Persons, alpha: float) -> Conflict:
     if not 0 < alpha < 1:
         raise InputError(f"alpha is {alpha}. Give a probability between 0 and 1, such as 0.01.")
-
-    def scores(block: Block) -> Array:
-        return interpolate(block.data, partial(_scores, draws=block.draws), block.draws.domain)
-
-    z = posterior.gather(scores)[1]
+    draws = posterior.draws
+    z = interpolate(posterior.data, partial(_scores, draws=draws), draws.domain)[1]
     p_value = 2 * ndtr(-np.abs(z))
     return Conflict(frozen(z), frozen(p_value), frozen(p_value < alpha))
 

@@ -8,23 +8,23 @@ from gmodel.distribution.densities import Densities
 FAR_TAIL = 1e-4  # near a limit such as 0, a link can pile a negligible tail into a high spike
 
 
-def mode(pieces: Densities) -> Array:
+def mode(densities: Densities) -> Array:
     """The SD as a yardstick, and the mode."""
-    u = np.zeros(len(pieces))
-    if pieces.nodes.size:
-        u = _peak(pieces)
-    if pieces.atoms.size:
-        on_atom = pieces.atom_mass.max(axis=1) > pieces.node_mass.sum(axis=1)
-        u = np.where(on_atom, pieces.atoms[pieces.atom_mass.argmax(axis=1)], u)
-    return np.array([pieces.moments()[1], pieces.report(u[:, None])[:, 0]])
+    u = np.zeros(len(densities))
+    if densities.nodes.size:
+        u = _peak(densities)
+    if densities.atoms.size:
+        on_atom = densities.atom_mass.max(axis=1) > densities.node_mass.sum(axis=1)
+        u = np.where(on_atom, densities.atoms[densities.atom_mass.argmax(axis=1)], u)
+    return np.array([densities.moments()[1], densities.report(u[:, None])[:, 0]])
 
 
-def _peak(pieces: Densities) -> Array:
+def _peak(densities: Densities) -> Array:
     """The top of the parabola through the log density at the highest node and its neighbours."""
-    mass = pieces.node_mass
-    nodes, widths = np.broadcast_to(pieces.nodes, mass.shape), trapezoid_widths(pieces.nodes)
+    mass = densities.node_mass
+    nodes, widths = np.broadcast_to(densities.nodes, mass.shape), trapezoid_widths(densities.nodes)
     heights = np.log(np.maximum(mass, TINY)) - np.log(np.maximum(widths, TINY))
-    heights -= pieces.link.log_slope(pieces.location + pieces.scale * pieces.nodes)
+    heights -= densities.link.log_slope(densities.location + densities.scale * densities.nodes)
     reached = mass.cumsum(axis=1)
     total = reached[:, -1:]
     inner = (reached >= FAR_TAIL * total) & (reached - mass <= (1 - FAR_TAIL) * total)

@@ -1,122 +1,213 @@
-"""Persons who share one G, and how any statistic of their posteriors is computed."""
+"""Persons under one G, and how any statistic of their posteriors is computed."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from gmodel.arrays import TINY, Array, chunks, normalised_exp
+from gmodel.arrays import TINY, Array, chunks, frozen, normalised_exp
 from gmodel.data.base import Data
+from gmodel.data.views import AffineView, log_jacobian, standardised
 from gmodel.distribution.densities import Densities
 from gmodel.distribution.draws import Draws
+from gmodel.errors import InputError
 from gmodel.grid.bayes import chunk_rows, own_posteriors, posteriors
 from gmodel.grid.interpolation import interpolate
-from gmodel.links import IDENTITY
+from gmodel.links import IDENTITY, Link
+from gmodel.regression.conditional import Regression
+from gmodel.regression.spec import Predictors
 
-#: Takes a chunk of posteriors, and returns (results, rows). The first result is the yardstick:
+#: Takes a chunk of posteriors, and returns (results, rows). The first result is the unit of error:
 #: where rows are interpolated, the error in every result is a small share of it.
 Statistic = Callable[..., Any]
 
 SMALL_TAIL = 1e-6  # a tail below this is summed again on nodes of its own
-_SHARP_NODES = np.linspace(-38, 38, 305)[None]
+SCORE_ERROR_UNIT = 0.4  # lets the normal score of an interpolated tail be off by 0.002
+_SHARP_NODES = np.linspace(-38, 38, 305)[None]  # as far as a normal density is above 0 in floats
 _SHARP_MASS = normalised_exp(-(_SHARP_NODES**2) / 2)
-SCORE_YARDSTICK = 0.4
 _NIL, _SURE = 1e-250, 1 - 1e-11  # beyond these a probability is reported as 0 or 1
 
 
-@dataclass(frozen=True)
-class Block:
-    """The persons at `rows`, for whom θ = link(location + scale · u) and u follows G.
+class Placement(NamedTuple):
+    """What the persons' locations and scales were computed from.
 
-    `data` holds those persons alone, with their likelihood as a function of u.
+    If `uncertain`, the scales are widened by the coefficients' error, and a joint draw varies it.
     """
 
-    rows: Array
+    regression: Regression
+    observations: Data
+    predictors: Predictors
+    uncertain: bool
+
+    def take(self, chosen: Array | slice) -> "Placement":
+        observations, predictors = self.observations.take(chosen), self.predictors.take(chosen)
+        return self._replace(observations=observations, predictors=predictors)
+
+
+@dataclass(frozen=True)
+class Persons:
+    """Complete rows for which θ = link(location + scale · u), where u follows G.
+
+    `data` is their likelihood of u, and `draws` are those of G. Without a location, θ = link(u).
+    Row i stands for `counts[i]` persons.
+    """
+
     data: Data
     draws: Draws
+    counts: Array
     location: Array | None = None
     scale: Array | None = None
+    placement: Placement | None = None
 
-    def take(self, chosen: Array | slice) -> "Block":
+    @classmethod
+    def of(cls, data: Data, draws: Draws) -> "Persons":
+        """One person per row."""
+        return cls(data, draws, np.broadcast_to(1.0, len(data)))
+
+    @classmethod
+    def placed(cls, placement: Placement, draws: Draws, counts: Array) -> "Persons":
+        regression, observations, predictors, uncertain = placement
+        u_variance = regression.u_variance if uncertain else None
+        location, scale = regression.place_rows(observations, predictors, u_variance)
+        data = standardised(observations, location, scale, regression.spread)
+        return cls(data, draws, counts, location, scale, placement)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    @property
+    def link(self) -> Link:
+        return self.draws.domain.link
+
+    @property
+    def observations(self) -> Data:
+        """The rows as they were given."""
+        return self.data if self.placement is None else self.placement.observations
+
+    def take(self, chosen: Array | slice) -> "Persons":
         location, scale = (None if v is None else v[chosen] for v in (self.location, self.scale))
-        return Block(self.rows[chosen], self.data.take(chosen), self.draws, location, scale)
+        placement = None if self.placement is None else self.placement.take(chosen)
+        data, counts = self.data.take(chosen), self.counts[chosen]
+        return Persons(data, self.draws, counts, location, scale, placement)
 
-    def given(self, draw: int) -> "Block":
-        """The same persons, with one draw of G taken as known."""
-        return replace(self, draws=Draws.of(self.draws[draw]))
+    def with_link(self, link: Link) -> "Persons":
+        """The same persons, reported on another scale. `IDENTITY` gives the working one."""
+        return replace(self, draws=self.draws.with_link(link))
 
-    def summarise(self, statistic: Statistic, *by_row: Array) -> Array:
-        """statistic(pieces, *the same rows of `by_row`), shape (results, rows)."""
-        if by_row or self.location is not None:
-            return self._exactly(statistic, *by_row)
-        return self._interpolated(lambda block: block._exactly(statistic))
+    def unplaced(self) -> "Persons":
+        """The same persons' u."""
+        return Persons(self.data, self.draws, self.counts)
 
-    def moments(self) -> Array:
-        """The SD and the mean."""
-        statistic: Statistic = lambda pieces: pieces.moments()[::-1]  # noqa: E731
-        if self.draws.domain.link is IDENTITY:
-            return self._equivariant(statistic)
-        return self.summarise(statistic)
+    def given(self, draw: int) -> "Persons":
+        """The same persons, with one draw of G and of any coefficients taken as known."""
+        known, placement = Draws.of(self.draws[draw]), self.placement
+        if placement is None or not placement.uncertain:
+            return replace(self, draws=known)
+        drawn = placement._replace(regression=placement.regression.drawn(draw), uncertain=False)
+        return self.placed(drawn, known, self.counts)
 
-    def quantiles(self, q: Array, upper: bool) -> Array:
-        """At levels `q` (1 or rows, m), shape (m, rows)."""
+    def group_counts(self) -> Array:
+        """`counts`, for a question about the group."""
+        if not self.counts.any():
+            raise InputError("Every weight is 0, so there is no group. Give some row a weight.")
+        return self.counts
+
+    # Results. An argument has shape (1 or rows, m), and its result (m, rows).
+
+    @property
+    def mean(self) -> Array:
+        return self._moments[1]
+
+    @property
+    def sd(self) -> Array:
+        return self._moments[0]
+
+    def quantiles(self, q: Array, upper: bool = False) -> Array:
         method = Densities.isf if upper else Densities.ppf
         if len(q) > 1:
-            return self._exactly(lambda pieces, q: method(pieces, q).T, q)
-        # Quantiles ripple between nodes, so they are held to a looser yardstick than means.
+            return self.exactly_at(method, q)
+        # Quantiles ripple between nodes, so they are allowed twice the error of means.
         return self._equivariant(lambda u: [2 * u.moments()[1], *method(u, q).T])[1:]
 
     def tail(self, x: Array, upper: bool) -> Array:
-        """P(θ > x) or P(θ ≤ x) at `x` (1 or rows, m), shape (m, rows)."""
-        if len(x) > 1 or self.location is not None:
+        """P(θ > x) if `upper`, and otherwise P(θ ≤ x)."""
+        if len(x) > 1:
             return self._exact_tail(x, upper)
 
-        def scores(block: Block) -> Array:
-            tail = np.clip(block._exact_tail(x, upper), _NIL, _SURE)
-            return np.vstack([np.full(len(block.data), SCORE_YARDSTICK), ndtri(tail)])
+        def scores(persons: Persons) -> Array:
+            tail = np.clip(persons._exact_tail(x, upper), _NIL, _SURE)
+            return np.vstack([np.full(len(persons), SCORE_ERROR_UNIT), ndtri(tail)])
 
         # As normal scores, tails are nearly linear in the data however small they are.
         tail = ndtr(self._interpolated(scores)[1:])
         return np.where(tail < 2 * _NIL, 0.0, np.where(tail > 2 * _SURE - 1, 1.0, tail))
 
+    def exactly_at(self, method: Callable[[Densities, Array], Array], x: Array) -> Array:
+        """A method of `Densities`, with no interpolation between rows."""
+        x = np.broadcast_to(x, (len(self), x.shape[1]))
+        return self._exactly(lambda densities, x: method(densities, x).T, x)
+
+    def summarise(self, statistic: Statistic) -> Array:
+        """Any statistic of `Densities`, shape (results, rows)."""
+        return self._interpolated(lambda persons: persons._exactly(statistic))
+
+    def random(self, size: int, generator: np.random.Generator) -> Array:
+        """True values, shape (size, rows). Those in one draw share one draw of G."""
+        chosen = self.draws.pick(generator.random(size))
+        values = generator.random((size, len(self)))
+        for draw in np.unique(chosen):
+            values[chosen == draw] = self.given(draw).quantiles(values[chosen == draw].T)
+        return values
+
+    def observed(self) -> Array:
+        """Each row's unshrunken estimate; NaN if the row says nothing."""
+        data = self.observations
+        centre, width = data.approximation()
+        if self.placement is None and self.location is not None:
+            values = self.link.report(self.location + self.scale * centre)
+        else:
+            values = data.observed()
+            values = values if self.link is data.link else self.link.report(data.link.work(values))
+        return np.where(np.isinf(width), np.nan, values)
+
     def log_marginal(self) -> Array:
         """Each row's log-likelihood under the average G."""
 
-        def evaluate(block: Block) -> Array:
-            results = np.ones((2, len(block.data)))
-            for chunk in chunks(len(block.data), chunk_rows(self.draws.domain)):
-                for rows, _, values in posteriors(block.data.take(chunk), self.draws):
+        def evaluate(persons: Persons) -> Array:
+            results = np.ones((2, len(persons)))
+            for chunk in chunks(len(persons), chunk_rows(self.draws.domain)):
+                for rows, _, values in posteriors(persons.data.take(chunk), self.draws):
                     results[1, chunk.start + rows] = values
             return results
 
-        return self._interpolated(evaluate)[1]
+        change = 0.0 if self.scale is None else log_jacobian(self.data, self.scale)
+        return self.unplaced()._interpolated(evaluate)[1] + change
 
-    def pieces(self) -> Iterator[tuple[Array, Densities]]:
-        """The exact posteriors, a chunk at a time, with their places in this block."""
-        for chunk in chunks(len(self.data), chunk_rows(self.draws.domain)):
+    def densities(self) -> Iterator[tuple[Array, Densities]]:
+        """The exact posteriors, a chunk at a time, with the numbers of their rows."""
+        for chunk in chunks(len(self), chunk_rows(self.draws.domain)):
             data = self.data.take(chunk)
             centre, width = data.approximation()
             sharp = self._is_sharp(centre, width)
-            ordinary = np.flatnonzero(~sharp)
-            if len(ordinary):
-                for rows, pieces, _ in posteriors(data.take(ordinary), self.draws):
-                    yield (
-                        chunk.start + ordinary[rows],
-                        self._placed(pieces, chunk.start + ordinary[rows]),
-                    )
+            if len(ordinary := np.flatnonzero(~sharp)):
+                for among, densities, _ in posteriors(data.take(ordinary), self.draws):
+                    rows = chunk.start + ordinary[among]
+                    yield rows, self._placed(densities, rows)
             if sharp.any():
                 rows = chunk.start + np.flatnonzero(sharp)
                 mass = np.broadcast_to(_SHARP_MASS, (len(rows), _SHARP_MASS.size))
-                link = self.draws.domain.link
                 place = centre[sharp, None], width[sharp, None]
-                yield (
-                    rows,
-                    self._placed(
-                        Densities(_SHARP_NODES, mass, np.empty(0), mass[:, :0], link, *place), rows
-                    ),
-                )
+                normals = Densities(_SHARP_NODES, mass, np.empty(0), mass[:, :0], self.link, *place)
+                yield rows, self._placed(normals, rows)
+
+    @cached_property
+    def _moments(self) -> Array:
+        """The SD and the mean."""
+        summarise = self._equivariant if self.link is IDENTITY else self.summarise
+        return frozen(summarise(lambda densities: densities.moments()[::-1]))
 
     def _is_sharp(self, centre: Array, width: Array) -> Array:
         """Rows so precise that the posterior is the likelihood, and nodes would round together."""
@@ -125,45 +216,54 @@ class Block:
             1e-11 * np.maximum(np.abs(centre), np.diff(nodes).min()) if nodes.size else TINY * 2
         )
 
-    def _placed(self, pieces: Densities, rows: Array) -> Densities:
+    def _placed(self, densities: Densities, rows: Array) -> Densities:
         if self.location is None or self.scale is None:
-            return pieces
+            return densities
         location, scale = self.location[rows, None], self.scale[rows, None]
-        return replace(
-            pieces, location=location + scale * pieces.location, scale=scale * pieces.scale
-        )
+        location = location + scale * densities.location
+        return replace(densities, location=location, scale=scale * densities.scale)
 
     def _exactly(self, statistic: Statistic, *by_row: Array) -> Array:
         results = None
-        for rows, pieces in self.pieces():
-            values = np.asarray(statistic(pieces, *(values[rows] for values in by_row)))
+        for rows, densities in self.densities():
+            values = np.asarray(statistic(densities, *(values[rows] for values in by_row)))
             if results is None:
-                results = np.empty((len(values), len(self.data)))
+                results = np.empty((len(values), len(self)))
             results[:, rows] = values
         assert results is not None
         return results
 
-    def _interpolated(self, evaluate: Callable[["Block"], Array]) -> Array:
-        def at(data: Data) -> Array:
-            return evaluate(Block(np.arange(len(data)), data, self.draws))
+    def _interpolated(self, evaluate: Callable[["Persons"], Array]) -> Array:
+        """From a few stand-in rows, if a row's coordinates tell its location and scale too."""
+        placement, draws = self.placement, self.draws
+        by_precision = placement is not None and placement.regression.by_precision_alone
+        if not (self.location is None or by_precision or isinstance(self.data, AffineView)):
+            return evaluate(self)
 
-        return interpolate(self.data, at, self.draws.domain)
+        def at(data: Data) -> Array:
+            persons = Persons.of(data, draws)
+            if placement is not None and by_precision:
+                rows = placement._replace(observations=data, predictors=Predictors.none(len(data)))
+                persons = self.placed(rows, draws, persons.counts)
+            elif self.location is not None and isinstance(data, AffineView):
+                persons = replace(persons, location=data.location, scale=data.scale)
+            return evaluate(persons)
+
+        return interpolate(self.observations if by_precision else self.data, at, draws.domain)
 
     def _equivariant(self, statistic: Statistic) -> Array:
         """For an SD and then places, which can be found for u and carried to θ afterwards."""
-        results = self._interpolated(
-            lambda block: block._exactly(lambda pieces: statistic(replace(pieces, link=IDENTITY)))
-        )
+        results = self.unplaced().summarise(lambda u: statistic(replace(u, link=IDENTITY)))
         if self.location is not None:
             results *= self.scale
             results[1:] += self.location
-        results[1:] = self.draws.domain.link.report(results[1:])
+        results[1:] = self.link.report(results[1:])
         return results
 
     def _exact_tail(self, x: Array, upper: bool) -> Array:
         method, domain = Densities.sf if upper else Densities.cdf, self.draws.domain
         x = np.broadcast_to(x, (len(self.data), x.shape[1]))
-        tails = self._exactly(lambda pieces, x: method(pieces, x).T, x)
+        tails = self.exactly_at(method, x)
         if not domain.nodes.size:
             return np.where(tails < _NIL, 0.0, tails)
         ordinary = ~self._is_sharp(*self.data.approximation())
@@ -175,8 +275,8 @@ class Block:
             tail[small[nil]], small = 0, small[~nil]
             for chunk in chunks(len(small), 128):
                 rows = small[chunk]
-                pieces, _ = own_posteriors(self.data.take(rows), self.draws, cut[rows])
-                tail[rows] = method(self._placed(pieces, rows), cuts[rows, None])[:, 0]
+                densities, _ = own_posteriors(self.data.take(rows), self.draws, cut[rows])
+                tail[rows] = method(self._placed(densities, rows), cuts[rows, None])[:, 0]
         return np.where(tails < _NIL, 0.0, tails)
 
     def _rules_out(self, rows: Array, cut: Array, upper: bool) -> Array:

@@ -11,9 +11,8 @@ from gmodel.data.cells import Lattice
 from gmodel.distribution.draws import Draws
 from gmodel.errors import InputError
 from gmodel.grid.interpolation import cell_floor
-from gmodel.posterior.marginals import Marginals
-from gmodel.posterior.persons import Block
-from gmodel.posterior.ranks.group import on_working_scale
+from gmodel.links import IDENTITY
+from gmodel.posterior.persons import Persons
 
 FEWEST_ROWS_BATCHED = 20_000
 BATCH = 64
@@ -22,29 +21,24 @@ FINENESS = 6  # rows in a batch differ by at most 0.1 SE in position, and by 4% 
 MOST_VALUES = 2**31
 
 
-def plausible_values(posterior: Marginals, n: int, rng: Seed) -> Array:
-    most = MOST_VALUES // len(posterior)
+def plausible_values(posterior: Persons, n: int, rng: Seed) -> Array:
+    """Shape (n, rows)."""
+    most, generator = MOST_VALUES // len(posterior), np.random.default_rng(rng)
     if not isinstance(n, Integral) or not 1 <= n <= most:
         raise InputError(f"n is {n}. Give a whole number of draws from 1 to {most:,}.")
     if len(posterior) < FEWEST_ROWS_BATCHED:
-        return posterior.rvs(n, rng=rng).T
-    generator = np.random.default_rng(rng)
-    choice = generator.random(n)
-
-    def draw(block: Block) -> Array:
-        working, batches = on_working_scale(block), None
-        values = np.empty((n, len(block.rows)))
-        for row, which in enumerate(np.searchsorted(np.cumsum(block.draws.weights)[:-1], choice)):
-            given = working.given(which)
-            # A regression's rows move with the draw of its coefficients.
-            if batches is None or batches.data is not given.data:
-                batches = Batches.of(given.data, given.draws)
-            u = batches.draw(given.draws, generator)
-            u = u if given.location is None else given.location + given.scale * u
-            values[row] = block.draws.domain.link.report(u)
-        return values
-
-    return posterior.gather(draw).T
+        return posterior.random(n, generator)
+    working, batches = posterior.with_link(IDENTITY), None
+    values = np.empty((n, len(posterior)))
+    for row, draw in enumerate(posterior.draws.pick(generator.random(n))):
+        given = working.given(draw)
+        # A regression's rows move with the draw of its coefficients.
+        if batches is None or batches.data is not given.data:
+            batches = Batches.of(given.data, given.draws)
+        u = batches.draw(given.draws, generator)
+        u = u if given.location is None else given.location + given.scale * u
+        values[row] = posterior.link.report(u)
+    return values
 
 
 @dataclass(frozen=True)
@@ -109,5 +103,4 @@ class Batches:
 
 
 def _draw(data: Data, given: Draws, size: int, generator: np.random.Generator) -> Array:
-    block = Block(np.arange(len(data)), data, given)
-    return block.quantiles(generator.random((len(data), size)), upper=False).T.ravel()
+    return Persons.of(data, given).quantiles(generator.random((len(data), size))).T.ravel()

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from gmodel.arrays import TINY, Array, frozen
 from gmodel.data.columns import as_numbers
+from gmodel.distribution.densities import Densities
 from gmodel.errors import InputError
-from gmodel.posterior.marginals import Marginals
-from gmodel.posterior.ranks.group import counted
+from gmodel.posterior.persons import Persons
 
 SIDES = ("above", "below", "either")
 
@@ -63,15 +63,15 @@ class Selection:
         )
 
 
-def select(posterior: Marginals, cut: float, fdr: float, side: str) -> Selection:
+def select(posterior: Persons, cut: float, fdr: float, side: str) -> Selection:
     if side not in SIDES:
         raise InputError(f'side is {side!r}. Use "above", "below" or "either".')
     if not 0 < fdr < 1:
         raise InputError(f"fdr is {fdr}. Give a share between 0 and 1, such as 0.05.")
     if np.ndim(cut) or not np.isfinite(as_numbers(cut, "cut")):
         raise InputError(f"cut is {cut}. Give one finite value on the scale of the results.")
-    counts = counted(posterior)
-    at_most, above = posterior.cdf(cut), posterior.sf(cut)
+    counts = posterior.group_counts()
+    at_most, above = _tail(posterior, cut, False), _tail(posterior, cut, True)
     on_cut = _chance_of_equal(posterior, cut)
     at_least = np.minimum(above + on_cut, 1)
     lfsr = np.minimum(at_most, at_least)
@@ -86,15 +86,14 @@ def select(posterior: Marginals, cut: float, fdr: float, side: str) -> Selection
         frozen(lfsr),
         frozen(q_value),
         size=float(chosen.sum()),
-        false_discoveries=float(np.nansum(chosen * error)),
-        missed=float(np.nansum(passed * (1 - lfdr))),
+        false_discoveries=float(chosen @ error),
+        missed=float(passed @ (1 - lfdr)),
     )
 
 
 def q_values(error: Array, counts: Array) -> Array:
     """The mean chance of error among those at least as sure. Equal persons share one value."""
-    rows = np.flatnonzero(~np.isnan(error))
-    rows = rows[np.argsort(error[rows])]
+    rows = np.argsort(error)
     ordered = error[rows]
     tie = np.cumsum(np.diff(ordered, prepend=-1) > 1e-10 * ordered) - 1
     persons, errors = (np.bincount(tie, counts[rows] * v).cumsum()[tie] for v in (1, ordered))
@@ -115,25 +114,23 @@ def read_cuts(cuts: ArrayLike) -> Array:
     return edges
 
 
-def level_probabilities(posterior: Marginals, cuts: ArrayLike) -> Array:
-    reached = [posterior.sf(cut) + _chance_of_equal(posterior, cut) for cut in read_cuts(cuts)]
+def level_probabilities(posterior: Persons, cuts: ArrayLike) -> Array:
+    """Shape (levels, rows)."""
+    reached = [_tail(posterior, c, True) + _chance_of_equal(posterior, c) for c in read_cuts(cuts)]
     nobody = 0 * reached[0]
     # Rounding must not let a higher level be reached more often than a lower one.
     tails = np.minimum.accumulate([nobody + 1, *reached, nobody])
-    return (tails[:-1] - tails[1:]).T
+    return tails[:-1] - tails[1:]
 
 
-def _chance_of_equal(posterior: Marginals, cut: float) -> Array:
-    return posterior.pmf(cut) if _may_equal(posterior, cut) else 0 * posterior.mean()
+def _tail(posterior: Persons, cut: float, upper: bool) -> Array:
+    return posterior.tail(np.full((1, 1), cut, float), upper)[0]
 
 
-def _may_equal(posterior: Marginals, cut: float) -> bool:
-    """Whether any posterior can have an atom at the cut. If none can, an exact pass is saved."""
-    for block in posterior.blocks:
-        domain = block.draws.domain
-        atoms = domain.link.report(domain.atoms)
-        if block.location is not None and (atoms.size or not np.all(block.scale)):
-            return True
-        if np.isclose(atoms, cut, 1e-9, 0).any() or not block.data.approximation()[1].all():
-            return True
-    return False
+def _chance_of_equal(posterior: Persons, cut: float) -> Array:
+    """An exact pass over the rows is made only if some posterior can have an atom at the cut."""
+    atoms = posterior.link.report(posterior.draws.domain.atoms)
+    on_cut = atoms.size if posterior.location is not None else np.isclose(atoms, cut, 1e-9, 0).any()
+    if on_cut or not posterior.data.approximation()[1].all():
+        return posterior.exactly_at(Densities.pmf, np.full((1, 1), cut, float))[0]
+    return np.zeros(len(posterior))

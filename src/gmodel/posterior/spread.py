@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmodel.arrays import TINY, Array, Seed
+from gmodel.arrays import Array, Seed
 from gmodel.errors import InputError
-from gmodel.posterior.marginals import Marginals
-from gmodel.posterior.persons import Block
-from gmodel.posterior.ranks.group import Group, counted, on_working_scale
+from gmodel.links import IDENTITY
+from gmodel.posterior.persons import Persons
+from gmodel.posterior.ranks.group import Group
 from gmodel.posterior.ranks.ranks import SAME_RANK, standing, tied_in_order
 
 
@@ -41,20 +41,20 @@ class Decomposition:
         return self.between / self.total if self.total else 1.0
 
 
-def decomposition(posterior: Marginals) -> Decomposition:
-    counts = counted(posterior)
-    raw = posterior.gather(lambda block: observed(block)[None])[0]
+def decomposition(posterior: Persons) -> Decomposition:
+    counts = posterior.group_counts()
+    raw = posterior.observed()
     return Decomposition(
-        _variance(posterior.mean(), counts),
-        _mean(posterior.var(), counts),
+        _variance(posterior.mean, counts),
+        _mean(posterior.sd**2, counts),
         _variance(raw, np.where(np.isfinite(raw), counts, 0)),
     )
 
 
-def constrained(posterior: Marginals) -> Array:
-    counts, means, link = counted(posterior), posterior.mean(), Group(posterior).link
+def constrained(posterior: Persons) -> Array:
+    counts, means, link = posterior.group_counts(), posterior.mean, posterior.link
     centre, between = _mean(means, counts), _variance(means, counts)
-    within = _mean(posterior.var(), counts)
+    within = _mean(posterior.sd**2, counts)
     if between <= 1e-24 * within + (1e-14 * centre) ** 2:
         return means.copy()  # nothing tells the persons apart
     stretched = centre + (means - centre) * np.sqrt(1 + within / between)
@@ -77,7 +77,7 @@ def constrained(posterior: Marginals) -> Array:
     return line(least_squares(gaps, [0.0, 1.0], xtol=1e-12, ftol=1e-12, gtol=1e-12).x)
 
 
-def triple_goal(posterior: Marginals, ties: str, rng: Seed) -> Array:
+def triple_goal(posterior: Persons, ties: str, rng: Seed) -> Array:
     if ties not in ("equal", "random"):
         raise InputError(f'ties is {ties!r}. Use "equal" or "random".')
     group = Group(posterior)
@@ -89,35 +89,18 @@ def triple_goal(posterior: Marginals, ties: str, rng: Seed) -> Array:
     sizes = np.bincount(tie, group.counts[rows])
     scores = np.full(len(posterior), np.nan)
     scores[rows] = group.tally.places(np.cumsum(sizes) - sizes / 2).theta[tie]
-    uncounted = (group.counts == 0) & ~np.isnan(position)
+    uncounted = group.counts == 0
     if uncounted.any():
         scores[uncounted] = np.interp(position[uncounted], position[rows], scores[rows])
     return group.link.report(scores)
 
 
-def shrinkage(posterior: Marginals) -> Array:
-    def share_kept(block: Block) -> Array:
-        working = on_working_scale(block)
-        draws = working.draws
-        weights = draws.average / draws.average.sum()
-        points = draws.domain.points
-        prior_sd = np.sqrt(weights @ (points - weights @ points) ** 2)
-        sd = working.moments()[0] / (1 if block.scale is None else np.maximum(block.scale, TINY))
-        return (sd / prior_sd) ** 2 if prior_sd else np.ones(len(sd))
-
-    return posterior.gather(lambda block: share_kept(block)[None])[0]
-
-
-def observed(block: Block) -> Array:
-    """Each row's unshrunken estimate; NaN if the row says nothing."""
-    data, link = getattr(block, "observations", block.data), block.draws.domain.link
-    centre, width = data.approximation()
-    values = data.observed()
-    if data is block.data and block.location is not None:
-        values = link.report(block.location + block.scale * centre)
-    elif link is not data.link:
-        values = link.report(data.link.work(values))
-    return np.where(np.isinf(width), np.nan, values)
+def shrinkage(posterior: Persons) -> Array:
+    draws = posterior.draws
+    weights, points = draws.average / draws.average.sum(), draws.domain.points
+    prior_sd = np.sqrt(weights @ (points - weights @ points) ** 2)
+    sd = posterior.unplaced().with_link(IDENTITY).sd
+    return (sd / prior_sd) ** 2 if prior_sd else np.ones(len(sd))
 
 
 def _mean(values: Array, counts: Array) -> float:

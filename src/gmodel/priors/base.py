@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gmodel.arrays import TINY, Array
+from gmodel.arrays import TINY, Array, Seed
 from gmodel.data.base import Sample
 from gmodel.data.compression import coarsen, compress, without_exact_rows
 from gmodel.distribution.draws import Draws
@@ -44,7 +44,9 @@ class Solution:
     plug_in
         Whether the default posterior takes `prior` as known, as the classical methods do.
     notes
-        Sentences for the summary.
+        Sentences about G for the summary.
+    interval_notes
+        Sentences that say where the draws come from, if not from the family's usual method.
     details
         Numbers particular to the family, as JSON values.
     table
@@ -58,6 +60,13 @@ class Solution:
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     table: Mapping[str, Array] = field(default_factory=dict)
+    interval_notes: tuple[str, ...] = ()
+
+    def with_draws(self, draws: Draws, note: str, **details: Any) -> "Solution":
+        """The same estimate with another account of its uncertainty."""
+        table = {name: column for name, column in self.table.items() if name == "theta"}
+        details = {**self.details, **details}
+        return replace(self, draws=draws, interval_notes=(note,), details=details, table=table)
 
 
 class Family(ABC):
@@ -76,6 +85,35 @@ class Family(ABC):
     @abstractmethod
     def solve(self, sample: Sample, grid: Array | None) -> Solution:
         """Fit G to prepared rows, on the user's grid (reporting scale) or an automatic one."""
+
+    # What a family may do besides
+
+    @property
+    def is_default(self) -> bool:
+        """Whether the user chose nothing, so that the fit must look out for its own assumptions."""
+        return False
+
+    @property
+    def constrained(self) -> bool:
+        """Whether G must have a stated shape, which a mixture over covariates would not keep."""
+        return False
+
+    @property
+    def normal_method(self) -> str | None:
+        """ "ml" or "reml" if G is a normal that is taken as known, as in a textbook regression."""
+        return None
+
+    def with_rng(self, rng: Seed) -> Self:
+        """The same family, drawing any random numbers from `rng`."""
+        return self
+
+    def with_penalty_times(self, factor: float, details: Mapping[str, Any]) -> Self | None:
+        """The family with a multiple of the penalty that gave `details`; None if it has none."""
+        return None
+
+    def conform(self, draws: Draws, sample: Sample, grid: Array | None) -> Draws:
+        """Draws of `solve` that have since been moved, brought back within any constraints."""
+        return draws
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Classical rules that shrink without estimating G: James and Stein's, and Robbins's."""
 
+from __future__ import annotations
+
 from numbers import Integral
 from typing import Any
 
@@ -10,9 +12,9 @@ from scipy.special import hyp1f1
 from gmodel.arrays import Array
 from gmodel.data.columns import as_numbers, read_weights
 from gmodel.data.estimates import Estimates
+from gmodel.data.missing import complete_rows
 from gmodel.data.poisson import Poisson
 from gmodel.errors import InputError
-from gmodel.scoring import complete_rows
 
 #: The degrees of freedom that each target of shrinkage uses up.
 TARGETS = {"zero": 0, "mean": 1}

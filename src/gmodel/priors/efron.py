@@ -1,7 +1,9 @@
 """Efron's g-model as published."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -55,6 +57,9 @@ class Efron(Family):
             raise InputError(f"c0 is {self.c0}. Give a finite penalty of 0 or more.")
         if self.information not in ("per_unit", "expected"):
             raise InputError(f'information is {self.information!r}. Use "per_unit" or "expected".')
+
+    def with_penalty_times(self, factor: float, details: Mapping[str, Any]) -> Self | None:
+        return replace(self, c0=factor * self.c0) if self.c0 else None
 
     def fits_exactly(self, sample: Sample) -> bool:
         return self.information == "expected" or super().fits_exactly(sample)

@@ -4,14 +4,12 @@ import numpy as np
 
 from gmodel.arrays import Array
 from gmodel.data.base import Sample
-from gmodel.data.estimates import Estimates
 from gmodel.errors import InputError
 from gmodel.regression.covariates import listed
-from gmodel.regression.estimation import is_normal
 from gmodel.regression.linear import Design, Equation, Shrinkage
 from gmodel.regression.location_scale import Units
-from gmodel.regression.precision import WAVES, Curve
-from gmodel.regression.request import Predictors, Request
+from gmodel.regression.precision import WAVES, Curve, measured
+from gmodel.regression.spec import Predictors, RegressionSpec
 
 # SDs of weak normal priors, for one SD of a column. They keep estimates finite where the data
 # would not, as for a level in which every answer is right.
@@ -24,70 +22,68 @@ COLLINEAR = 1e-10
 
 
 def equations(
-    sample: Sample, predictors: Predictors, request: Request, curve: Curve | None, spread: float
+    sample: Sample, predictors: Predictors, spec: RegressionSpec, curve: Curve | None, spread: float
 ) -> tuple[tuple[Units, Equation], tuple[Units, Equation]]:
     """For the location and for the log scale."""
-    (data, weights), recipe = sample, request.recipe
-    extra = np.empty((0, len(data)))
-    if curve is not None:
-        assert isinstance(data, Estimates)
-        extra = curve.columns(data.se)
+    (data, weights), encoder = sample, spec.encoder
+    values = None if curve is None else measured(data, curve.measure)
+    extra = np.empty((0, len(data))) if curve is None or values is None else curve.columns(values)
 
     def build(role: str, columns: Array, ridge: float, departure: float) -> tuple[Units, Equation]:
-        formula = getattr(recipe, role)
+        formula = getattr(encoder, role)
         names = formula.names if formula else []
         both = np.vstack([columns, extra]) if len(extra) else columns
         units = _units(both, weights, names)
         design = units.design(both, predictors.group)
         ridges = np.append(0.0, np.full(len(both), ridge))
         shrinkages = {}
-        if role == "location" and request.ridge:
-            shrinkages["ridge"] = _ridge(request, units, len(names), departure)
-        if role == "scale" or request.tikhonov is not None or not request.ridge:
+        if role == "location" and spec.ridge:
+            shrinkages["ridge"] = _ridge(spec, units, len(names), departure)
+        if role == "scale" or spec.tikhonov is not None or not spec.ridge:
             penalty = shrinkages["ridge"].matrix if shrinkages else None
             _refuse_collinear(design, weights, names, role, penalty)
         if curve is not None:
             is_wave = np.arange(len(ridges)) >= len(ridges) - WAVES
-            shrinkages["waves"] = Shrinkage.learnt(np.diag(1.0 * is_wave), WAVES, departure)
+            shrinkages["waves"] = Shrinkage.estimated(np.diag(1.0 * is_wave), WAVES, departure)
             # The line may repeat a covariate, such as log(n).
             ridges[-WAVES - 1] = max(ridge, (LOCATION_SD * departure) ** -2)
-        if len(recipe.levels) > 1:
-            shrinkages["groups"] = Shrinkage.learnt(None, len(recipe.levels), departure)
-        elif recipe.levels:
+        if len(encoder.levels) > 1:
+            shrinkages["groups"] = Shrinkage.estimated(None, len(encoder.levels), departure)
+        elif encoder.levels:
             shrinkages["groups"] = Shrinkage(None, 1, 1e-6 * departure**2)
-        return units, Equation(design, len(recipe.levels), ridges, shrinkages)
+        return units, Equation(design, len(encoder.levels), ridges, shrinkages)
 
-    weak = 0.0 if is_normal(data) else (LOCATION_SD * spread) ** -2
+    weak = 0.0 if data.is_normal else (LOCATION_SD * spread) ** -2
     return (
         build("location", predictors.location, weak, LOCATION_DEPARTURE * spread),
         build("scale", predictors.scale, LOG_SCALE_SD**-2, LOG_SCALE_DEPARTURE),
     )
 
 
-def ridge_strength(equation: Equation, request: Request, units: Units) -> float | None:
+def ridge_strength(equation: Equation, spec: RegressionSpec, units: Units) -> float | None:
     """λ in the penalty λ · β' T β / 2, where T is `tikhonov` or holds the columns' variances."""
-    if not request.ridge:
+    if not spec.ridge:
         return None
-    assert request.predictors is not None
-    size = _penalty(request, units, len(request.predictors.location))[1]
+    assert spec.encoder.location is not None
+    size = _penalty(spec, units, len(spec.encoder.location.names))[1]
     return 1 / (size * equation.shrinkages["ridge"].variance)
 
 
-def _ridge(request: Request, units: Units, columns: int, departure: float) -> Shrinkage:
-    penalty, size = _penalty(request, units, columns)
+def _ridge(spec: RegressionSpec, units: Units, columns: int, departure: float) -> Shrinkage:
+    penalty, size = _penalty(spec, units, columns)
     matrix = np.zeros((len(units.centre) + 1,) * 2)
     matrix[1 : columns + 1, 1 : columns + 1] = penalty / size
     rank = int(np.linalg.matrix_rank(penalty, hermitian=True))
-    if request.ridge is True:
-        return Shrinkage.learnt(matrix, rank, departure)
-    return Shrinkage(matrix, rank, 1 / (request.ridge * size))
+    if spec.ridge is True:
+        return Shrinkage.estimated(matrix, rank, departure)
+    return Shrinkage(matrix, rank, 1 / (spec.ridge * size))
 
 
-def _penalty(request: Request, units: Units, columns: int) -> tuple[Array, float]:
+def _penalty(spec: RegressionSpec, units: Units, columns: int) -> tuple[Array, float]:
     """The penalty's matrix for standardised columns, and its mean diagonal."""
-    if request.tikhonov is None:
+    if spec.tikhonov is None:
         return np.eye(columns), 1.0
-    matrix = request.tikhonov / np.outer(units.spread[:columns], units.spread[:columns])
+    matrix = spec.tikhonov / np.outer(units.spread[:columns], units.spread[:columns])
     return matrix, float(np.trace(matrix)) / columns
 
 

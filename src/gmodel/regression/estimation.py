@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmodel.arrays import Array, weighted_quantile
-from gmodel.data.base import Data, Sample
-from gmodel.data.estimates import Estimates
+from gmodel.arrays import Array
+from gmodel.data.base import Sample
 from gmodel.errors import ConvergenceError
-from gmodel.regression.linear import Equation, Linear, entangled
-from gmodel.regression.stand_ins import Integrals, NormalApproximation
+from gmodel.regression.linear import Equation, Linear, with_correlated_scores
+from gmodel.regression.normal_approximation import Integrals, NormalApproximation
 
 MAX_STEPS = 1_000
 MAX_PASSES = 200
@@ -23,34 +22,19 @@ PILOT_ROWS = 20_000  # with many times as many, the passes start from a fit to t
 MEMORY = 4  # passes from which the next is extrapolated
 OUTLYING = 4.5  # a row pulls no harder than one whose posterior mean is this many SDs out
 LOG_SCALE_RANGE = 16.0  # how far the log scale may stray from that of the rows' whole spread
-PASS_TOLERANCE = 1e-3  # the squared change, in SEs, at which the stand-ins are left alone
+PASS_TOLERANCE = 1e-3  # the squared change, in SEs, at which the approximations are left alone
 
 
 class Method(NamedTuple):
     """How the scale is estimated. The defaults suit a G of unknown shape.
 
-    `classical` is the textbook normal model: no row is reined in, and the scale may reach 0.
+    `classical` is the textbook normal model: no row is winsorised, and the scale may reach 0.
     """
 
     restricted: bool = True
     classical: bool = False
     #: The squared size of a step, in SEs, at which the iteration ends.
     tolerance: float = 1e-3
-
-
-def is_normal(data: Data) -> bool:
-    return type(data) is Estimates and data.df is None
-
-
-def bulk(sample: Sample) -> tuple[float, float]:
-    """The centre and spread of the rows, blind to outliers. The spread includes the noise."""
-    every = max(1, len(sample.data) // 50_000)
-    thinned = sample.take(slice(None, None, every))
-    data, weights = thinned if thinned.weights.any() else sample
-    centre, width = data.approximation()
-    low, middle, high = weighted_quantile(centre, weights, [0.1, 0.5, 0.9])
-    spread = max((high - low) / 2.56, float(weighted_quantile(width, weights, 0.5)))
-    return float(middle), float(spread or np.ptp(centre) or abs(middle) or 1.0)
 
 
 @dataclass(frozen=True)
@@ -110,9 +94,9 @@ class Estimation:
         The regression has been drawn towards every row, which would make G too narrow.
         """
         score, information = self.location_derivatives(self.mean, self.variance)
-        doubt = self.location.departure_variance(self.location_equation.design)
-        root = np.sqrt(1 - np.minimum(doubt * information, 0.9))
-        return -doubt * score / (root * (1 + root)) * self.method.restricted
+        variance = self.location.departure_variance(self.location_equation.design)
+        root = np.sqrt(1 - np.minimum(variance * information, 0.9))
+        return -variance * score / (root * (1 + root)) * self.method.restricted
 
     def leverage(self) -> Array:
         information = self.rows.derivatives(self.mean, self.variance)[1]
@@ -196,7 +180,7 @@ class Estimation:
         return self.towards(replace(self, location=location, log_scale=log_scale), 0.3)
 
     def towards(self, target: "Estimation", trust: float) -> "Estimation":
-        """Go no farther than the stand-ins hold: `trust` in the log scale, or in spreads."""
+        """Go no farther than the approximations hold: `trust` in the log scale, or in spreads."""
         shift = np.sqrt(np.average((target.mean - self.mean) ** 2, weights=self.counts))
         stretch = np.abs(self._log_sd(target.log_scale) - self._log_sd(self.log_scale)).max()
         length = trust / max(shift / self.spread, stretch, trust)
@@ -206,9 +190,11 @@ class Estimation:
             log_scale=self.log_scale.towards(target.log_scale, length),
         )
 
-    def with_honest_errors(self) -> "Estimation":
-        """Count what the stand-ins hide: they tell more of the scale than the rows do, and they
-        keep it apart from the location."""
+    def with_full_errors(self) -> "Estimation":
+        """Allow for what the normal approximations hide.
+
+        They tell more of the scale than the rows do, and they keep it apart from the location.
+        """
         variance, counts = self.variance, self.counts
         slope, curvature = self.scale_derivatives(variance)
         share = min(self._dispersion(*self._scale_likelihood(variance)), 1.0)
@@ -216,14 +202,14 @@ class Estimation:
         fits = self.location, self.log_scale.towards(wider, 0.0)
         scores = self.location_derivatives(self.mean, variance)[0], slope
         designs = self.location_equation.design, self.scale_equation.design
-        location, log_scale = entangled(fits, designs, scores, counts)
+        location, log_scale = with_correlated_scores(fits, designs, scores, counts)
         return replace(self, location=location, log_scale=log_scale)
 
 
 def estimate(
     sample: Sample, location: Equation, scale: Equation, method: Method, start: tuple[float, float]
 ) -> Estimation:
-    """Solve both regressions, from the `bulk` of the rows."""
+    """Solve both regressions, from the rows' robust centre and SD."""
     (data, counts), (middle, spread) = sample, start
     centre, width = data.approximation()
     width = np.clip(width, 1e-9 * spread, 1e100 * spread)
@@ -231,7 +217,7 @@ def estimate(
     state = Estimation(
         counts, method, spread, NormalApproximation(centre, width**2), location, scale, *fits
     )
-    if is_normal(data):
+    if data.is_normal:
         return state.solved(method.tolerance)
 
     known = None
@@ -250,7 +236,7 @@ def estimate(
         change = information * (state.mean - mean) ** 2
         change += (information * (state.variance - variance)) ** 2 / 2
         if counts @ change < PASS_TOLERANCE:
-            return state.with_honest_errors()
+            return state.with_full_errors()
         if len(visited) > 2:
             state = state.extrapolated(
                 np.array(visited[1:][-MEMORY:]), np.array(reached[1:][-MEMORY:])

@@ -63,7 +63,7 @@ class Formula:
         return cls(text, reader.learnt, names, reader.reads), columns
 
     def columns(self, table: Table) -> Array:
-        return _Reader(table, dict(self.calibration), {}, learning=False).design(self.text)[1]
+        return _Reader(table, dict(self.learnt), {}, learning=False).design(self.text)[1]
 
 
 def formula_for(names: list[str]) -> str:
@@ -118,11 +118,7 @@ class _Reader:
             assert isinstance(node, ast.Call)
             return self._spline(code, _called(node), *self._arguments(node, "df"))
         if (name := _column_name(node)) is not None:
-            text = (
-                is_categorical(self.table.column(name))
-                if self.learning
-                else code in self.calibration
-            )
+            text = is_categorical(self.table.column(name)) if self.learning else code in self.learnt
             if text:
                 return _not_numbers(self._labels(code, node, None), name)
         return self._finite(node)
@@ -149,7 +145,7 @@ class _Reader:
             self.reads[name] = True
         title = f"The covariate {name or code!r}"
         codes, levels = self.table.codes(
-            values, title, None if self.learning else self.calibration[code]
+            values, title, None if self.learning else self.learnt[code]
         )
         if len(levels) > MAX_COLUMNS:
             raise _too_wide(code)
@@ -162,7 +158,7 @@ class _Reader:
                 )
             ordered = sorted(levels, key=lambda level: level != label(reference))
             codes, levels = self.table.codes(values, title, ordered)
-        self.calibration[code] = levels
+        self.learnt[code] = levels
         return pd.Categorical.from_codes(codes, levels)
 
     def _spline(self, code: str, kind: str, node: ast.expr, df: Any) -> Array:
@@ -181,8 +177,8 @@ class _Reader:
             places = [np.floor(places[0]), *np.rint(places[1:-1]), np.ceil(places[-1])]
             if len(set(places)) < len(places):
                 raise InputError(f"{code} has too few distinct values for its knots. Lower df.")
-            self.calibration[code] = (fitted.mean() + step * np.array(places)).tolist()
-        low, *inner, high = self.calibration[code]
+            self.learnt[code] = (fitted.mean() + step * np.array(places)).tolist()
+        low, *inner, high = self.learnt[code]
         spline = patsy.bs if kind == "bs" else patsy.cr
         basis = spline(np.clip(values, low, high), knots=inner, lower_bound=low, upper_bound=high)
         return np.asarray(basis)[:, -df:]
@@ -212,8 +208,8 @@ class _Reader:
                 if self.learning:
                     fitted = values[self.table.used]
                     spread = 1.0 if _called(node) == "center" else fitted.std() or 1.0
-                    self.calibration[f"moments of {key}"] = [float(fitted.mean()), float(spread)]
-                mean, spread = as_numbers(self.calibration[f"moments of {key}"], key)
+                    self.learnt[f"moments of {key}"] = [float(fitted.mean()), float(spread)]
+                mean, spread = as_numbers(self.learnt[f"moments of {key}"], key)
                 return (values - mean) / spread
         raise _unknown(node)
 

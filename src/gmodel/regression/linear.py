@@ -123,7 +123,7 @@ class Linear:
         return values @ self.effect_root
 
 
-def entangled(
+def with_correlated_scores(
     fits: tuple[Linear, Linear],
     designs: tuple[Design, Design],
     scores: tuple[Array, Array],
@@ -164,7 +164,7 @@ class Shrinkage:
     typical: float | None = None
 
     @classmethod
-    def learnt(cls, matrix: Array | None, rank: int, typical: float) -> "Shrinkage":
+    def estimated(cls, matrix: Array | None, rank: int, typical: float) -> "Shrinkage":
         return cls(matrix, rank, typical**2, typical)
 
     def updated(self, fit: Linear) -> "Shrinkage":
@@ -173,11 +173,13 @@ class Shrinkage:
             return self
         if self.matrix is None:
             size = fit.effects @ fit.effects
-            doubt = fit.effect_variance.sum() + np.vdot(fit.coupling @ fit.covariance, fit.coupling)
+            posterior = fit.effect_variance.sum() + np.vdot(
+                fit.coupling @ fit.covariance, fit.coupling
+            )
         else:
             size = fit.coefficients @ self.matrix @ fit.coefficients
-            doubt = np.vdot(self.matrix, fit.covariance)
-        used = max(self.rank - doubt / self.variance, 0) + self.variance / self.typical**2
+            posterior = np.vdot(self.matrix, fit.covariance)
+        used = max(self.rank - posterior / self.variance, 0) + self.variance / self.typical**2
         target = (size + self.variance) / used
         return replace(self, variance=float(np.clip(target, self.variance / 10, self.variance * 3)))
 

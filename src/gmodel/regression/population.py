@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmodel.arrays import Array
-from gmodel.data.cells import number_cells
+from gmodel.data.cells import Cells, number_cells
 from gmodel.distribution.densities import Densities, locate
 from gmodel.distribution.support import Support
 from gmodel.regression.linear import Design
@@ -29,7 +29,7 @@ class Members(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cells:
+class Strata:
     """Sets of persons with nearly one prior: their number, and their average predictors.
 
     `makeup` (groups, cells) is each cell's share from each of `groups`, and `within` the variance
@@ -44,7 +44,7 @@ class Cells:
     within: Array
 
     @classmethod
-    def of(cls, members: Members, mean: Array, log_sd: Array, most: int) -> "Cells":
+    def of(cls, members: Members, mean: Array, log_sd: Array, most: int) -> "Strata":
         """`mean` and `log_sd` are the members' fitted values."""
         weights = members.weights
         centre, level = (weights @ values / weights.sum() for values in (mean, log_sd))
@@ -56,21 +56,19 @@ class Cells:
             places = [np.floor((place + 0.5) / 1.5) for place in places]
             merged, member = number_cells(places)
             cell, places = merged[cell], [place[member] for place in places]
-        persons = np.bincount(cell, weights)
-        share = weights / persons[cell]
-
-        def average(columns: Array) -> Array:
-            return np.array([np.bincount(cell, share * column) for column in columns])
-
+        cells = Cells.of([cell], weights)
         groups = np.empty(0, dtype=np.intp)
-        makeup: Array = np.empty((0, len(persons)))
+        makeup: Array = np.empty((0, len(cells)))
         if (group := members.location.group) is not None:
             which, first = number_cells([group])
-            groups, size = group[first], len(persons)
-            makeup = np.bincount(which * size + cell, share, len(groups) * size).reshape(-1, size)
-        within = np.bincount(cell, share * (mean - average(mean[None])[0, cell]) ** 2)
-        location, scale = average(members.location.columns), average(members.scale.columns)
-        return cls(persons, location, scale, groups, makeup, within)
+            groups, size = group[first], len(cells)
+            makeup = np.bincount(which * size + cell, cells.shares, len(groups) * size)
+            makeup = makeup.reshape(-1, size)
+        location, scale = (
+            np.array([np.bincount(cell, cells.shares * column) for column in design.columns])
+            for design in (members.location, members.scale)
+        )
+        return cls(cells.weights, location, scale, groups, makeup, cells.variance(mean))
 
 
 class Mixture(NamedTuple):

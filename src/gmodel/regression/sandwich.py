@@ -1,7 +1,6 @@
 """The coefficients' covariance under a sampling design."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,15 +8,13 @@ from gmodel.arrays import Array
 from gmodel.errors import InputError
 from gmodel.regression.estimation import Estimation
 from gmodel.regression.linear import Equation, Linear, symmetric_root
-
-if TYPE_CHECKING:
-    from gmodel.survey.design import Design
+from gmodel.survey.design import SurveyDesign
 
 MAX_GROUPS = 500
 MAX_SCORES = 200_000_000
 
 
-def under_design(state: Estimation, design: "Design", used: Array) -> tuple[Linear, Linear]:
+def under_design(state: Estimation, design: SurveyDesign, used: Array) -> tuple[Linear, Linear]:
     """Both regressions, given which of the design's rows were `used` in them."""
     groups = state.location_equation.groups
     most = min(MAX_GROUPS, MAX_SCORES // len(used))

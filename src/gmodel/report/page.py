@@ -15,12 +15,14 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
-from gmodel import plots
+from gmodel import plots, scoring
 from gmodel.arrays import Seed
 from gmodel.atomic import write_whole
-from gmodel.checks.reliability_summary import THRESHOLDS, reliability_summary
+from gmodel.checks.predictive import predictive_check
+from gmodel.checks.reliability_summary import THRESHOLDS, summarise_reliabilities
+from gmodel.checks.sensitivity import sensitivity
 from gmodel.errors import GmodelError, InputError
-from gmodel.fitting import Fit
+from gmodel.model import Fitted
 from gmodel.plots.canvas import size_for
 from gmodel.plots.persons import MOST_NAMED
 from gmodel.plots.population import MOST_GROUPS, is_smooth
@@ -59,7 +61,7 @@ class Report:
 
 
 def report(
-    fit: Fit,
+    fit: Fitted,
     path: str | os.PathLike[str] | None = None,
     *,
     title: str = "The distribution of true values",
@@ -69,24 +71,7 @@ def report(
     thresholds: Sequence[float] = THRESHOLDS,
     rng: Seed = 0,
 ) -> Report:
-    """One self-contained web page: what was found, then pictures, checks and settings.
-
-    Parameters
-    ----------
-    path : path, optional
-        An .html file to write. The page is returned in any case.
-    title : str
-    persons : bool
-        Whether to add individual results: their plots, and a table of the first 1,000 rows.
-    labels : sequence, optional
-        The persons' names, one per row. The default is the input's pandas index.
-    checks : bool, optional
-        Whether to run the predictive and sensitivity checks; by default, up to 50,000 persons.
-    thresholds : sequence of float
-        For a fit of reliabilities, those to compare with.
-    rng : int or Generator
-        For the checks that simulate. With the same seed, one fit always gives the same page.
-    """
+    """One self-contained web page: what was found, then pictures, checks and settings."""
     if path is not None:
         _page_path(path)
     if labels is not None and not persons:
@@ -118,29 +103,29 @@ def report(
     return page
 
 
-def _reliabilities(fit: Fit, thresholds: Sequence[float]) -> Iterator[Part]:
+def _reliabilities(fit: Fitted, thresholds: Sequence[float]) -> Iterator[Part]:
     if text.is_of_reliabilities(fit) and fit.has_rows:
-        summary = reliability_summary(fit, thresholds=thresholds).summary()
+        summary = summarise_reliabilities(fit, thresholds).summary()
         # Not the observed percentiles, which in a small set are single studies' values.
         yield Part("Reliability across studies", summary.notes[:2], tables=summary.tables[1:])
 
 
-def _pictures(fit: Fit, thresholds: Sequence[float], alone: list[str]) -> Iterator[Part]:
+def _pictures(fit: Fitted, thresholds: Sequence[float], alone: list[str]) -> Iterator[Part]:
     of_reliabilities = text.is_of_reliabilities(fit)
     first = partial(plots.reliability, thresholds=thresholds) if of_reliabilities else plots.prior
     yield _drawn("prior", partial(first, fit))
     if not is_smooth(fit.prior):
         yield _drawn("cdf", partial(plots.prior, fit, curve="cdf"))
-    levels = fit.regression.recipe.levels if fit.regression and fit.regression.knows_groups else []
+    levels = fit.regression.encoder.levels if fit.regression and fit.regression.knows_groups else []
     if shown := sorted(set(levels) - set(alone)):
         rows = min(len(shown), MOST_GROUPS) + 4
         yield _drawn("groups", partial(plots.groups, fit, only=shown), rows)
-    if fit.has_rows and fit.census.persons >= FEWEST_HIDDEN:
+    if fit.has_rows and fit.row_counts.persons >= FEWEST_HIDDEN:
         yield _drawn("histograms", partial(plots.histograms, fit))
 
 
-def _persons(fit: Fit, labels: Sequence[object] | None) -> Iterator[Part]:
-    posterior = fit.posterior()
+def _persons(fit: Fitted, labels: Sequence[object] | None) -> Iterator[Part]:
+    posterior = scoring.posterior(fit)
     table = text.person_table(posterior, labels, MOST_LISTED)
     named = len(table) if len(table) <= MOST_NAMED + 1 else 0
     yield _drawn("shrinkage", partial(plots.shrinkage, posterior))
@@ -152,8 +137,8 @@ def _persons(fit: Fit, labels: Sequence[object] | None) -> Iterator[Part]:
     yield Part("Each row's posterior", cut, tables=[table])
 
 
-def _checks(fit: Fit, wanted: bool | None, generator: np.random.Generator) -> Iterator[Part]:
-    sampled = "chains" in fit.details
+def _checks(fit: Fitted, wanted: bool | None, generator: np.random.Generator) -> Iterator[Part]:
+    sampled = "chains" in fit.solution.details
     if sampled:
         yield _drawn("trace", partial(plots.trace, fit))
         yield _drawn("autocorrelation", partial(plots.autocorrelation, fit))
@@ -161,26 +146,26 @@ def _checks(fit: Fit, wanted: bool | None, generator: np.random.Generator) -> It
         yield Part(paragraphs=["This fit holds no data, so it cannot be checked against them."])
         return
     yield _drawn("marginal", partial(plots.marginal, fit, rng=generator))
-    if wanted is False or (wanted is None and fit.census.persons > MOST_CHECKED):
+    if wanted is False or (wanted is None and fit.row_counts.persons > MOST_CHECKED):
         why = "" if wanted is False else f" They are slow for over {MOST_CHECKED:,} persons."
         skipped = f"The predictive and sensitivity checks were not run.{why}"
         yield Part(paragraphs=[f"{skipped} To run them, call fit.report(checks=True)."])
         return
 
     def predictive() -> Part:
-        replicates = 1000 if fit.census.persons <= 500 else 200
-        check = fit.predictive_check(replicates=replicates, rng=generator)
+        replicates = 1000 if fit.row_counts.persons <= 500 else 200
+        check = predictive_check(fit, replicates=replicates, rng=generator)
         part = _drawn("predictive", partial(plots.predictive, check))
         return replace(part, paragraphs=[*part.paragraphs, text.predictive(check)])
 
-    def sensitivity() -> Part:
+    def varied() -> Part:
         # Refitting a sampled fit would be slow, and its noise would pass for sensitivity.
-        found = fit.sensitivity(penalty=(), se=()) if sampled else fit.sensitivity()
+        found = sensitivity(fit, penalty=(), se=()) if sampled else sensitivity(fit)
         part = _drawn("sensitivity", partial(plots.sensitivity, found))
         return replace(part, paragraphs=[*part.paragraphs, text.sensitivity(found)])
 
     yield _attempt("predictive", predictive)
-    yield _attempt("sensitivity", sensitivity)
+    yield _attempt("sensitivity", varied)
 
 
 def _drawn(name: str, plot: Callable[..., Any], rows: int = 0) -> Part:
@@ -204,28 +189,28 @@ def _attempt(name: str, make: Callable[[], Part]) -> Part:
         return Part(text.CAPTIONS[name][0], [f"Not available for this fit. {error}"])
 
 
-def _groups_of_one(fit: Fit) -> list[str]:
+def _groups_of_one(fit: Fitted) -> list[str]:
     """The groups with a single member, whose label and result would be that person's."""
-    levels = fit.regression.recipe.levels if fit.regression else []
-    predictors = fit.origin.request.predictors if fit.has_rows else None
+    levels = fit.regression.encoder.levels if fit.regression else []
+    predictors = fit.rows.predictors if fit.has_rows else None
     if predictors is None or predictors.group is None:  # a loaded fit knows only the total
-        return levels if fit.census.persons < 2 * len(levels) else []
-    used = fit.origin.complete
-    sizes = np.bincount(predictors.group[used], fit.origin.counts[used], len(levels))
+        return levels if fit.row_counts.persons < 2 * len(levels) else []
+    used = fit.rows.complete
+    sizes = np.bincount(predictors.group[used], fit.rows.counts[used], len(levels))
     return [level for level, size in zip(levels, sizes, strict=True) if size <= 1]
 
 
-def _terms_of_one(fit: Fit) -> list[str]:
+def _terms_of_one(fit: Fitted) -> list[str]:
     """The coefficients that rest on one person, such as that of a level with a single member."""
-    predictors = fit.origin.request.predictors if fit.has_rows else None
+    predictors = fit.rows.predictors if fit.has_rows else None
     if predictors is None or fit.regression is None:
         return []
-    recipe, counts = fit.regression.recipe, np.where(fit.origin.complete, fit.origin.counts, 0)
+    encoder, counts = fit.regression.encoder, np.where(fit.rows.complete, fit.rows.counts, 0)
     return [
         f"{part}: {name}"
         for part, formula, columns in (
-            ("location", recipe.location, predictors.location),
-            ("log scale", recipe.scale, predictors.scale),
+            ("location", encoder.location, predictors.location),
+            ("log scale", encoder.scale, predictors.scale),
         )
         for name, column in zip(formula.names if formula else [], columns, strict=True)
         if counts[column != 0].sum() <= 1

@@ -11,7 +11,7 @@ from gmodel.checks.marginal import observed_scores
 from gmodel.checks.predictive import PredictiveCheck
 from gmodel.checks.sensitivity import Sensitivity
 from gmodel.data.reliability import Alphas, Reliabilities
-from gmodel.fitting import Fit
+from gmodel.model import Fitted
 from gmodel.plots.canvas import percent
 from gmodel.plots.checks import ASSUMPTIONS
 from gmodel.plots.persons import row_names
@@ -59,14 +59,14 @@ CAPTIONS = {
 }
 
 
-def is_of_reliabilities(fit: Fit) -> bool:
+def is_of_reliabilities(fit: Fitted) -> bool:
     return issubclass(fit.kind, Alphas | Reliabilities)
 
 
-def findings(fit: Fit, summary: Summary) -> list[str]:
+def findings(fit: Fitted, summary: Summary) -> list[str]:
     """What was found, in sentences whose numbers are those of the summary's first table."""
     mean, sd, low, _, high = (row[1:] for row in summary.tables[0][1:])
-    census, noun = fit.census, "reliabilities" if is_of_reliabilities(fit) else "values"
+    census, noun = fit.row_counts, "reliabilities" if is_of_reliabilities(fit) else "values"
     seen_noun = "observation" if census.persons == 1 else "observations"
     sentences = [
         f"From {census.persons:,.10g} {seen_noun}, the true {noun} are estimated to average "
@@ -112,18 +112,18 @@ def sensitivity(found: Sensitivity) -> str:
     )
 
 
-def settings(fit: Fit, summary: Summary, rng: Seed) -> Table:
+def settings(fit: Fitted, summary: Summary, rng: Seed) -> Table:
     rows: Table = [("Setting", "Value")]
     rows += [tuple(fact.split(": ", 1)) for fact in summary.facts]
     rows += [
         (name.replace("_", " ").capitalize(), f"{value:.6g}")
-        for name, value in fit.details.items()
+        for name, value in fit.solution.details.items()
         if isinstance(value, int | float) and not isinstance(value, bool)
     ]
     if fit.has_rows:
-        grid = fit.origin.grid
+        grid = fit.model.grid
         rows.append(("Grid", "automatic" if grid is None else f"{len(grid):,} given points"))
-        rows += [("Sampling design", "allowed for")] * (fit.origin.design is not None)
+        rows += [("Sampling design", "allowed for")] * (fit.rows.design is not None)
     rows.append(("Posteriors take G as", "known" if fit.solution.plug_in else "uncertain"))
     return rows + [("Seed of the checks", str(rng))] * isinstance(rng, Integral)
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
 from gmodel.arrays import TINY, Array
-from gmodel.data.base import Data
+from gmodel.data.base import Data, Sample
 from gmodel.data.columns import (
     Columns,
     as_numbers,
@@ -24,7 +24,7 @@ SHAPE_DEGREES = slice(3, 7)  # the moments past the variance, which a penalty is
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class SurveyDesign:
     """A sampling design, which gives the variance of any weighted total of the rows.
 
     Attributes
@@ -127,7 +127,7 @@ def read_design(
     strata: ArrayLike | None = None,
     replicate_weights: ArrayLike | None = None,
     replicate_scale: ArrayLike | None = None,
-) -> Design | None:
+) -> SurveyDesign | None:
     """Check a design and scale its weights to the effective sample size; None if none is given."""
     if replicate_weights is None and replicate_scale is not None:
         raise InputError("replicate_scale goes with replicate_weights. Give those too.")
@@ -138,12 +138,12 @@ def read_design(
             "Replicate weights already reflect the clusters and strata. Give one only."
         )
     each = read_weights(sampling_weights, len(data), data.index, "sampling_weights")
-    used = _informative(data, each * counts)
+    used = Sample(data, each * counts).is_counted()
     if not used.any():
-        return Design(each, counts)  # the fit refuses it, and says why
+        return SurveyDesign(each, counts)  # the fit refuses it, and says why
     counts = np.where(used | np.isnan(counts), counts, 0.0)
     each = each / each[used].max()
-    design = Design(each, counts, *read_units(data, used, clusters, strata))
+    design = SurveyDesign(each, counts, *read_units(data, used, clusters, strata))
     if replicate_weights is not None:
         design = _with_replicates(design, data, replicate_weights, replicate_scale)
     # Kish's effective size, and then what clustering takes from it.
@@ -183,12 +183,6 @@ def read_units(
     return cluster, stratum
 
 
-def _informative(data: Data, weights: Array) -> Array:
-    used = ~data.missing() & (weights > 0)
-    used[used] = np.isfinite((data if used.all() else data.take(used)).approximation()[1])
-    return used
-
-
 def _read_labels(labels: Any, role: str, data: Data, used: Array) -> tuple[Array, Any]:
     import pandas as pd
 
@@ -210,7 +204,9 @@ def _check_rows(values: Any, role: str, data: Data, dimensions: int) -> None:
         shared_index({"the data": data.index.to_series(), role: values})
 
 
-def _with_replicates(design: Design, data: Data, given: Any, scale: ArrayLike | None) -> Design:
+def _with_replicates(
+    design: SurveyDesign, data: Data, given: Any, scale: ArrayLike | None
+) -> SurveyDesign:
     role, weights = "replicate_weights", design._known
     _check_rows(given, role, data, dimensions=2)
     table, used = as_numbers(given, role, data.index), weights > 0
@@ -240,7 +236,7 @@ def _with_replicates(design: Design, data: Data, given: Any, scale: ArrayLike | 
     return replace(design, replicates=table, replicate_scale=np.broadcast_to(factors, count))
 
 
-def _clustering_effect(design: Design, data: Data, used: Array) -> float:
+def _clustering_effect(design: SurveyDesign, data: Data, used: Array) -> float:
     """How many times less the rows say about G's shape than if each were drawn alone."""
     if design.clusters is None and design.replicates is None:
         return 1.0
@@ -255,7 +251,7 @@ def _clustering_effect(design: Design, data: Data, used: Array) -> float:
         return 1.0
     scores = np.zeros((len(data), polynomials.shape[1]))
     scores[used] = polynomials[place]
-    alone = Design(design.each, design.counts)._covariance(scores)
+    alone = SurveyDesign(design.each, design.counts)._covariance(scores)
     return max(1.0, float(np.trace(design._covariance(scores)) / np.trace(alone)))
 
 

@@ -6,8 +6,6 @@ under independence to their covariance under the design, which is the sandwich e
 draws owe to the prior, such as doubt about the penalty, is left as it is.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from gmodel.arrays import TINY, Array, chunks
@@ -19,9 +17,7 @@ from gmodel.grid.bayes import likelihood_matrix
 from gmodel.grid.interpolation import interpolate
 from gmodel.priors.base import MOST_ROWS_UNCOARSENED, Family, Solution
 from gmodel.priors.spline.shape_grid import working_support
-from gmodel.survey.design import Design, read_design, student_factor
-
-__all__ = ["Design", "adjust", "read_design"]
+from gmodel.survey.design import SurveyDesign, student_factor
 
 MOST_DIRECTIONS = 12
 LEAST_INFORMATION = 0.02  # a direction is left alone if the data's part in it is less than this
@@ -35,7 +31,7 @@ CHUNK_ROWS = 4096
 
 def adjust(
     solution: Solution,
-    design: Design,
+    design: SurveyDesign,
     data: Data,
     family: Family,
     prepared: Sample,
@@ -53,16 +49,10 @@ def adjust(
             # Mass cannot be moved further than G is wide, as errors shared within clusters may
             # ask. A fit that takes the largest design effect in every direction errs safely.
             draws = family.solve(Sample(prepared.data, prepared.weights / effect), grid).draws
-        elif conform := getattr(family, "conform", None):
-            draws = conform(draws, prepared, grid)
+        else:
+            draws = family.conform(draws, prepared, grid)
     facts = {"effective_size": design.size, "df": design.df if design.df < np.inf else None}
-    return replace(
-        solution,
-        draws=draws,
-        notes=(*solution.notes, _note(design)),
-        details={**solution.details, "design": facts},
-        table={name: column for name, column in solution.table.items() if name == "theta"},
-    )
+    return solution.with_draws(draws, _note(design), design=facts)
 
 
 def _directions(draws: Draws, sample: Sample) -> tuple[Array, Array]:
@@ -112,7 +102,7 @@ def _scores(data: Data, used: Array, draws: Draws, moves: Array) -> Array:
     return scores.T
 
 
-def _stretch(scores: Array, design: Design, sampling_only: bool) -> tuple[Array, float]:
+def _stretch(scores: Array, design: SurveyDesign, sampling_only: bool) -> tuple[Array, float]:
     """A root of the covariance that the draws' places should have; the largest design effect."""
     weights = np.nan_to_num(design.weights)
     scores -= weights @ scores / design.size
@@ -150,7 +140,7 @@ def _share_reached(moved: Draws, gauges: Array, stretch: Array) -> float:
     return float(np.sqrt(moved.weights @ places**2) / values[-1])
 
 
-def _note(design: Design) -> str:
+def _note(design: SurveyDesign) -> str:
     parts = ["sampling weights"] if np.nanmin(design.each) < np.nanmax(design.each) else []
     for name, labels in ("clusters", design.clusters), ("strata", design.strata):
         if labels is not None:

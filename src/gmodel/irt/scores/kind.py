@@ -1,14 +1,16 @@
 """Tables of IRT scores, whose standard errors are a function of the scores."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import TINY, Array, chunks
-from gmodel.data.base import Column, Coordinates, Data
+from gmodel.data.base import Column, Coordinates, Data, Sample
 from gmodel.data.columns import Columns, read_columns
 from gmodel.data.estimates import Estimates, refuse_negative_se
 from gmodel.errors import InputError
@@ -82,13 +84,11 @@ class Scores(Data):
         return self._lesson.scatter > ONE_CURVE
 
     @property
-    def blurs_shape(self) -> bool:
-        return self._lesson.coarse
-
-    @property
-    def blurs_tails(self) -> bool:
-        # Where zero and perfect scores begin is then so unsure that a free tail would run off.
-        return self.blurs_shape and bool(self.extreme.any())
+    def detail(self) -> Literal["any", "smooth", "normal"]:
+        if not self._lesson.coarse:
+            return "any"
+        # Where zero and perfect scores begin is so unsure that a free tail would run off.
+        return "normal" if self.extreme.any() else "smooth"
 
     @property
     def extreme(self) -> Array:
@@ -173,14 +173,17 @@ class Scores(Data):
                 )
         return self.with_columns(estimate=estimate, se=se)
 
+    def error_variance(self) -> Array | None:
+        # The SD beside a MAP or EAP score is that of a posterior, and not of an error.
+        return None if self.scoring_prior else np.where(self.extreme, np.nan, self.se**2)
+
     def tallies(self) -> dict[str, int]:
-        """The counts behind `notes`, which add up over the parts of a table."""
         return {"perfect": int((self._side > 0).sum()), "zero": int((self._side < 0).sum())}
 
     def notes(self, tallies: Mapping[str, int] | None = None) -> tuple[str, ...]:
         note = f"The likelihood was rebuilt from {self.kind.upper()} scores {self._lesson.source}."
         perfect, zero = ((tallies or self.tallies())[name] for name in ("perfect", "zero"))
-        if self.blurs_shape:
+        if self._lesson.coarse:
             note += " With so short a test it shows the mean and SD of G, but no detail of shape."
         if perfect or zero:
             note += f" Rows with perfect scores ({perfect:,}) and zero scores ({zero:,}) are kept."
@@ -216,9 +219,12 @@ class Scores(Data):
         rows.index, rows._table = self.index, ScoreTable.of(Lesson.from_json(calibration["test"]))
         return rows
 
-    def digest(self) -> Self:
-        """A bounded subset that teaches the same curve, alone or joined with other digests."""
-        return self.take(digest_rows(self.estimate, self.se))
+    @classmethod
+    def needs_digest(cls, arguments: Collection[str]) -> bool:
+        return True
+
+    def digest(self, weights: Array) -> Sample:
+        return Sample(self, weights).take(digest_rows(self.estimate, self.se))
 
     def with_columns(self, **columns: Array) -> Self:
         changed = super().with_columns(**columns)

@@ -14,7 +14,7 @@ import numpy as np
 from gmodel.arrays import Array, chunks, frozen
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
-from gmodel.posterior.marginals import Marginals
+from gmodel.posterior.persons import Persons
 from gmodel.posterior.ranks.count_below import CountBelow
 from gmodel.posterior.ranks.group import MOST_ROWS_EXACT, Group
 from gmodel.posterior.ranks.linear_cdfs import LinearCDFs, Places
@@ -47,7 +47,7 @@ class Extreme:
     holder: Array
 
 
-def extreme(posterior: Marginals, k: int, smallest: bool) -> Extreme:
+def extreme(posterior: Persons, k: int, smallest: bool) -> Extreme:
     group = Group(posterior)
     k = _read_k(k, group, "k")
     k = round(group.persons) + 1 - k if smallest else k
@@ -56,10 +56,10 @@ def extreme(posterior: Marginals, k: int, smallest: bool) -> Extreme:
         values.append((border.value(), np.array([share])))
         holder += share * border.chance(exactly=True) * group.counts
     value = CountBelow.of(values).distribution(group.link)
-    return Extreme(value, frozen(holder / np.nansum(holder)))
+    return Extreme(value, frozen(holder / holder.sum()))
 
 
-def chance_of_top(posterior: Marginals, k: int | None, share: float | None, lowest: bool) -> Array:
+def chance_of_top(posterior: Persons, k: int | None, share: float | None, lowest: bool) -> Array:
     group = Group(posterior)
     if (k is None) == (share is None):
         raise InputError("Give either a number of persons or a share, such as k=10 or share=0.1.")
@@ -104,16 +104,16 @@ class OrderStatistic:
 
         coarse = _simpson(table.T).T.reshape(-1, COARSE // 2, len(_CHANCES)).mean(axis=1)
 
-        def statistic(ogives: LinearCDFs, own: int) -> Array:
-            first, last = self._below(ogives, 2 * CELLS).T
+        def statistic(cdfs: LinearCDFs, own: int) -> Array:
+            first, last = self._below(cdfs, 2 * CELLS).T
             chance = (not exactly) * (1 - last)
-            slight = self._is_slight(ogives, last - first)
+            slight = self._is_slight(cdfs, last - first)
             for rows in _batches(~slight, len(table)):
-                below = self._below(ogives.take(rows), 1)
+                below = self._below(cdfs.take(rows), 1)
                 means = _simpson(given(table, own * (1 - below)))
                 chance[rows] += np.vecdot(np.diff(below[:, ::2]), means)
             for rows in _batches(slight & (last > first), len(coarse)):
-                below = self._below(ogives.take(rows), COARSE)
+                below = self._below(cdfs.take(rows), COARSE)
                 chance[rows] += np.vecdot(np.diff(below), given(coarse, own * (1 - below[:, 1:])))
             least = 1 / self.group.persons
             return np.array([LEEWAY * np.sqrt(np.abs(chance * (1 - chance)) + least**2), chance])
@@ -150,17 +150,17 @@ class OrderStatistic:
     def _ends(self) -> Places:
         return self.group.tally.places(self._cuts)
 
-    def _below(self, ogives: LinearCDFs, step: int) -> Array:
+    def _below(self, cdfs: LinearCDFs, step: int) -> Array:
         """Each CDF at every `step`-th cut."""
-        return ogives.at(Places(*(values[::step] for values in self._ends)))
+        return cdfs.at(Places(*(values[::step] for values in self._ends)))
 
-    def _is_slight(self, ogives: LinearCDFs, mass: Array) -> Array:
+    def _is_slight(self, cdfs: LinearCDFs, mass: Array) -> Array:
         """Which of very many rows are so seldom here that they need not be followed closely."""
-        many = len(self.group.counts) > MOST_ROWS_EXACT and len(ogives.edges) > 1
+        many = len(self.group.counts) > MOST_ROWS_EXACT and len(cdfs.edges) > 1
         return many & (mass < SLIGHT)
 
     @cached_property
-    def _census(self) -> tuple[Array, Array, Array]:
+    def _persons_by_chance(self) -> tuple[Array, Array, Array]:
         """Persons by cut and by chance of lying above it, and the mean and variance of the rest."""
         persons, slight_persons = np.zeros((len(self._cuts), len(_CHANCES))), 0.0
 
@@ -171,13 +171,13 @@ class OrderStatistic:
                 np.add.at(target.ravel(), place.ravel(), (share * counts[:, None]).ravel())
 
         throughout = np.zeros((1, len(_CHANCES)))
-        for ogives, counts in self.group.weighted():
-            ends = self._below(ogives, 2 * CELLS)
-            slight = self._is_slight(ogives, ends[:, 1] - ends[:, 0])
+        for cdfs, counts in self.group.weighted():
+            ends = self._below(cdfs, 2 * CELLS)
+            slight = self._is_slight(cdfs, ends[:, 1] - ends[:, 0])
             add(throughout, 1 - ends[slight, 1:], counts[slight])
             slight_persons += counts[slight] @ np.diff(ends[slight])[:, 0]
             for rows in _batches(~slight, len(self._cuts)):
-                add(persons, 1 - self._below(ogives.take(rows), 1), counts[rows])
+                add(persons, 1 - self._below(cdfs.take(rows), 1), counts[rows])
         persons += throughout
         if slight_persons < 1e-9:
             return persons, 0 * self._cuts, 0 * self._cuts
@@ -187,7 +187,7 @@ class OrderStatistic:
 
     def _table(self, exactly: bool) -> Array:
         """P(k - 1 others lie above, or at most that), by cut and by one's own chance to do so."""
-        (persons, mean, variance), half = self._census, 2 * int(self._reach) + 2
+        (persons, mean, variance), half = self._persons_by_chance, 2 * int(self._reach) + 2
         size = 2 * half + 1
         angles = 2 * np.pi * np.arange(half + 1) / size
         least_variance = (persons @ _VARIANCES + variance).min()
@@ -203,7 +203,7 @@ class OrderStatistic:
         return np.clip((everyone * kernel).view(float) @ (1 / one).conj().view(float).T, 0, 1)
 
 
-def _borders(posterior: Marginals, k: int) -> Iterator[tuple[float, OrderStatistic]]:
+def _borders(posterior: Persons, k: int) -> Iterator[tuple[float, OrderStatistic]]:
     persons = Group(posterior).persons
     level = np.clip(1 - (k - 0.5) / persons, 0.5 / persons, 1 - 0.5 / persons)
     levels = np.array([0.5, level**3, level, 1 - (1 - level) / 3])

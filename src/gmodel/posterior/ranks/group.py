@@ -11,13 +11,12 @@ from gmodel.data.base import LOG_SCALE_STEP, Sample
 from gmodel.data.compression import compress
 from gmodel.errors import InputError
 from gmodel.links import IDENTITY, Link
-from gmodel.posterior.marginals import Marginals
-from gmodel.posterior.persons import Block
+from gmodel.posterior.persons import Persons
 from gmodel.posterior.ranks.count_below import CountBelow
 from gmodel.posterior.ranks.linear_cdfs import LinearCDFs
-from gmodel.posterior.ranks.quantiles import PooledQuantiles, QuantileSummary, sketches
+from gmodel.posterior.ranks.quantiles import PooledQuantiles, QuantileSummary, by_quantiles
 
-#: Takes ogives and returns (results, rows). The first result is the yardstick for interpolation.
+#: Takes cdfs and returns (results, rows). The first result is the yardstick for interpolation.
 Statistic = Callable[[LinearCDFs], Array]
 
 MOST_ROWS_EXACT = 3000
@@ -29,48 +28,45 @@ FEWEST_TO_POOL = 10_000  # rows of like precision, times their width over the gr
 class Pooled:
     """Rows that share one location and scale, so that similar ones can stand in for each other."""
 
-    block: Block
+    rows: Array
+    persons: Persons
     location: float = 0.0
     scale: float = 1.0
 
-    @property
-    def rows(self) -> Array:
-        return self.block.rows
-
     def summarise(self, statistic: Statistic) -> Array:
-        return self.block.summarise(lambda pieces: statistic(self._placed(LinearCDFs.of(pieces))))
+        return self.persons.summarise(lambda u: statistic(self._placed(LinearCDFs.of(u))))
 
     def weighted(self, counts: Array) -> Iterator[tuple[LinearCDFs, Array]]:
-        for rows, pieces in self.block.pieces():
-            yield self._placed(LinearCDFs.of(pieces)), counts[rows]
+        for rows, densities in self.persons.densities():
+            yield self._placed(LinearCDFs.of(densities)), counts[rows]
 
     def reduced(self, counts: Array) -> tuple["Pooled", Array]:
         """Fewer weighted rows with the same sums."""
         if len(counts) <= MOST_ROWS_EXACT:
             return self, counts
-        data, counts = compressed(Sample(self.block.data, counts))
-        return replace(self, block=Block(np.arange(len(data)), data, self.block.draws)), counts
+        data, counts = compressed(Sample(self.persons.data, counts))
+        return replace(self, persons=Persons.of(data, self.persons.draws)), counts
 
-    def _placed(self, ogives: LinearCDFs) -> LinearCDFs:
+    def _placed(self, cdfs: LinearCDFs) -> LinearCDFs:
         moved = (self.location, self.scale) != (0, 1)
-        return ogives.placed(self.location, self.scale) if moved else ogives
+        return cdfs.placed(self.location, self.scale) if moved else cdfs
 
 
 @dataclass(frozen=True)
 class Group:
     """Persons whose true values are taken as independent, each with its own posterior."""
 
-    posterior: Marginals
+    posterior: Persons
     #: Whether far tails matter, as they do to the largest of many values.
     tails: bool = False
 
     @property
     def link(self) -> Link:
-        return self.posterior.blocks[0].draws.domain.link
+        return self.posterior.link
 
     @cached_property
     def counts(self) -> Array:
-        return counted(self.posterior)
+        return self.posterior.group_counts()
 
     @cached_property
     def persons(self) -> float:
@@ -86,12 +82,11 @@ class Group:
         return CountBelow.of(self.weighted())
 
     def summarise(self, statistic: Callable[[LinearCDFs, int], Array]) -> Array:
-        """statistic(ogives, own) for every row. `own` is 1 for a member and 0 for a newcomer."""
-        results = self._summarise(lambda ogives: statistic(ogives, 1))
-        newcomers = ~np.isnan(results[0]) & (self.counts < 1)
-        if newcomers.any():
-            outside = Group(subset(self.posterior, newcomers), self.tails)
-            results[:, newcomers] = outside._summarise(lambda o: statistic(o, 0))[:, newcomers]
+        """statistic(cdfs, own) for every row. `own` is 1 for a member and 0 for a newcomer."""
+        results = self._summarise(lambda cdfs: statistic(cdfs, 1))
+        if (newcomers := self.counts < 1).any():
+            outside = Group(self.posterior.take(newcomers), self.tails)
+            results[:, newcomers] = outside._summarise(lambda cdfs: statistic(cdfs, 0))
         return results
 
     def require_persons(self) -> None:
@@ -118,59 +113,40 @@ class Group:
 
     @cached_property
     def _parts(self) -> list[Pooled | QuantileSummary | PooledQuantiles]:
-        return [part for block in self.posterior.blocks for part in self._split(block)]
-
-    def _split(self, block: Block) -> Iterator[Pooled | QuantileSummary | PooledQuantiles]:
-        if len(block.rows) <= MOST_ROWS_EXACT:
-            yield Pooled(block)
-            return
-        places = None if _is_irregular(block) else by_place(block)
-        if places is None:
-            yield from sketches(on_working_scale(block), 28 if self.tails else 10)
-        for part, location, scale in places or []:
-            alone = _stand_alone(part)
+        persons, everyone = self.posterior, np.arange(len(self.posterior))
+        if len(persons) <= MOST_ROWS_EXACT:
+            return [Pooled(everyone, persons)]
+        sets = None if _is_irregular(persons) else _by_place(persons)
+        if sets is None:
+            return list(
+                by_quantiles(persons.with_link(IDENTITY), everyone, 28 if self.tails else 10)
+            )
+        parts: list[Pooled | QuantileSummary | PooledQuantiles] = []
+        for part in sets:
+            alone = _stand_alone(part.persons)
             if alone.any():
-                chosen = on_working_scale(part.take(alone))
-                placed = (np.full(len(chosen.rows), v) for v in (location, scale))
-                yield from sketches(Block(chosen.rows, chosen.data, chosen.draws, *placed), 8)
-            if not alone.all():
-                yield Pooled(part.take(~alone) if alone.any() else part, location, scale)
+                rows = part.rows[alone]
+                parts += by_quantiles(persons.take(rows).with_link(IDENTITY), rows, 8)
+                part = replace(part, rows=part.rows[~alone], persons=part.persons.take(~alone))
+            parts += [part] * bool(len(part.rows))
+        return parts
 
 
-def counted(posterior: Marginals) -> Array:
-    """How many persons each row stands for, with 0 for a missing row."""
-    counts = np.zeros(len(posterior))
-    for block in posterior.blocks:
-        counts[block.rows] = posterior.counts[block.rows]
-    if not counts.any():
-        raise InputError("Every weight is 0, so there is no group. Give some row a weight.")
-    return counts
-
-
-def subset(posterior: Marginals, chosen: Array) -> Marginals:
-    """The same posterior, with only the chosen rows present."""
-    blocks = (block.take(here) for block in posterior.blocks if (here := chosen[block.rows]).any())
-    return replace(posterior, blocks=tuple(blocks))
-
-
-def on_working_scale(block: Block) -> Block:
-    """The same block, with results left on the scale where G is smooth."""
-    domain = replace(block.draws.domain, link=IDENTITY)
-    return replace(block, draws=replace(block.draws, domain=domain))
-
-
-def by_place(block: Block) -> list[tuple[Block, float, float]] | None:
-    """Unplaced blocks with their one location and scale, unless there would be too many."""
-    if block.location is None or block.scale is None:
-        return [(block, 0.0, 1.0)]
-    place = block.location + 1j * block.scale
+def _by_place(persons: Persons) -> list[Pooled] | None:
+    """The sets of rows that share a location and scale, unless there would be too many."""
+    if persons.location is None or persons.scale is None:
+        return [Pooled(np.arange(len(persons)), persons)]
+    place = persons.location + 1j * persons.scale
     if len(np.unique(place[:: 1 + len(place) // 4096])) > MOST_PLACES:
         return None
     distinct, which = np.unique(place, return_inverse=True)
     if len(distinct) > MOST_PLACES:
         return None
-    bare = replace(block, location=None, scale=None)
-    return [(bare.take(which == k), at.real, at.imag) for k, at in enumerate(distinct)]
+    members = (np.flatnonzero(which == k) for k in range(len(distinct)))
+    return [
+        Pooled(rows, persons.unplaced().take(rows), at.real, at.imag)
+        for rows, at in zip(members, distinct, strict=True)
+    ]
 
 
 def compressed(sample: Sample) -> Sample:
@@ -186,17 +162,17 @@ def compressed(sample: Sample) -> Sample:
     return Sample(data.with_columns(**columns), np.append(weights, blank.weights))
 
 
-def _is_irregular(block: Block) -> bool:
+def _is_irregular(persons: Persons) -> bool:
     """Whether results cannot be interpolated from the data, but can from smooth posteriors."""
-    draws = block.draws
+    draws = persons.draws
     on_atoms = draws.average[len(draws.domain.nodes) :].sum()
-    return on_atoms < 0.01 and not block.data.has_coordinates
+    return on_atoms < 0.01 and not persons.data.has_coordinates
 
 
-def _stand_alone(block: Block) -> Array:
+def _stand_alone(persons: Persons) -> Array:
     """Rows too precise to be pooled with the few others like them without blurring their ranks."""
-    domain = block.draws.domain
-    centre, width = block.data.approximation()
+    domain = persons.draws.domain
+    centre, width = persons.data.approximation()
     alone = width == 0
     if not domain.nodes.size:
         return alone

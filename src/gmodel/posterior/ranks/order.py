@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from gmodel.arrays import Array, frozen
-from gmodel.posterior.marginals import Marginals
+from gmodel.posterior.persons import Persons
 from gmodel.posterior.ranks.group import Group
 from gmodel.posterior.ranks.ranks import SAME_RANK, standing, tied_in_order
 
@@ -51,22 +51,22 @@ class Order:
         )
 
 
-def stochastic_order(posterior: Marginals) -> Order:
+def stochastic_order(posterior: Persons) -> Order:
     group = Group(posterior)
-    means, sds, position = posterior.mean(), posterior.std(), standing(group)
-    present = np.flatnonzero(~np.isnan(means))
-    rows, tie = tied_in_order(means, present, 1e-11 * np.median(sds[present]))
+    means, sds, position = posterior.mean, posterior.sd, standing(group)
+    everyone = np.arange(len(means))
+    rows, tie = tied_in_order(means, everyone, 1e-11 * np.median(sds))
 
     def reversed_by(values: Array, margin: Array | float) -> Array:
         return (values + margin)[rows] < np.maximum.accumulate((values - margin)[rows])
 
     crosses = reversed_by(position, LEAST_REVERSAL * group.persons / 2)
-    for quantiles in posterior.ppf(LEVELS[:, None]):
+    for quantiles in posterior.quantiles(LEVELS[None]):
         crosses |= reversed_by(quantiles, LEAST_CROSSING * sds / 2 + 1e-14 * np.abs(quantiles))
 
     moves = 0 * means
     if crosses.any():
-        by_rank = tied_in_order(position, present, SAME_RANK * group.persons)
+        by_rank = tied_in_order(position, everyone, SAME_RANK * group.persons)
         for sign, (ordered, ties) in (1, by_rank), (-1, (rows, tie)):
             sizes = np.bincount(ties, group.counts[ordered])
             moves[ordered] += sign * (np.cumsum(sizes) - sizes / 2)[ties]

@@ -8,13 +8,13 @@ from scipy.special import ndtr
 
 from gmodel.arrays import Array, chunks
 from gmodel.data.cells import number_cells
-from gmodel.posterior.persons import Block
+from gmodel.posterior.persons import Persons
 from gmodel.posterior.ranks.linear_cdfs import LinearCDFs
 
 SKETCH_EDGES = 2**20  # in all, unless that leaves a row fewer than the least
 CHUNK_EDGES = 2**16
 FEWEST_IN_A_CELL = 6
-# The size of a cell of like sketches: in SDs, in log SD, and in (median - mean) / SD.
+# The size of a cell of like summaries: in SDs, in log SD, and in (median - mean) / SD.
 MEAN_STEP, LOG_SD_STEP, SKEW_STEP = 0.2, 0.1, 0.02
 NUDGE = 0.05
 
@@ -28,10 +28,10 @@ class QuantileSummary:
     below: Array
 
     def summarise(self, statistic: Callable[[LinearCDFs], Array]) -> Array:
-        return np.hstack([statistic(ogives) for _, ogives in self._chunks()])
+        return np.hstack([statistic(cdfs) for _, cdfs in self._chunks()])
 
     def weighted(self, counts: Array) -> Iterator[tuple[LinearCDFs, Array]]:
-        return ((ogives, counts[rows]) for rows, ogives in self._chunks())
+        return ((cdfs, counts[rows]) for rows, cdfs in self._chunks())
 
     def reduced(self, counts: Array) -> tuple["QuantileSummary", Array]:
         return self, counts
@@ -43,7 +43,7 @@ class QuantileSummary:
 
 @dataclass(frozen=True)
 class PooledQuantiles:
-    """Rows in cells of like sketches. Each is its `cell`'s average, moved and stretched a little.
+    """Rows in cells of like summaries. Each is its `cell`'s average, moved and stretched a little.
 
     `shift` is in SDs of that average, and `stretch` is relative to its `sd`.
     """
@@ -84,14 +84,16 @@ class PooledQuantiles:
         return QuantileSummary(np.flatnonzero(kept), edges, self.averages.below), persons[kept]
 
 
-def sketches(block: Block, fewest_edges: int) -> Iterator[QuantileSummary | PooledQuantiles]:
-    """Of a block whose results are on the working scale."""
-    size = int(np.clip(SKETCH_EDGES // len(block.rows), fewest_edges, 96))
+def by_quantiles(
+    persons: Persons, places: Array, fewest_edges: int
+) -> Iterator[QuantileSummary | PooledQuantiles]:
+    """For persons on the working scale, who are at these `places` in their group."""
+    size = int(np.clip(SKETCH_EDGES // len(persons), fewest_edges, 96))
     scores = np.linspace(-1, 1, size) * min(np.sqrt(size), 6.0)
     below = np.concatenate([[0], ndtr(scores[1:-1]), [1]])
     # Straight lines between quantiles add variance, which drawing them in takes out again.
     variance = np.diff(below) @ ((scores[1:] + scores[:-1]) ** 2 / 4 + np.diff(scores) ** 2 / 12)
-    edges = block.quantiles(ndtr(scores / np.sqrt(variance))[None], upper=False)
+    edges = persons.quantiles(ndtr(scores / np.sqrt(variance))[None])
     np.maximum.accumulate(edges, out=edges)
 
     weights = np.convolve(np.diff(below), [0.5, 0.5])
@@ -108,11 +110,11 @@ def sketches(block: Block, fewest_edges: int) -> Iterator[QuantileSummary | Pool
         width = np.sqrt(weights @ (averages - centre) ** 2)
         shift, stretch = (mean[rows] - centre[cell]) / width[cell], sd[rows] / width[cell] - 1
         cells = QuantileSummary(np.arange(len(sizes)), averages.T, below[None])
-        yield PooledQuantiles(block.rows[rows], cell, shift, stretch, cells, centre, width)
+        yield PooledQuantiles(places[rows], cell, shift, stretch, cells, centre, width)
     if len(rows) < len(mean):
         rest = np.delete(np.arange(len(mean)), rows)
         rest = rest[np.argsort(mean[rest])]  # neighbours in turn make look-ups several times faster
-        yield QuantileSummary(block.rows[rest], edges.T[rest], below[None])
+        yield QuantileSummary(places[rest], edges.T[rest], below[None])
 
 
 def _crowds(mean: Array, sd: Array, skew: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from gmodel.arrays import Array
 from gmodel.data.columns import tail_of
 from gmodel.distribution.densities import locate
-from gmodel.posterior.marginals import Marginals
+from gmodel.posterior.persons import Persons
 from gmodel.posterior.ranks.count_below import CountBelow
 from gmodel.posterior.ranks.group import Group
 from gmodel.posterior.ranks.linear_cdfs import LinearCDFs, pick
@@ -32,7 +32,7 @@ class SharedVariance:
     """How the uncertainty in G moves the imprecise persons of a large group, all together.
 
     A person follows a shift in G in proportion to their posterior variance, so one of the usual
-    precision keeps their place, and only a more precise one is passed by the crowd.
+    precision keeps their rank. The rank of a more precise one varies, as the others move past.
     """
 
     theta: Array
@@ -42,19 +42,19 @@ class SharedVariance:
     @classmethod
     def of(cls, group: Group) -> "SharedVariance":
         theta = group.tally.places(group.tally.total * ndtr(np.linspace(-3.5, 3.5, 29))).theta
-        if all(len(block.draws) == 1 for block in group.posterior.blocks):
+        if len(group.posterior.draws) == 1:
             return cls(theta, 0 * theta, 0.0)
         return cls(theta, shared_variance(group.posterior, theta), group.tally.mean_sd**2)
 
-    def felt_by(self, ogives: LinearCDFs) -> Array | float:
+    def added_to(self, cdfs: LinearCDFs) -> Array | float:
         """The variance that this adds to the rank in each slice."""
         if not self.usual:
             return 0.0
-        lag = np.maximum(1 - ogives.variance() / self.usual, 0)[:, None]
-        return lag**2 * np.interp(ogives.edges[:, 1:], self.theta, self.variance, 0, 0)
+        lag = np.maximum(1 - cdfs.variance() / self.usual, 0)[:, None]
+        return lag**2 * np.interp(cdfs.edges[:, 1:], self.theta, self.variance, 0, 0)
 
 
-def rank_columns(posterior: Marginals, level: float) -> dict[str, Array]:
+def rank_columns(posterior: Persons, level: float) -> dict[str, Array]:
     tail = tail_of(level)
     group = Group(posterior)
     group.require_persons()
@@ -62,9 +62,9 @@ def rank_columns(posterior: Marginals, level: float) -> dict[str, Array]:
     if _is_small(group):
         expected, sd, low, high = _from_chances(rank_chances(posterior), tail)
     else:
-        sway = SharedVariance.of(group)
+        shared = SharedVariance.of(group)
         _, expected, sd, low, high = group.summarise(
-            lambda ogives, own: _summary(ogives, own, group.tally, sway, tail)
+            lambda cdfs, own: _summary(cdfs, own, group.tally, shared, tail)
         )
         expected, sd = np.clip(expected, 1, size), np.maximum(sd, 0)
         low, high = (np.clip(np.rint(end), 1, np.ceil(size)) for end in (low, high))
@@ -78,9 +78,9 @@ def standing(group: Group) -> Array:
         expected = _from_chances(rank_chances(group.posterior), 0.5)[0]
         return expected - np.where(group.counts < 1, 1, 0.5)
 
-    def statistic(ogives: LinearCDFs, own: int) -> Array:
-        count, average, *_ = group.tally.over(ogives.edges)
-        mean, sd = _moments(np.diff(ogives.below), average, count[1] - count[0], 0.0)
+    def statistic(cdfs: LinearCDFs, own: int) -> Array:
+        count, average, *_ = group.tally.over(cdfs.edges)
+        mean, sd = _moments(np.diff(cdfs.below), average, count[1] - count[0], 0.0)
         return np.array([LEEWAY * sd, mean])
 
     return group.summarise(statistic)[1]
@@ -92,7 +92,7 @@ def tied_in_order(values: Array, rows: Array, margin: float) -> tuple[Array, Arr
     return rows, np.cumsum(np.diff(values[rows], prepend=-np.inf) > margin) - 1
 
 
-def rank_chances(posterior: Marginals) -> Array:
+def rank_chances(posterior: Persons) -> Array:
     """P(rank = r) for r = 1, 2, ... in a small group, shape (ranks, rows), with G uncertain."""
     most = int(np.clip(1000 / Group(posterior).persons, 10, 40))
     return np.sum(
@@ -118,17 +118,17 @@ def _chances(group: Group) -> Array:
     turn = np.exp(-2j * np.pi * np.arange(size // 2 + 1) / size) - 1
 
     everyone = np.ones((len(inner.theta), len(turn)), complex)
-    for ogives, counts in group.weighted():
-        for below, count in zip(ogives.at(inner), counts, strict=True):
+    for cdfs, counts in group.weighted():
+        for below, count in zip(cdfs.at(inner), counts, strict=True):
             everyone *= (1 + below[:, None] * turn) ** int(count)
 
-    def statistic(ogives: LinearCDFs, own: int) -> Array:
-        cumulative = ogives.at(ends)
+    def statistic(cdfs: LinearCDFs, own: int) -> Array:
+        cumulative = cdfs.at(ends)
         cumulative[:, 0], cumulative[:, -1] = 0, 1
         masses = np.repeat(np.diff(cumulative) / 2, 2, axis=1)
         transforms = [
             mass @ (everyone / (1 + own * below[:, None] * turn))
-            for mass, below in zip(masses, ogives.at(inner), strict=True)
+            for mass, below in zip(masses, cdfs.at(inner), strict=True)
         ]
         chances = np.fft.irfft(transforms, size).T
         return np.where(chances > 1e-13, chances, 0)
@@ -143,18 +143,18 @@ def _from_chances(chances: Array, tail: float) -> Array:
     sd = np.sqrt(((ranks[:, None] - expected) ** 2 * chances).sum(axis=0))
     cumulative = chances.cumsum(axis=0)
     low, high = (1 + (cumulative < level).sum(axis=0) for level in (tail + 1e-9, 1 - tail - 1e-9))
-    return np.where(np.isnan(expected), np.nan, [expected, sd, low, high])
+    return np.array([expected, sd, low, high])
 
 
 def _summary(
-    ogives: LinearCDFs, own: int, tally: CountBelow, sway: SharedVariance, tail: float
+    cdfs: LinearCDFs, own: int, tally: CountBelow, shared: SharedVariance, tail: float
 ) -> Array:
     """A yardstick, and the rank's mean, SD and two quantiles."""
-    below, mass = ogives.below, np.diff(ogives.below)
+    below, mass = cdfs.below, np.diff(cdfs.below)
     ends = np.stack([below[:, :-1], below[:, 1:]])
-    count, average, variance, tied = tally.over(ogives.edges)
+    count, average, variance, tied = tally.over(cdfs.edges)
     rank = count + (1 - own * ends)
-    variance = variance - own * ends * (1 - ends) + sway.felt_by(ogives)
+    variance = variance - own * ends * (1 - ends) + shared.added_to(cdfs)
     tied = np.maximum(tied - own * mass**2, 0)
     average = average + 1 - own * (ends[0] + ends[1]) / 2
     noise = (variance[0] + variance[1]) / 2 + tied / 6

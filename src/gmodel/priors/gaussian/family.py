@@ -8,7 +8,6 @@ from scipy.special import ndtri
 
 from gmodel.arrays import Array, weighted_quantile
 from gmodel.data.base import Sample
-from gmodel.data.estimates import Estimates
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import Normal
 from gmodel.distribution.prior import Distribution
@@ -75,6 +74,10 @@ class Gaussian(Family):
         name = "method" if self.hyperprior is None else "hyperprior"
         return f"Gaussian({name}={getattr(self, name)!r})"
 
+    @property
+    def normal_method(self) -> str | None:
+        return self.method if self.hyperprior is None else None
+
     def solve(self, sample: Sample, grid: Array | None) -> Solution:
         sample = sample.take(sample.weights > 0)
         units = sample.weights.sum() if grid is not None else bounded_persons(sample)
@@ -137,10 +140,6 @@ class Gaussian(Family):
         )
 
 
-def _is_normal(sample: Sample) -> bool:
-    return type(sample.data) is Estimates and sample.data.df is None
-
-
 def _surface(sample: Sample, grid: Array | None, criterion: Criterion) -> Surface:
     """The closed form if there is one, or else a table on nodes that move to where G lies."""
     link = sample.data.link
@@ -149,7 +148,7 @@ def _surface(sample: Sample, grid: Array | None, criterion: Criterion) -> Surfac
             raise InputError("grid has too few points for a normal prior. Give 20 or more.")
         return TabulatedSurface(sample, Support(atoms=working_grid(grid, link), link=link))
     surface = Surface(sample)
-    if _is_normal(sample):
+    if sample.data.is_normal:
         return surface
     reach, centre, spread = 2 * REACH * surface.limits[1], np.nan, np.nan
     for _ in range(MAX_PASSES):

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +12,6 @@ from gmodel.errors import GmodelError, InputError
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from gmodel.fitting import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +33,7 @@ class Chains:
 
     def __post_init__(self) -> None:
         traces = {name: frozen(np.array(trace, float)) for name, trace in self.traces.items()}
-        object.__setattr__(self, "traces", MappingProxyType(traces))
+        object.__setattr__(self, "traces", traces)
 
     @cached_property
     def ess(self) -> Mapping[str, float]:
@@ -79,17 +76,7 @@ class Chains:
 
     def _for_each(self, statistic: Any, **options: Any) -> Mapping[str, float]:
         values = {name: float(statistic(trace, **options)) for name, trace in self.traces.items()}
-        return MappingProxyType(values)
-
-
-def chains(fit: "Fit") -> Chains:
-    """The Markov chains behind a sampled fit, with their diagnostics. Print it for a table."""
-    if "chains" not in fit.details:
-        raise InputError(
-            "This fit was not sampled, so it has no chains. Call fit.sample() first, or fit with "
-            "prior=DirichletProcess()."
-        )
-    return Chains(**fit.details["chains"])
+        return values
 
 
 def arviz() -> Any:

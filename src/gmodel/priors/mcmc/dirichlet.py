@@ -1,7 +1,7 @@
 """A Dirichlet process mixture of normals."""
 
-from dataclasses import KW_ONLY, dataclass, field
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import gammaincinv
@@ -67,6 +67,9 @@ class DirichletProcess(Family):
         mcmc.check_count("components", self.components, 2, 200)
         mcmc.generator(self.rng)
         self._schedule()
+
+    def with_rng(self, rng: Seed) -> Self:
+        return replace(self, rng=rng)
 
     def solve(self, sample: Sample, grid: Array | None) -> Solution:
         persons = sample.weights.sum()

@@ -26,14 +26,10 @@ def pooled_draws(sample: Sample, prior: Distribution, points: Array | None) -> D
     """`points` are where a refit may put mass, beside the prior's atoms; None if G has bumps."""
     family = Spline()
     smooth = family.solve(family.prepare(sample), sample.data.grid).draws
-    refits = _refits(sample, prior, points)
-    weights = np.append(smooth.weights, refits.weights) / 2
-    domain = prior.domain
-    if domain.nodes.size:
-        used = refits.mass[:, len(refits.domain.nodes) :].any(axis=0)
-        atoms = np.union1d(smooth.domain.atoms, refits.domain.atoms[used])
-        domain = Support(smooth.domain.nodes, atoms, domain.link, smooth.domain.open_ends)
-    return Draws(domain, np.vstack([_moved(smooth, domain), _moved(refits, domain)]), weights)
+    parts = [smooth, _refits(sample, prior, points)]
+    if not prior.domain.nodes.size:  # G must stay on the user's grid
+        parts = [part.on(prior.domain) for part in parts]
+    return Draws.joined(parts, np.ones(2))
 
 
 def _refits(sample: Sample, prior: Distribution, points: Array | None) -> Draws:
@@ -42,7 +38,7 @@ def _refits(sample: Sample, prior: Distribution, points: Array | None) -> Draws:
     if points is not None:
         atoms, mass = domain.atoms, prior.atoms[1]
         domain = Support(atoms=np.union1d(points, atoms), link=domain.link)
-        mass = np.bincount(_nearest(domain.atoms, atoms), mass, len(domain.atoms))
+        mass = np.bincount(np.searchsorted(domain.atoms, atoms), mass, len(domain.atoms))
     held = mass > 0
     likelihood = Likelihood.of(sample, domain)
     order = np.lexsort(likelihood.sample.data.approximation())
@@ -58,20 +54,3 @@ def _refits(sample: Sample, prior: Distribution, points: Array | None) -> Draws:
                 mixture = mixture.em_step(weights)
         masses.append(np.bincount(mixture.points, mixture.mass, len(held)))
     return Draws(domain, np.array(masses), np.full(REFITS, 1 / REFITS))
-
-
-def _moved(draws: Draws, domain: Support) -> Array:
-    """Masses on another support: atoms go to the nearest atom, and nodes to the nearest node."""
-    old = draws.domain
-    places = []
-    for points, is_atom in (old.nodes, False), (old.atoms, True):
-        if domain.atoms.size and (is_atom or not domain.nodes.size):
-            places.append(len(domain.nodes) + _nearest(domain.atoms, points))
-        else:
-            places.append(_nearest(domain.nodes, points))
-    place = np.concatenate(places)
-    return np.array([np.bincount(place, mass, len(domain.points)) for mass in draws.mass])
-
-
-def _nearest(targets: Array, points: Array) -> Array:
-    return np.searchsorted((targets[1:] + targets[:-1]) / 2, points)

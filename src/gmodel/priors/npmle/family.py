@@ -8,7 +8,6 @@ from scipy.linalg import block_diag
 
 from gmodel.arrays import Array, normalised_exp
 from gmodel.data.base import Sample
-from gmodel.data.estimates import Estimates
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
 from gmodel.grid.nodes import Layout, lay_out
@@ -73,7 +72,7 @@ def _on_line(sample: Sample, layout: Layout) -> Solution:
     # An atom lies within about an SE of some row, and D can have a peak in every third of one.
     near_rows = [_places(sample, 0.25, shift)[0] for shift in np.linspace(-1, 1, 9)]
     # Skewed and one-sided likelihoods want mass farther out, as far as a limit of θ.
-    beyond = [] if type(data) is Estimates else [nodes, limits]
+    beyond = [] if data.is_normal else [nodes, limits]
     points = np.unique(np.concatenate([*near_rows, *beyond]))
     likelihood = Likelihood.of(sample, Support(atoms=points, link=link))
     line = Line(points, likelihood.matrix.T, data, likelihood.offset)

@@ -34,10 +34,10 @@ def average_fits(sample: Sample, grid: Array | None, penalty: float | None = Non
     """The default prior, or with a `penalty` the one spline that has it."""
     layout = lay_out(sample, grid)
     likelihood = Likelihood.of(sample, layout.domain)
-    blurred = penalty is None and sample.data.blurs_shape
+    blurred = penalty is None and sample.data.detail != "any"
     contest = Contest.of(layout, likelihood, float(PENALTIES[0]) if blurred else penalty)
     if blurred:
-        splines = [] if sample.data.blurs_tails else contest.splines()
+        splines = [] if sample.data.detail == "normal" else contest.splines()
         candidates = splines + contest.candidates(shapeless=True)
     elif penalty is None:
         candidates = contest.candidates(shapeless=not np.ptp(sample.data.approximation()[0]))

@@ -1,6 +1,8 @@
 """The default prior."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -59,6 +61,14 @@ class Spline(Shape, Family):
     def __repr__(self) -> str:
         return f"Spline({self._listed()})"
 
+    @property
+    def is_default(self) -> bool:
+        return self.penalty is None and not self.constrained
+
+    def with_penalty_times(self, factor: float, details: Mapping[str, Any]) -> Self | None:
+        chosen = self.penalty or details.get("penalty")
+        return replace(self, penalty=factor * chosen) if chosen else None
+
     def fits_exactly(self, sample: Sample) -> bool:
         # By persons and not by rows, so that weights give just what repeated rows give.
         return max(sample.weights.sum(), len(sample.data)) <= MOST_PERSONS_UNCOMPRESSED
@@ -71,7 +81,6 @@ class Spline(Shape, Family):
         return constrained_fit(self, sample, grid, self.penalty)
 
     def conform(self, draws: Draws, sample: Sample, grid: Array | None) -> Draws:
-        """Draws of `solve` that have since been moved, brought back within the constraints."""
         if not self.constrained:
             return draws
         from gmodel.priors.spline.constrained import conforming

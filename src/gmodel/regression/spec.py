@@ -77,20 +77,15 @@ class Encoder:
 
 
 @dataclass(frozen=True)
-class Request:
-    """The regression that was asked for. The default asks for none.
+class RegressionSpec:
+    """The regression that was asked for. `ridge` is True if the data are to choose it."""
 
-    `precision` is None if the data are to decide. `ridge` is True if they are to choose it.
-    """
-
-    recipe: Encoder = field(default_factory=Encoder)
-    predictors: Predictors | None = None
-    precision: bool | None = None
+    encoder: Encoder = field(default_factory=Encoder)
     ridge: bool | float = False
     tikhonov: Array | None = None
 
 
-def read_request(
+def read_regression(
     used: Array,
     index: Any,
     *,
@@ -98,14 +93,10 @@ def read_request(
     scale: Any,
     covariates: Any,
     groups: Any,
-    precision: bool | None,
     ridge: bool | float | None,
     tikhonov: ArrayLike | None,
-) -> Request:
+) -> tuple[RegressionSpec, Predictors | None]:
     """Check `fit`'s arguments, and build their columns for the rows that are `used`."""
-    if precision not in (None, True, False):
-        raise InputError(f"precision_dependence is {precision!r}. Give True, False or None.")
-    precision = None if precision is None else bool(precision)
     if (
         covariates is not None
         and location is None
@@ -137,9 +128,9 @@ def read_request(
                 "it is not each person's id."
             )
     if not len(first) + len(second) + len(levels):
-        return Request(precision=precision)
-    recipe = Encoder(location, scale, levels, name)
-    return Request(recipe, Predictors(first, second, codes), precision, strength, matrix)
+        return RegressionSpec(), None
+    encoder = Encoder(location, scale, levels, name)
+    return RegressionSpec(encoder, strength, matrix), Predictors(first, second, codes)
 
 
 def _as_formula(given: Any, role: str, columns: dict[str, Any]) -> str | None:

@@ -30,7 +30,7 @@ class NormalApproximation:
     def matched(
         self, data: Data, mean: Array, variance: Array, known: "Integrals | None" = None
     ) -> "NormalApproximation":
-        """Better stand-ins, by Gauss-Hermite quadrature around the posteriors that these give.
+        """Better approximations, by Gauss-Hermite quadrature around the posteriors that these give.
 
         `known` spares the rows whose prior has hardly moved since an earlier pass, and is updated.
         """

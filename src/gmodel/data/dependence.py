@@ -1,0 +1,220 @@
+"""Whether true values seem to vary with how precisely they were measured.
+
+If the SEs were fixed before the estimates were seen, such a dependence is real, and one prior
+shrinks every row towards the wrong place. If they were computed from the same observations it is
+noise, and modelling it takes that noise for truth. The two can give the same table, so where the
+difference matters the user is asked. A size that is fixed in advance leaves nothing to ask.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy.special import chdtrc, fdtrc
+
+from gmodel.arrays import TINY, Array, robust_centre_and_sd, weighted_quantile
+from gmodel.data.base import Sample
+from gmodel.data.cells import Cells
+
+PERSONS_TESTED = 4_000  # a dependence that so many cannot show would hardly move a posterior
+CLEAR = 1e-4  # the p-value; it keeps false stops under one in a thousand
+# The root mean square distance between the two readings' posterior means, in posterior SDs, that
+# counts as material. Under it, choosing wrongly adds less than 4% to the squared error.
+MATERIAL = 0.2
+WINSORISED_AT = 5.0  # marginal SDs; an outlier would otherwise decide the test of the variance
+# Known SEs make a funnel, about which log se scatters by 0.5 or more. SEs that were computed from
+# the estimates lie on a curve, to within the rounding or the differences between test forms.
+CURVE_SCATTER, CURVE_SHARE = 0.15, 0.35
+LEAST_SPREAD = 0.035  # SEs whose logs have a smaller SD are as good as equal
+
+QUESTION = """\
+{finding}, and the data cannot tell why. The answer changes the results, so say which it is.
+If each SE was computed from the same observations as its estimate, give those:
+  test scores      Scores(estimate, se, kind="wle")   --kind wle (or ml, map, eap)
+  proportions      Binomial(successes, trials)        --kind binomial
+  counts, rates    Poisson(counts, exposure)          --kind poisson
+  means of a few   Estimates(estimate, se, df=n - 1)  --df
+If the SEs were fixed before the estimates were seen, let true values depend on them:
+  precision_dependence=True    --precision-dependence
+To take the SEs as known and the noise as normal, with one prior for all rows:
+  precision_dependence=False   --no-precision-dependence"""
+
+
+class Dependence(NamedTuple):
+    """How the estimates are related to their SEs.
+
+    Attributes
+    ----------
+    p_value
+        For the hypothesis that the true values are independent of the SEs.
+    move
+        How far modelling the dependence would move the posterior means, in posterior SDs.
+    is_curve
+        Whether the SEs are a function of the estimates.
+    """
+
+    p_value: float = 1.0
+    move: float = 0.0
+    is_curve: bool = False
+
+    @property
+    def matters(self) -> bool:
+        return self.p_value < CLEAR and self.move > MATERIAL
+
+    @property
+    def finding(self) -> str:
+        if self.is_curve:
+            return "se is a function of estimate"
+        return "The SEs are related to the estimates"
+
+
+def dependence_on_se(sample: Sample) -> Dependence:
+    """The test for estimates whose SEs are said to be known.
+
+    Each distinct row is one piece of evidence whatever its weight, since rows that repeat exactly
+    cannot have had independent noise.
+    """
+    if not (used := sample.is_counted()).any():
+        return Dependence()
+    data, weights = sample.where(used)
+    estimate, se = data.approximation()
+    ranks = [np.unique(values, return_inverse=True)[1] for values in (estimate, se)]
+    cells = Cells.of(ranks, weights)
+    estimate, se = estimate[cells.member], se[cells.member]
+    if (log_se := _winsorised_logs(se, cells.weights)) is None:
+        return Dependence()
+    moments = _Moments.of(estimate, se, log_se, cells.weights)
+    on_curve = _curve_p_value(estimate, log_se)
+    p_value = min(moments.p_value(evidence=np.ones(len(se))), on_curve)
+    return Dependence(p_value, moments.move(), on_curve < CLEAR)
+
+
+def dependence_on_size(estimate: Array, se: Array, size: Array, weights: Array) -> Dependence:
+    """The test for unbiased estimates whose noise has a known variance, se²."""
+    if (log_size := _winsorised_logs(size, weights)) is None:
+        return Dependence()
+    moments = _Moments.of(estimate, se, log_size, weights)
+    return Dependence(moments.p_value(evidence=weights), moments.move())
+
+
+def unbiased(sample: Sample) -> tuple[Array, Array] | None:
+    """Each row's own estimate, and an SE for it that does not depend on the row's outcome."""
+    data, weights = sample
+    if data.bell_shaped:
+        return data.approximation()
+    estimate = data.observed()
+    factors = data.error_factors(np.zeros(1))
+    if factors is None:
+        return None
+    typical = data.error_factors(np.average(estimate, weights=weights / factors[0])[None])
+    return None if typical is None else (estimate, np.sqrt(typical[0] * typical[1]))
+
+
+class _Moments(NamedTuple):
+    """Estimates less their mean, in units of their spread, under one prior for all.
+
+    E residual = 0 and E residual² = variance + noise whatever the shape of G, and so the test of
+    whether either follows a quadratic in the log precision does not depend on that shape.
+    """
+
+    residual: Array
+    noise: Array
+    variance: float
+    powers: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, estimate: Array, se: Array, log_precision: Array, weights: Array) -> "_Moments":
+        centre, spread = robust_centre_and_sd(estimate, se, weights)
+        noise = np.clip(se / spread, 1e-6, 1e50) ** 2
+        limit = WINSORISED_AT * np.sqrt(1 + noise)
+        value, variance = np.clip((estimate - centre) / spread, -limit, limit), 1.0
+        for _ in range(4):  # Fisher scoring for the variance, which has settled by then
+            precision = 1 / (_floored(variance) + noise)
+            residual = value - (weights * precision) @ value / (weights @ precision)
+            share = weights * precision**2
+            variance = share @ (residual**2 - noise) / share.sum()
+        place = (log_precision - log_precision.min()) / np.ptp(log_precision)
+        return cls(residual, noise, variance, np.vander(place, 3, increasing=True).T, weights)
+
+    def p_value(self, evidence: Array) -> float:
+        """The score test, where each row is worth `evidence` independent persons.
+
+        The scores' variance is taken once from the rows and once from normal theory. Heavy tails
+        mislead the second and skewness the first, so the weaker result counts.
+        """
+        robust = normal = 0.0
+        repeats = self.weights**2 / evidence
+        for score, information in self._scores():
+            weighted = self.weights * information
+            contrasts = self.powers[1:] - (self.powers[1:] @ weighted / weighted.sum())[:, None]
+            total = contrasts @ (self.weights * score)
+            robust += total @ _solve((contrasts * (repeats * score**2)) @ contrasts.T, total)
+            normal += total @ _solve((contrasts * (repeats * information)) @ contrasts.T, total)
+        return float(chdtrc(4, min(robust, normal)))
+
+    def move(self) -> float:
+        """The distance between the two readings' posterior means, for a normal G."""
+        mean, excess = (
+            _solve(
+                (self.powers * (self.weights * i)) @ self.powers.T, self.powers @ (self.weights * s)
+            )
+            @ self.powers
+            for s, i in self._scores()
+        )
+        one, each = _floored(self.variance), _floored(self.variance + excess)
+        pooled = self.residual * one / (one + self.noise)
+        apart = mean + (self.residual - mean) * each / (each + self.noise)
+        squares = (apart - pooled) ** 2 * (1 / one + 1 / self.noise)
+        return float(np.sqrt(np.average(squares, weights=self.weights)))
+
+    def _scores(self) -> list[tuple[Array, Array]]:
+        """Each row's score and information for the mean of G, and for its variance."""
+        precision = 1 / (_floored(self.variance) + self.noise)
+        excess = self.residual**2 - self.noise - self.variance
+        return [
+            (precision * self.residual, precision),
+            (precision**2 * excess / 2, precision**2 / 2),
+        ]
+
+
+def _floored(variance: Array | float) -> Array:
+    """A variance of at least 2% of the estimates', so that no few precise rows take all weight."""
+    return np.maximum(variance, 0.02)
+
+
+def _curve_p_value(estimate: Array, log_se: Array) -> float:
+    """The F test of a polynomial in the estimates' ranks, if the SEs lie as close as on a curve.
+
+    A frequency table of test scores has too few distinct rows for the test of moments.
+    """
+    rows, (distinct, which) = len(estimate), np.unique(estimate, return_inverse=True)
+    degree = int(np.clip(len(distinct) // 4, 2, 8))
+    if len(distinct) < degree + 2:
+        return 1.0
+    basis, centred = (
+        legvander(np.linspace(-1, 1, len(distinct))[which], degree),
+        log_se - log_se.mean(),
+    )
+    left = np.sum((centred - basis @ _solve(basis.T @ basis, centred @ basis)) ** 2) + TINY
+    explained, df = centred @ centred - left, rows - degree - 1
+    if left > CURVE_SCATTER**2 * df or explained < CURVE_SHARE * (centred @ centred):
+        return 1.0
+    return float(fdtrc(degree, df, explained / degree / (left / df)))
+
+
+def _winsorised_logs(values: Array, weights: Array) -> Array | None:
+    """Logs with their outer 1% pulled in, as an SE of 0 must be. None if they hardly vary."""
+    positive = values > 0
+    if not positive.any():
+        return None
+    logs = np.log(
+        np.clip(values, *weighted_quantile(values[positive], weights[positive], [0.01, 0.99]))
+    )
+    return logs if np.cov(logs, aweights=weights, bias=True) > LEAST_SPREAD**2 else None
+
+
+def _solve(matrix: Array, vector: Array) -> Array:
+    """With a trace of a ridge, as the matrix is singular if there are only two SEs."""
+    ridge = 1e-9 * np.trace(matrix) + TINY
+    return np.linalg.solve(matrix + ridge * np.eye(len(matrix)), vector)

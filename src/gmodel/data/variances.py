@@ -1,0 +1,71 @@
+"""Estimated variances, pooled across rows (Smyth 2004, Stat. Appl. Genet. Mol. Biol. 3, 3).
+
+Row i's se² is its true variance times χ²(df) / df, and the true variances are a scaled inverse
+χ² on `prior_df` degrees of freedom. Given se², the estimate's noise is then Student's t on
+df + prior_df degrees of freedom, with a scale that is moderated towards the other rows'.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtr, digamma, polygamma
+
+from gmodel.arrays import Array
+
+FEWEST_ROWS = 3  # two moments are matched, and one row must be left to check them
+# SEs are not taken for estimates if log se² has under this share of the variance that χ² gives it,
+# at this p-value. Means of five uniform values, whose SEs are estimates, have a share of about 0.8.
+LEAST_VARIANCE_SHARE, CLEARLY = 0.75, 0.01
+LARGEST_DF = 1e4  # an SE on more is known to within 1%, so a larger df says nothing of size
+
+
+class PooledVariances(NamedTuple):
+    """The prior on a true variance: `prior_df`, and a scale of exp(intercept) · df ** slope."""
+
+    prior_df: float
+    intercept: float
+    slope: float
+
+    @classmethod
+    def of(cls, se: Array, df: Array, weights: Array) -> "PooledVariances | None":
+        """By the mean and variance of log se². None if the SEs cannot be such estimates."""
+        rows = weights.sum()
+        if rows < FEWEST_ROWS:
+            return None
+        unbiased, sizes = 2 * np.log(se) - _mean_log_chi2(df), _log_size(df)
+        centre = weights @ sizes / rows
+        spread = weights @ (sizes - centre) ** 2
+        # The slope is shrunk by one row's worth towards -1, which is that of a mean's variance.
+        slope = (weights @ (unbiased * (sizes - centre)) - 1) / (spread + 1) if spread > 1e-9 else 0
+        intercept = weights @ unbiased / rows - slope * centre
+        variance = weights @ (unbiased - intercept - slope * sizes) ** 2 / (rows - 1)
+
+        distinct, which = np.unique(df, return_inverse=True)
+        of_noise = np.bincount(which, weights) @ polygamma(1, distinct / 2) / rows
+        share = variance / of_noise
+        # log χ² has an excess kurtosis of up to 2, which halves the degrees of freedom here.
+        if share < LEAST_VARIANCE_SHARE and chdtr(rows / 2, share * rows / 2) < CLEARLY:
+            return None
+        # The other rows cannot tell more about a variance than their own degrees of freedom do.
+        prior_df = min(_df_with_log_variance(variance - of_noise), weights @ df * (1 - 1 / rows))
+        return cls(float(prior_df), float(intercept + _mean_log_chi2(prior_df)), float(slope))
+
+    def moderated(self, se: Array, df: Array) -> Array:
+        """The posterior scale of each row's noise."""
+        prior = np.exp(self.intercept + self.slope * _log_size(df))
+        return np.sqrt((self.prior_df * prior + df * se**2) / (self.prior_df + df))
+
+
+def _log_size(df: Array) -> Array:
+    return np.log1p(np.minimum(df, LARGEST_DF))
+
+
+def _mean_log_chi2(df: Array | float) -> Array:
+    """E log(χ² / df)."""
+    return digamma(df / 2) - np.log(df / 2)
+
+
+def _df_with_log_variance(variance: float) -> float:
+    """The df at which log χ² has this variance, which is trigamma(df / 2)."""
+    df = np.geomspace(1e9, 0.1, 600)
+    return float(np.exp(np.interp(variance, polygamma(1, df / 2), np.log(df))))

@@ -1,0 +1,100 @@
+"""What a model is fitted to: the data, with their weights, sampling design and predictors."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gmodel.arrays import Array
+from gmodel.data.base import Data, Sample, even_rows
+from gmodel.data.compression import without_exact_rows
+from gmodel.data.dependence import PERSONS_TESTED
+from gmodel.errors import InputError
+from gmodel.priors.base import Family
+from gmodel.regression.spec import Predictors
+from gmodel.survey.design import SurveyDesign
+
+NO_USABLE_ROW = (
+    "There is no usable row: each one is missing, has weight 0 or says nothing (as with se=inf). "
+    "Check that the right columns were given."
+)
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """How many rows were given, how many persons the complete ones stand for, how many are not."""
+
+    rows: int
+    persons: float
+    missing: int
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of one fit. None of this is saved.
+
+    Attributes
+    ----------
+    counts, complete
+        How many persons each row stands for, and whether it has every value.
+    is_compressed
+        Whether these rows already stand in for many, as after a pass over a large file.
+    persons
+        In that case, an even sample of the original persons, if the SEs are to be tested.
+    """
+
+    data: Data
+    counts: Array
+    complete: Array
+    design: SurveyDesign | None = None
+    predictors: Predictors | None = None
+    is_compressed: bool = False
+    persons: Sample | None = None
+
+    @classmethod
+    def compressed(cls, sample: Sample, persons: Sample | None = None) -> "Rows":
+        return cls(*sample, np.ones(len(sample.data), bool), is_compressed=True, persons=persons)
+
+    @cached_property
+    def weights(self) -> Array:
+        """Each row's count, times any sampling weight; 0 if the row has a missing value."""
+        weights = self.counts if self.design is None else self.design.weights
+        return weights if self.complete.all() else np.where(self.complete, weights, 0.0)
+
+    @cached_property
+    def counted(self) -> Array:
+        """Which rows bear on G. The others still get a posterior, or a missing one."""
+        return self._informative & (self.weights > 0)
+
+    @property
+    def sample(self) -> Sample:
+        """The rows that bear on G."""
+        return Sample(self.data, self.weights).where(self.counted)
+
+    @property
+    def row_counts(self) -> RowCounts:
+        persons = float(np.sum(self.counts, where=self.complete))
+        return RowCounts(len(self.data), persons, int(np.count_nonzero(~self.complete)))
+
+    def calibrated(self) -> "Rows":
+        """With what the rows learn from each other, such as pooled variances."""
+        rows = replace(self, data=self.data.calibrated(self.counts))
+        if not rows.counted.any():
+            raise InputError(NO_USABLE_ROW)
+        return rows
+
+    def prepared(self, family: Family) -> Sample:
+        """The rows for the family. Those of weight 0 stay, as outcomes that could have occurred."""
+        sample = Sample(self.data, self.weights).where(self._informative)
+        return without_exact_rows(sample) if self.is_compressed else family.prepare(sample)
+
+    def tested(self, sample: Sample) -> Sample:
+        """The persons on whom a relation to the SEs is tested, given the rows that bear on G."""
+        if self.persons is not None:
+            return self.persons
+        rows = even_rows(sample.weights, PERSONS_TESTED)
+        return Sample(sample.data.take(rows), np.ones(len(rows)))
+
+    @cached_property
+    def _informative(self) -> Array:
+        return Sample(self.data, self.weights).is_informative() & self.complete
