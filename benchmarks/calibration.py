@@ -17,22 +17,21 @@ from tqdm import tqdm
 
 import gmodel as gm
 from gmodel.data.base import Sample
-from gmodel.grid.nodes import lay_out
+from gmodel.grid.nodes import choose_grid
 from gmodel.priors.base import Likelihood
 from gmodel.priors.mcmc.chains import Sampler, landmarks
 from gmodel.priors.mcmc.components import BaseMeasure
 from gmodel.priors.mcmc.dirichlet_sampler import CONCENTRATION_LEVELS, MixtureSampler
 from gmodel.priors.mcmc.spline_sampler import SplineSampler, hyperpriors
-from gmodel.priors.spline.log_spline import SmoothModel
+from gmodel.priors.spline.log_spline import LogSpline
 
-LAYOUT = lay_out(
-    Sample(gm.Estimates(np.linspace(-2, 2, 20), 0.5), np.ones(20)), np.linspace(-4, 4, 41)
-)
+ROWS = Sample(gm.Estimates(np.linspace(-2, 2, 20), 0.5), np.ones(20))
+GRID = choose_grid(ROWS, np.linspace(-4, 4, 41))
 CONCENTRATIONS = stats.gamma(2, scale=1 / 2).ppf(CONCENTRATION_LEVELS)
 COMPONENTS = 20
 SIGNIFICANCE = 0.01  # for each sampler, shared among its quantities
 
-#: Many G's drawn from a prior, as masses on the layout, with their hyperparameters.
+#: Many G's drawn from a prior, as masses on the grid, with their hyperparameters.
 PriorDraws = tuple[np.ndarray, dict[str, np.ndarray]]
 
 
@@ -43,7 +42,7 @@ class Model:
 
 
 def spline_prior(rng: np.random.Generator, count: int) -> PriorDraws:
-    model = SmoothModel.of(LAYOUT, np.ones((1, len(LAYOUT.modelled))), np.ones(1))
+    model = LogSpline.on(GRID, Likelihood.of(ROWS, GRID.domain))
     priors, ridge = hyperpriors(model, None)
     for prior in priors:
         gamma = stats.gamma(prior.shape, scale=1 / prior.rate)
@@ -53,18 +52,18 @@ def spline_prior(rng: np.random.Generator, count: int) -> PriorDraws:
 
 
 def spline_sampler(likelihood: Likelihood, chains: int, rng: np.random.Generator) -> Sampler:
-    return SplineSampler(SmoothModel.of(LAYOUT, likelihood.matrix, likelihood.weights), chains, rng)
+    return SplineSampler(LogSpline.on(GRID, likelihood), chains, rng)
 
 
 def mixture_prior(rng: np.random.Generator, count: int) -> PriorDraws:
-    base, alpha = BaseMeasure.of(LAYOUT), rng.choice(CONCENTRATIONS, count)
+    base, alpha = BaseMeasure.of(GRID), rng.choice(CONCENTRATIONS, count)
     weights = np.array([rng.dirichlet(np.full(COMPONENTS, a / COMPONENTS)) for a in alpha])
     kernels = base.kernels(*base.draw(rng, weights.shape))
     return np.einsum("gk,gkp->gp", weights, kernels), {"concentration": alpha}
 
 
 def mixture_sampler(likelihood: Likelihood, chains: int, rng: np.random.Generator) -> Sampler:
-    return MixtureSampler(LAYOUT, likelihood, CONCENTRATIONS, (chains, COMPONENTS), rng)
+    return MixtureSampler(GRID, likelihood, CONCENTRATIONS, (chains, COMPONENTS), rng)
 
 
 MODELS = {
@@ -76,7 +75,7 @@ MODELS = {
 def quantities(likelihood: Likelihood, mass: np.ndarray, hyperparameters: dict) -> pd.DataFrame:
     """A row for each G. The log-likelihood exposes a sampler that ignores the data."""
     log_likelihood = np.log(mass @ likelihood.matrix.T) @ likelihood.weights
-    found = landmarks(LAYOUT.domain, mass) | hyperparameters
+    found = landmarks(GRID.domain, mass) | hyperparameters
     return pd.DataFrame(found | {"log-likelihood": log_likelihood})
 
 
@@ -97,10 +96,10 @@ def ranks(
     rng, rows = np.random.default_rng(seed), []
     for _ in tqdm(range(replicates), disable=None, leave=False):
         mass, hyperparameters = model.draw_prior(rng, 1)
-        theta = rng.choice(LAYOUT.domain.points, persons, p=mass[0])
+        theta = rng.choice(GRID.domain.points, persons, p=mass[0])
         se = rng.uniform(0.3, 0.8, persons)
         sample = Sample(gm.Estimates(rng.normal(theta, se), se), np.ones(persons))
-        likelihood = Likelihood.of(sample, LAYOUT.domain)
+        likelihood = Likelihood.of(sample, GRID.domain)
         truth = quantities(likelihood, mass, hyperparameters).iloc[0]
         draws = final_states(model, likelihood, chains, sweeps, rng)
         below, tied = (draws < truth).sum(), (draws == truth).sum()

@@ -306,7 +306,7 @@ class Fit:
     ) -> Fit:
         """The same fit, with G's posterior sampled instead of approximated.
 
-        log g = a quadratic + Σ bⱼ wiggleⱼ, with bⱼ ~ N(0, 1/λ) and a vague gamma prior on λ.
+        log g = a quadratic + Σ bⱼ splineⱼ, with bⱼ ~ N(0, 1/λ) and a vague gamma prior on λ.
 
         The prior on the quadratic is about flat in the mean and the SD of a normal G. Only the
         spline is sampled: the point masses and named shapes that the default fit also weighs are

@@ -110,12 +110,13 @@ def _of_rows(fit: Fitted, rows: Rows, plug_in: bool | None) -> Posterior:
     counts = rows.counts
     if not rows.complete.all():
         placement, counts = placement.take(rows.complete), counts[rows.complete]
-    persons = Persons.placed(placement, Draws.of(shape.prior) if plug_in else shape.draws, counts)
+    draws = Draws.of(shape.prior) if plug_in else shape.draws
+    persons = Persons.placed(placement, draws.for_scoring(), counts)
     return Posterior(persons, RowOrder(rows.complete, data.index))
 
 
 def _under(rows: Rows, draws: Draws) -> Posterior:
-    persons = Persons(rows.data, draws, rows.counts)
+    persons = Persons(rows.data, draws.for_scoring(), rows.counts)
     persons = persons if rows.complete.all() else persons.take(rows.complete)
     return Posterior(persons, RowOrder(rows.complete, rows.data.index))
 
@@ -125,7 +126,7 @@ def _draws_for(solution: Solution, data: Data, plug_in: bool) -> Draws:
         return _known(solution.prior, data)
     draws = solution.draws
     if data.link is not draws.domain.link or (data.grid is not None and draws.domain.nodes.size):
-        moved = [_known(draw, data) for draw in draws]
+        moved = [as_distribution(draw, data.link, data.grid) for draw in draws]
         return Draws(moved[0].domain, np.vstack([draw.mass for draw in moved]), draws.weights)
     return draws
 

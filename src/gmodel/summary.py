@@ -10,6 +10,7 @@ from gmodel.distribution.prior import Distribution
 from gmodel.inference.functionals import infer
 from gmodel.inference.groups import group_measures, listed_coefficients
 from gmodel.model import Fitted
+from gmodel.priors.base import Solution
 from gmodel.regression.conditional import Regression
 
 PERCENTILES = {"5th percentile": 0.05, "median": 0.5, "95th percentile": 0.95}
@@ -57,17 +58,16 @@ def summarise(fit: Fitted) -> Summary:
     found = infer(fit, _landmarks)
     digits = decimals(float(found.high[1]) or abs(float(found.estimate[0])))
     table: list[tuple[str, ...]] = [("True values", "estimate", "95% interval")]
-    table += [
-        (name, number(value, digits), f"{number(low, digits)} to {number(high, digits)}")
-        for name, value, low, high in zip(
-            ["mean", "SD", *PERCENTILES], found.estimate, found.low, found.high, strict=True
-        )
-    ]
+    for name, *values in zip(
+        ["mean", "SD", *PERCENTILES], found.estimate, found.low, found.high, strict=True
+    ):
+        value, low, high = (number(v, _own_decimals(values, digits)) for v in values)
+        table.append((name, value, f"{low} to {high}"))
     regression = fit.regression
     if regression is None:
         notes = [
             *fit.notes,
-            *fit.solution.notes,
+            *_findings(fit.solution, found.low[1]),
             *fit.solution.interval_notes,
             *_edge_note(fit.prior),
         ]
@@ -76,7 +76,7 @@ def summarise(fit: Fitted) -> Summary:
     tables = [table, _coefficient_table(regression), _group_table(regression, digits)]
     notes = [
         *fit.notes,
-        *_regression_notes(regression, fit.solution.notes),
+        *_regression_notes(regression, _findings(regression.solution, np.nan)),
         *fit.solution.interval_notes,
     ]
     return Summary(facts, [table for table in tables if len(table) > 1], notes)
@@ -91,6 +91,32 @@ def number(value: float, digits: int) -> str:
     if not -4 <= digits <= 7:
         return f"{value:.4g}"
     return f"{round(value, max(digits, 0)) + 0.0:,.{max(digits, 0)}f}"
+
+
+def _own_decimals(values: list[float], digits: int) -> int:
+    """More than the table's decimals, for a figure that an outlier's large SD would round away."""
+    value, low, high = values
+    finest = decimals(max(high - low, 1e-5 * abs(value), 1e-4 * min(abs(low), abs(high)))) - 1
+    return digits if high == low or finest <= digits + 1 else min(finest, 7)
+
+
+def _findings(solution: Solution, least_sd: float) -> list[str]:
+    """What the family says of G, and what the table beside it allows to be said of its spread."""
+    if least_sd == 0 and solution.details.get("homogeneity_p", 0) > 0.05:
+        return [
+            "There is no detectable spread: noise alone could explain the differences between "
+            "rows. The data limit the SD only from above, and the true values may all be equal."
+        ]
+    prior, notes = solution.prior, list(solution.notes)
+    for low, high in prior.domain.link.report(prior.domain.atom_ranges):
+        for place, size in zip(*prior.atoms, strict=True):
+            if low <= place <= high:
+                digits = min(decimals(max(high - low, 1e-5 * abs(place))) - 1, 7)
+                notes.append(
+                    f"A point mass at {number(place, digits)} ({number(low, digits)} to "
+                    f"{number(high, digits)}) holds about {size:.0%} of G."
+                )
+    return notes
 
 
 def _dependence(regression: Regression) -> str:
@@ -123,7 +149,7 @@ def _group_table(regression: Regression, digits: int) -> list[tuple[str, ...]]:
     return table
 
 
-def _regression_notes(regression: Regression, found: tuple[str, ...]) -> list[str]:
+def _regression_notes(regression: Regression, found: list[str]) -> list[str]:
     notes = []
     if regression.curve is not None:
         measure = {"se": "SE", "size": "size (its trials, exposure, n or df)"}[

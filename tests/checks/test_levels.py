@@ -33,7 +33,7 @@ def test_number_correct_cuts_meet_sum_scores():
     items = gm.Items({"a": np.linspace(0.8, 2, 12), "b": np.linspace(-1.5, 1.5, 12)})
     theta = np.random.default_rng(0).normal(size=5000)
     answers = items.simulate(theta, rng=1)
-    table = levels(gm.fit(gm.Responses(answers, items)), [4, 9], scale=items)
+    table = gm.fit(gm.Responses(answers, items)).levels([4, 9], scale=items)
     for column, scores, tolerance in [
         ("observed", answers.sum(axis=1), 1e-12),
         ("estimate", items.expected_score(theta), 0.02),

@@ -32,7 +32,7 @@ def assert_alike(first, second):
 
 
 def test_fit_and_score(run, table, streaming):
-    options = "--weights w --add median --save prior.json"
+    options = "--weights w --precision-dependence --add median --save prior.json"
     held = run(f"fit in.csv {options} --out held.csv")
     expected = pd.read_csv("held.csv")
     assert "Depends on: precision" in held.stdout

@@ -52,11 +52,10 @@ def test_tiny_tails_keep_their_digits(se, tail):
     assert_allclose(posterior.cdf(exact.ppf(tail)), tail, rtol=0.01)
 
 
-def test_tails_under_a_fitted_prior_fall_but_never_reach_zero(fit):
-    cuts = np.linspace(1, 9, 33)
-    for tails in fit.prior.sf(cuts), fit.posterior([0.0], [0.5]).sf(cuts):
-        assert (tails > 0).all()
-        assert (np.diff(tails) < 0).all()
+def test_a_persons_tails_fall_but_never_reach_zero(fit):
+    tails = fit.posterior([0.0], [0.5]).sf(np.linspace(1, 9, 33))
+    assert (tails > 0).all()
+    assert (np.diff(tails) < 0).all()
 
 
 @pytest.mark.parametrize(("a", "b"), [(2, 5), (1, 1), (0.5, 0.5)])

@@ -37,7 +37,7 @@ def test_chains_agree_with_importance_sampling_under_fractional_weights(calibrat
     rng, model = np.random.default_rng(0), calibration.MODELS[name]
     rows = gm.Estimates([-1.5, 0.2, 0.4, 2.0], [0.5, 0.8, 0.4, 0.6])
     sample = Sample(rows, np.array([0.45, 2.4, 1.4, 0.2]))
-    likelihood = Likelihood.of(sample, calibration.LAYOUT.domain)
+    likelihood = Likelihood.of(sample, calibration.GRID.domain)
     prior = calibration.quantities(likelihood, *model.draw_prior(rng, 20_000))
     weights = np.exp(prior["log-likelihood"])
 

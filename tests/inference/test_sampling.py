@@ -6,7 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 import gmodel as gm
-from gmodel.grid.nodes import lay_out
+from gmodel.grid.nodes import choose_grid
 from gmodel.priors.mcmc import chains as mcmc
 from gmodel.priors.mcmc.diagnostics import Chains
 from gmodel.priors.mcmc.spline_sampler import SplineSampler
@@ -127,13 +127,13 @@ def test_a_long_run_is_thinned_evenly(fit, monkeypatch):
             self.count += 1
 
         def mass(self):
-            return self.rng.dirichlet(np.ones(len(layout.modelled)), 2)
+            return self.rng.dirichlet(np.ones(len(grid.points)), 2)
 
         def hyperparameters(self):
             return {"sweep": np.full(2, self.count)}
 
-    layout, sampler, schedule = (
-        lay_out(fit._fitted.rows.prepared(fit._fitted.model.family)),
+    grid, sampler, schedule = (
+        choose_grid(fit._fitted.rows.prepared(fit._fitted.model.family)),
         Counter(),
         mcmc.Schedule(chains=2),
     )
@@ -141,7 +141,7 @@ def test_a_long_run_is_thinned_evenly(fit, monkeypatch):
     monkeypatch.setattr(
         mcmc.Schedule, "shortfall", lambda *_: None if sampler.count > 900 else "no"
     )
-    _, chains = mcmc.run_until_mixed(sampler, schedule, layout)
+    _, chains = mcmc.run_until_mixed(sampler, schedule, grid.domain)
     assert chains.thinning > 1
     assert chains.traces["sweep"].shape[1] <= 101
     assert set(np.diff(chains.traces["sweep"][0])) == {chains.thinning}

@@ -52,7 +52,9 @@ def test_the_fit_is_the_one_in_memory_however_the_rows_are_split(name, n):
         assert_allclose(fit.prior.grid, whole.prior.grid, atol=1e-5)
         assert_allclose(fit.prior.weights, whole.prior.weights, atol=1e-6)
         assert fit.row_counts == whole._fitted.row_counts
-        assert fit.calibration == whole._fitted.calibration
+        ours, theirs = dict(fit.calibration), dict(whole._fitted.calibration)
+        assert ours.pop("variances", {}) == pytest.approx(theirs.pop("variances", {}), rel=1e-9)
+        assert ours == theirs
         assert str(gm.Fit(fit)) == str(whole)
         assert missing.first.tolist() == np.flatnonzero(~whole._fitted.rows.complete)[:5].tolist()
 

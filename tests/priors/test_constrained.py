@@ -33,7 +33,8 @@ def assert_obeys(prior, family):
     if family.variance is not None:
         errors.append(abs(prior.var() - family.variance))
     assert np.max(errors) < 1e-6
-    assert prior.atoms[0].tolist() == ([] if family.atom is None else [family.atom])
+    if family.has_shape:
+        assert prior.atoms[0].tolist() == ([] if family.atom is None else [family.atom])
 
 
 CASES = [

@@ -4,7 +4,7 @@ from scipy import stats
 
 import gmodel as gm
 from gmodel.data.base import Sample
-from gmodel.grid.nodes import lay_out
+from gmodel.grid.nodes import choose_grid
 from gmodel.priors.base import Likelihood
 from gmodel.priors.mcmc.components import Mixtures
 from gmodel.priors.mcmc.dirichlet_sampler import MixtureSampler, log_dirichlet
@@ -14,9 +14,9 @@ from gmodel.priors.mcmc.dirichlet_sampler import MixtureSampler, log_dirichlet
 def test_without_data_trades_leave_the_prior_as_it_is(leap):
     rng, shape = np.random.default_rng(0), (3000, 3)
     sample = Sample(gm.Estimates(np.linspace(-20, 20, 9), 5), np.ones(9))
-    layout = lay_out(sample, np.linspace(-40, 40, 21))
-    nothing = Likelihood.of(sample._replace(weights=np.zeros(9)), layout.domain)
-    sampler = MixtureSampler(layout, nothing, np.array([0.6]), shape, rng)
+    grid = choose_grid(sample, np.linspace(-40, 40, 21))
+    nothing = Likelihood.of(sample._replace(weights=np.zeros(9)), grid.domain)
+    sampler = MixtureSampler(grid, nothing, np.array([0.6]), shape, rng)
 
     def from_prior():
         components = sampler.base.draw(rng, shape)

@@ -184,7 +184,7 @@ def test_woba_is_fitted_closely(shared):
     )
     assert np.log(marginals).sum() > 988
     assert one_prior.log_likelihood == pytest.approx(np.log(marginals).sum(), abs=0.5)
-    assert gm.fit(x, se).log_likelihood > one_prior.log_likelihood
+    assert gm.fit(x, se, precision_dependence=True).log_likelihood > one_prior.log_likelihood
 
 
 @pytest.mark.filterwarnings("ignore::gmodel.MissingValuesWarning")
@@ -196,7 +196,8 @@ def test_every_awkward_input_is_right(shared):
             with pytest.raises(gm.InputError, match="negative in row 0"):
                 gm.fit(x, se)
             continue
-        mean, complete = gm.fit(x, se).posterior().mean(), ~np.isnan(x + se)
+        answer = {"precision_dependence": True} if name == "se_corr" else {}
+        mean, complete = gm.fit(x, se, **answer).posterior().mean(), ~np.isnan(x + se)
         assert (np.isfinite(mean) == complete).all(), name
         if len(x) <= 8:
             assert (np.abs(mean - x) < 3 * se).all(), name

@@ -2,11 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import gmodel as gm
-from gmodel.data.base import Sample
-from gmodel.regression.precision import is_suggested
 
 
 def dependent(n, seed=0):
@@ -22,14 +20,14 @@ def dependent(n, seed=0):
 @pytest.fixture(scope="module")
 def study():
     theta, data, oracle = dependent(5000)
-    return gm.fit(data), theta, data, oracle
+    return gm.fit(data, precision_dependence=True), theta, data, oracle
 
 
 def error(means, theta):
     return np.mean((means - theta) ** 2)
 
 
-def test_the_default_is_close_to_the_oracle(study):
+def test_the_fit_is_close_to_the_oracle(study):
     fit, theta, data, oracle = study
     assert error(fit.posterior().mean(), theta) < 1.03 * error(oracle, theta)
     ignored = gm.fit(data, precision_dependence=False)
@@ -63,67 +61,75 @@ def test_ses_beyond_the_fitted_range_get_the_prior_at_its_edge(study):
     assert_allclose(means, [3, fit.conditional(se=1e6).mean()], atol=0.02)
 
 
-def test_only_the_default_prior_looks_unasked():
+def test_a_chosen_family_gets_one_prior_unless_asked():
     _, data, _ = dependent(400)
     assert gm.fit(data, prior=gm.Efron()).regression is None
-    assert gm.fit(data, grid=np.linspace(-4, 4, 60)).regression is None
     assert gm.fit(data, prior=gm.Efron(), precision_dependence=True).regression.curve
-    with pytest.raises(gm.InputError, match="is for Estimates"):
-        gm.fit(gm.Binomial([1, 2], 5), precision_dependence=True)
-
-
-@pytest.mark.parametrize("n", [100, 2000])
-def test_no_shape_of_g_raises_a_false_alarm(n):
-    rng = np.random.default_rng(n)
-    for _ in range(15):
-        for theta in rng.lognormal(size=n), rng.standard_cauchy(n), 4.0 * (rng.random(n) < 0.1):
-            se = rng.lognormal(-0.5, 0.7, n)
-            assert not is_suggested(Sample(gm.Estimates(rng.normal(theta, se), se), np.ones(n)))
 
 
 def test_units_and_weights_change_nothing():
     _, data, _ = dependent(700)
     counts = np.arange(700) % 3
-    fit = gm.fit(data, weights=counts)
+    fit = gm.fit(data, weights=counts, precision_dependence=True)
     repeated = gm.Estimates(1e6 + 50 * data.estimate.repeat(counts), 50 * data.se.repeat(counts))
     assert fit.regression is not None
-    means = (gm.fit(repeated).posterior().mean() - 1e6) / 50
+    means = (gm.fit(repeated, precision_dependence=True).posterior().mean() - 1e6) / 50
     assert_allclose(means, fit.posterior().mean().repeat(counts), atol=1e-4)
 
 
 @pytest.mark.parametrize(("x", "se"), [(1e4, 0.5), (0.0, 0.0), (1e6, 1e6), (0.0, np.inf)])
 def test_one_odd_row_does_the_rest_no_harm(x, se):
     theta, data, oracle = dependent(1000)
-    fit = gm.fit(gm.Estimates(np.append(data.estimate, x), np.append(data.se, se)))
+    fit = gm.fit(np.append(data.estimate, x), np.append(data.se, se), precision_dependence=True)
     assert error(fit.posterior().mean()[:-1], theta) < 1.08 * error(oracle, theta)
 
 
-@pytest.mark.parametrize("jitter", [0, 0.2])
-@pytest.mark.parametrize("tie", [lambda x: np.exp(0.03 * x), lambda x: np.sqrt(0.9 + 0.1 * x**2)])
-def test_ses_computed_from_the_estimates_are_not_modelled(tie, jitter):
+def providers(rng, slope, n=600):
+    """Simulated: the log odds of success rise with the log of the number of cases."""
+    trials = np.rint(rng.lognormal(3.5, 1, n)) + 1
+    theta = special.expit(rng.normal(slope * (np.log(trials) - 3.5), 0.2))
+    return theta, gm.Binomial(rng.binomial(trials.astype(int), theta), trials)
+
+
+def test_a_dependence_on_size_is_modelled_unasked_and_said():
+    theta, data = providers(np.random.default_rng(0), slope=0.4)
+    fit, one_prior = gm.fit(data), gm.fit(data, precision_dependence=False)
+    assert "each row's size" in " ".join(repr(fit).split())
+    assert error(fit.posterior().mean(), theta) < 0.6 * error(one_prior.posterior().mean(), theta)
+    assert fit.conditional(size=200).mean() == pytest.approx(special.expit(0.72), abs=0.03)
+
+
+def test_no_dependence_on_size_is_made_up():
     rng = np.random.default_rng(1)
-    theta = rng.normal(size=1500)
-    x = rng.normal(theta, 0.5)
-    data = gm.Estimates(x, 0.5 * tie(rng.normal(x, jitter)))
-    fit = gm.fit(data)
-    assert fit.regression is None
-    assert "nearly a function of the estimates" in " ".join(fit._fitted.notes)
-    assert error(fit.posterior().mean(), theta) < error(x, theta)
-    with pytest.raises(gm.InputError, match="take noise for truth"):
-        gm.fit(data, precision_dependence=True)
+    assert all(gm.fit(providers(rng, slope=0)[1]).regression is None for _ in range(10))
 
 
-def test_two_sharp_clusters_are_not_smeared_to_follow_the_ses():
-    rng = np.random.default_rng(2)
-    se = rng.uniform(0.3, 0.9, 1500)
-    theta = 6.0 * (rng.random(1500) < se)
-    assert error(gm.fit(gm.Estimates(rng.normal(theta, se), se)).posterior().mean(), theta) < 0.05
+def test_the_fit_goes_on_if_the_regression_on_size_fails(monkeypatch):
+    def fail(*_):
+        raise gm.ConvergenceError
+
+    _, data = providers(np.random.default_rng(0), slope=0.4)
+    monkeypatch.setattr("gmodel.model.Trend.of", fail)
+    assert gm.fit(data).log_likelihood == gm.fit(data, precision_dependence=False).log_likelihood
+
+
+def test_families_are_compared_under_one_model():
+    _, data, _ = dependent(400)
+    families = [gm.Spline(), gm.Gaussian()]
+    with pytest.raises(gm.InputError, match="say which it is"):
+        gm.compare(data, families)
+    for compared in (
+        gm.compare(data, families, precision_dependence=True),
+        gm.compare(providers(np.random.default_rng(0), slope=0.4)[1], families),
+    ):
+        # Under different models they would be a hundred apart.
+        assert np.ptp(compared.table["log_likelihood"]) < 10
 
 
 def test_dependence_is_found_beside_covariates(study):
     _, theta, data, oracle = study
     z = np.random.default_rng(3).normal(size=len(data))
-    fit = gm.fit(gm.Estimates(data.estimate + z, data.se), location=z)
+    fit = gm.fit(gm.Estimates(data.estimate + z, data.se), location=z, precision_dependence=True)
     assert error(fit.posterior().mean() - z, theta) < 1.03 * error(oracle, theta)
 
 
@@ -141,7 +147,7 @@ def test_real_tables_are_predicted_better(shared, name):
         .refit(counts=half)
         .posterior()
         ._persons.log_marginal()
-        for choice in (None, False)
+        for choice in (True, False)
     ]
     assert (held_out[0] - held_out[1])[half == 0].sum() > 5
 

@@ -61,6 +61,14 @@ def least_width(data: Data) -> Array:
     return np.maximum(SHARPEST * spread, 1e-12 * np.abs(centre))
 
 
+def exact_ties(sample: Sample) -> tuple[Array, Array, Array]:
+    """The exact rows, their values, and for each how many persons share that value."""
+    centre, scale = sample.data.approximation()
+    rows = np.flatnonzero(scale <= 2 * least_width(sample.data))
+    value = np.unique(centre[rows], return_inverse=True)[1]
+    return rows, centre[rows], np.bincount(value, sample.weights[rows])[value]
+
+
 def without_exact_rows(sample: Sample) -> Sample:
     """Give exact values a negligible width, so that they have a likelihood like any other."""
     scale, least = sample.data.approximation()[1], least_width(sample.data)

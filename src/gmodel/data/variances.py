@@ -14,8 +14,8 @@ from gmodel.arrays import Array
 
 FEWEST_ROWS = 3  # two moments are matched, and one row must be left to check them
 # SEs are not taken for estimates if log se² has under this share of the variance that χ² gives it,
-# at this p-value. Means of five uniform values, whose SEs are estimates, have a share of about 0.8.
-LEAST_VARIANCE_SHARE, CLEARLY = 0.75, 0.01
+# at this p-value. Means of uniform outcomes, whose SEs are estimates, have a share of 0.4 or more.
+LEAST_VARIANCE_SHARE, CLEARLY = 0.35, 0.01
 LARGEST_DF = 1e4  # an SE on more is known to within 1%, so a larger df says nothing of size
 
 
@@ -48,12 +48,21 @@ class PooledVariances(NamedTuple):
             return None
         # The other rows cannot tell more about a variance than their own degrees of freedom do.
         prior_df = min(_df_with_log_variance(variance - of_noise), weights @ df * (1 - 1 / rows))
-        return cls(float(prior_df), float(intercept + _mean_log_chi2(prior_df)), float(slope))
+        pooled = cls(float(prior_df), float(intercept + _mean_log_chi2(prior_df)), float(slope))
+        # The scale's likelihood equation makes it a weighted mean of se². Unlike a mean of logs,
+        # that is efficient, and is unbiased for outcomes that are not normal.
+        for _ in range(10):
+            share = weights * df / ((prior_df + df) * pooled.moderated(se, df) ** 2)
+            step = np.log(share @ se**2 / (share @ pooled._scale(df)))
+            pooled = pooled._replace(intercept=float(pooled.intercept + step))
+        return pooled
 
     def moderated(self, se: Array, df: Array) -> Array:
         """The posterior scale of each row's noise."""
-        prior = np.exp(self.intercept + self.slope * _log_size(df))
-        return np.sqrt((self.prior_df * prior + df * se**2) / (self.prior_df + df))
+        return np.sqrt((self.prior_df * self._scale(df) + df * se**2) / (self.prior_df + df))
+
+    def _scale(self, df: Array) -> Array:
+        return np.exp(self.intercept + self.slope * _log_size(df))
 
 
 def _log_size(df: Array) -> Array:

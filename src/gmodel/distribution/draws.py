@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtri, ndtri
 
 from gmodel.arrays import TINY, Array, frozen, weighted_quantile
 from gmodel.distribution.densities import Densities
 from gmodel.distribution.prior import Distribution
-from gmodel.distribution.support import Support
+from gmodel.distribution.support import TAIL_MASS, Support
 from gmodel.links import Link
 
 MOST_ATOMS = 300  # on a support that is common to many draws; each costs every posterior time
@@ -93,6 +93,14 @@ class Draws:
         """The masses of `count` equally likely draws."""
         return self.mass[self.pick((np.arange(count) + 0.5) / count)]
 
+    def for_scoring(self) -> "Draws":
+        """With a trace of mass on every node, if a person may lie where G has none."""
+        split = len(self.domain.nodes)
+        if not (self.domain.guarded and split):
+            return self
+        floor = np.append(np.full(split, TAIL_MASS / split), np.zeros(len(self.domain.atoms)))
+        return replace(self, mass=np.maximum(self.mass, floor))
+
     def with_link(self, link: Link) -> "Draws":
         """The same draws on the working scale, reported through another link."""
         return replace(self, domain=replace(self.domain, link=link))
@@ -140,21 +148,37 @@ def _common_support(parts: Sequence[Draws]) -> Support:
 
 
 @lru_cache(maxsize=256)
-def normal_scores(count: int, dimension: int) -> Array:
-    """A fixed, even stand-in for `count` standard normal vectors, in mirrored pairs.
+def even_levels(count: int, dimension: int) -> Array:
+    """A fixed, even stand-in for `count` uniform vectors, so that a fit needs no seed.
 
-    No seed is involved, so a fit is reproducible. The points follow a Kronecker sequence, and the
-    leading coordinates are then given exactly unit covariance.
+    The points follow Kronecker's sequence in the roots of the primes. In each coordinate they are
+    then moved to the middles of `count` equal steps.
     """
+    order = np.argsort(np.argsort(_kronecker(count, dimension), axis=0), axis=0)
+    return frozen((order + 0.5) / count)
+
+
+def _kronecker(count: int, dimension: int) -> Array:
     numbers = np.arange(2, 20 * dimension + 10)
     primes = numbers[(numbers[:, None] % numbers[:50] == 0).sum(axis=1) == (numbers <= 51)]
-    steps = np.arange(1, count // 2 + 1)[:, None]
-    scores = ndtri((steps * np.sqrt(primes[:dimension])) % 1)
+    return np.arange(1, count + 1)[:, None] * np.sqrt(primes[:dimension]) % 1
+
+
+@lru_cache(maxsize=256)
+def normal_scores(count: int, dimension: int) -> Array:
+    """The same for standard normal vectors, in mirrored pairs with exactly unit covariance."""
+    scores = ndtri(_kronecker(count // 2, dimension))
     leading = scores[:, : max(1, 2 * len(scores) // 3)]
     rotation, triangle = np.linalg.qr(leading)
     leading[:] = rotation * np.sign(np.diag(triangle))
     scores /= np.sqrt(np.mean(scores**2, axis=0))
     return frozen(np.concatenate([scores, -scores]))
+
+
+def student_scores(count: int, dimension: int, df: float) -> Array:
+    """The same for vectors of Student's t."""
+    chi_squares = chdtri(df, even_levels(count // 2, 9)[:, -1:])  # a prime of their own, mostly
+    return normal_scores(count, dimension) * np.sqrt(df / np.tile(chi_squares, (2, 1)))
 
 
 def perturbed(mass: Array, change: Array, rows: tuple[Array, Array] | None = None) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmodel.arrays import Array, Seed, frozen, trapezoid_widths
+from gmodel.arrays import Array, Seed, frozen
 from gmodel.data.columns import tail_of
 from gmodel.distribution import export
 from gmodel.distribution.densities import Densities
@@ -68,24 +68,24 @@ class Distribution:
 
     def pdf(self, x: ArrayLike) -> Any:
         """The density beside any atoms. With atoms alone, each is spread over its neighbourhood."""
-        return _elementwise(self._whole.pdf, x)
+        return _elementwise(self._body.pdf, x)
 
     def pmf(self, x: ArrayLike) -> Any:
         """The point mass at exactly `x`."""
-        return _elementwise(self._whole.pmf, x)
+        return _elementwise(self._body.pmf, x)
 
     def cdf(self, x: ArrayLike) -> Any:
-        return _elementwise(self._whole.cdf, x)
+        return _elementwise(self._body.cdf, x)
 
     def sf(self, x: ArrayLike) -> Any:
         """P(θ > x), summed directly so that a tiny tail keeps its digits."""
-        return _elementwise(self._whole.sf, x)
+        return _elementwise(self._body.sf, x)
 
     def ppf(self, q: ArrayLike) -> Any:
-        return self._to_the_ends(_elementwise(self._whole.ppf, q), q, lowest=0)
+        return self._to_the_ends(_elementwise(self._body.ppf, q), q, lowest=0)
 
     def isf(self, q: ArrayLike) -> Any:
-        return self._to_the_ends(_elementwise(self._whole.isf, q), q, lowest=1)
+        return self._to_the_ends(_elementwise(self._body.isf, q), q, lowest=1)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The central interval that holds `level` of the mass."""
@@ -162,7 +162,9 @@ class Distribution:
         refuse_impossible_mass(self.mass[(points < link.low) | (points > link.high)].sum(), link)
         nodes, atoms = (working_grid(points[possible & part], link) for part in (is_node, ~is_node))
         mass = self.mass[possible]
-        return Distribution(Support(nodes, atoms, link, domain.open_ends), mass / mass.sum())
+        return Distribution(
+            Support(nodes, atoms, link, domain.open_ends, domain.guarded), mass / mass.sum()
+        )
 
     def __repr__(self) -> str:
         return f"Distribution(mean={self.mean():.4g}, sd={self.std():.4g})"
@@ -199,19 +201,6 @@ class Distribution:
         domain, (node_mass, atom_mass) = self.domain, self._split
         return Densities(
             domain.nodes[None], node_mass[None], domain.atoms, atom_mass[None], domain.link
-        )
-
-    @cached_property
-    def _whole(self) -> Densities:
-        """The body with its tails."""
-        domain = self.domain
-        if not any(domain.open_ends):
-            return self._body
-        nodes = domain.nodes_with_tails[None]
-        mass = np.exp(domain.log_density(self._body.node_mass, nodes)) * trapezoid_widths(nodes)
-        total = mass.sum() + self._body.atom_mass.sum()
-        return replace(
-            self._body, nodes=nodes, node_mass=mass / total, atom_mass=self._body.atom_mass / total
         )
 
 

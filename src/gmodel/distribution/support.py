@@ -9,8 +9,8 @@ from gmodel.arrays import TINY, Array, trapezoid_widths
 from gmodel.distribution.densities import locate
 from gmodel.links import FARTHEST, IDENTITY, Link
 
-#: Past an open end, G has a heavy tail of this mass. It changes no fitted result, but a new
-#: person who lies far beyond the grid is then believed, not clamped to its end.
+#: Scoring, and nothing else, adds a heavy tail of this mass past each open end, and as much again
+#: over `guarded` nodes. A new person over six SEs from all of G is then believed, and not clamped.
 TAIL_MASS = 1e-9
 TAIL_POWER = 4
 
@@ -24,13 +24,17 @@ class Support:
     """Sorted `nodes` that carry a density, and sorted `atoms`, all on the working scale.
 
     Masses are listed for the nodes, then the atoms. A node's mass is its density times its
-    trapezoid width. `open_ends` says whether the density goes on below and above the nodes.
+    trapezoid width. `open_ends` says whether θ can lie below and above the nodes, and `guarded`
+    whether it can lie where G has no mass between them. `atom_ranges` (k, 2) are the stretches in
+    which G's point masses may lie, if their places were estimated.
     """
 
     nodes: Array = field(default_factory=_none)
     atoms: Array = field(default_factory=_none)
     link: Link = IDENTITY
     open_ends: tuple[bool, bool] = (False, False)
+    guarded: bool = False
+    atom_ranges: Array = field(default_factory=lambda: np.empty((0, 2)))
 
     @cached_property
     def points(self) -> Array:
@@ -53,8 +57,10 @@ class Support:
 
     def affine(self, location: float, scale: float) -> "Support":
         """The points moved to location + scale · θ."""
-        nodes, atoms = (location + scale * points for points in (self.nodes, self.atoms))
-        return Support(nodes, atoms, self.link, self.open_ends)
+        nodes, atoms, ranges = (
+            location + scale * v for v in (self.nodes, self.atoms, self.atom_ranges)
+        )
+        return Support(nodes, atoms, self.link, self.open_ends, self.guarded, ranges)
 
     def spacing(self, theta: Array) -> Array:
         """The distance between nodes near `theta`, taken to keep growing past the ends."""
@@ -78,16 +84,6 @@ class Support:
             distance
         )
 
-    @cached_property
-    def nodes_with_tails(self) -> Array:
-        """The nodes, continued ever more sparsely into each open tail."""
-        first, last = self.nodes[[0, -1]]
-        below, above = (
-            np.geomspace(1e-6 * width, 1e12 * self.tail_scale, 150) * is_open
-            for width, is_open in zip(self.widths[[0, -1]], self.open_ends, strict=True)
-        )
-        return np.unique(np.concatenate([first - below, self.nodes, last + above]))
-
     @property
     def tail_scale(self) -> float:
         return float(self.nodes[-1] - self.nodes[0]) / 4
@@ -99,3 +95,15 @@ class Support:
 def working_grid(grid: Array, link: Link) -> Array:
     """A grid on the reporting scale, moved to the working scale with its limits kept finite."""
     return np.nan_to_num(link.work(grid), posinf=FARTHEST, neginf=-FARTHEST)
+
+
+def working_support(domain: Support, link: Link) -> Support:
+    """The same points on the data's working scale, where a limit such as 0 is infinitely far."""
+    if domain.link is link:
+        return domain
+    nodes = link.work(domain.link.report(domain.nodes))
+    for end, inward in (0, 1), (-1, -1):
+        if nodes.size and np.isinf(nodes[end]):
+            nodes[end] = 2 * nodes[end + inward] - nodes[end + 2 * inward]
+    atoms = working_grid(domain.link.report(domain.atoms), link)
+    return Support(nodes, atoms, link, domain.open_ends)

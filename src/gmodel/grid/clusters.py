@@ -1,186 +1,225 @@
-"""Where the informative rows lie: clusters, each with a pilot normal fit, and strays."""
+"""Clusters of rows with empty stretches between them, down to a single outlier.
 
+Across an empty stretch the likelihood falls apart into one factor for each side, and one for their
+shares. So each cluster can have its own grid and its own fit, at no cost to the others.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
-from gmodel.arrays import Array, weighted_quantile
+from gmodel.arrays import TINY, Array, weighted_quantile
 from gmodel.data.base import Sample
-from gmodel.data.compression import least_width
+from gmodel.grid.bayes import likelihood_matrix
+from gmodel.grid.nodes import UNBOUNDED, Bounds, Grid, automatic_grid, choose_grid, with_empty_nodes
+from gmodel.grid.pilot import Pilot, fit_pilot
 
-NODES_PER_SD = 13
-STRETCH_FROM = 2.5  # SDs from the centre at which nodes start to spread out
-RANGE_IN_SDS = 4.5
-MAX_ISLANDS = 12
+GAPS_TRIED = 96  # the widest gaps between rows, of which most prove to lie within a cluster
+MOST_CLUSTERS = 40  # each adds about a hundred nodes, and so time to every posterior
+# Two equal clusters are apart if the point between them is this many SDs from each, so that one
+# row in a thousand is in doubt.
+APART = 3.0
+CLUSTER_ODDS = 0.02  # the prior odds on one more cluster, where noise could be its cause
 
 
 @dataclass(frozen=True)
-class Island:
-    """A stretch of θ that holds many rows, with a pilot normal fit to them.
+class Cluster:
+    """A part of G, which lies within `bounds`.
 
-    `spread` is an upper limit for the SD of the bulk, and `noise` a typical likelihood's width.
+    Attributes
+    ----------
+    sample
+        Every row that may belong to it, weighted by the chance that it does.
+    share
+        Its share of G.
+    persons
+        How many persons that share is known from. Rows that could lie anywhere do not count.
     """
 
-    low: float
-    high: float
-    centre: float
-    spread: float
-    noise: float
-
-    def straighten(self, theta: Array) -> Array:
-        """An axis in SDs near the centre, on which even the heaviest tail is short."""
-        z = (theta - self.centre) / (STRETCH_FROM * self.spread)
-        return STRETCH_FROM * 1.5 * np.arcsinh(np.arcsinh(z) / 1.5)
-
-    def place(self, axis: Array) -> Array:
-        """The θ at a point of that axis."""
-        z = np.sinh(1.5 * np.sinh(axis / (1.5 * STRETCH_FROM)))
-        return self.centre + STRETCH_FROM * self.spread * z
-
-    def widened(self, low: float, high: float, nodes: float) -> Array:
-        """The stretch from `low` to `high`, with room for this many more nodes on each side."""
-        ends = self.straighten(np.array([low, high]))
-        return self.place(ends + np.array([-nodes, nodes]) / NODES_PER_SD)
-
-    def nodes(self, low: float, high: float, per_sd: float) -> Array:
-        """Nodes evenly spaced on that axis, from just above `low` to just below `high`."""
-        first, last = self.straighten(np.array([low, high])) * per_sd
-        return self.place(np.arange(np.ceil(first + 0.25), np.floor(last - 0.25) + 1) / per_sd)
+    sample: Sample
+    grid: Grid
+    bounds: Bounds
+    share: float
+    persons: float
 
 
-def find_islands(sample: Sample) -> tuple[list[Island], Array]:
-    """The islands in increasing order, and which rows are strays."""
-    sample = _exact_values_once(sample)
-    groups, stray = _split(sample)
-    return _separated([_island(sample.take(rows)) for rows in groups]), stray
+def find_clusters(
+    sample: Sample, grid: Array | None = None, bounds: Bounds = UNBOUNDED
+) -> list[Cluster]:
+    """The clusters in increasing order. On a user's `grid` there is only one."""
+    counted = sample.where(sample.weights > 0)
+    pieces = _Pieces.apart(counted) if grid is None else None
+    if (
+        pieces is None
+        or len(pieces.centre) == 1
+        or (np.clip(pieces.centre, *bounds) != pieces.centre).any()
+    ):
+        return [
+            Cluster(sample, choose_grid(sample, grid, bounds), bounds, 1.0, sample.weights.sum())
+        ]
 
-
-def one_island(sample: Sample) -> Island:
-    return _island(_exact_values_once(sample))
-
-
-def exact_ties(sample: Sample) -> tuple[Array, Array, Array]:
-    """The exact rows, their values, and for each how many persons share that value."""
-    centre, scale = sample.data.approximation()
-    rows = np.flatnonzero(scale <= 2 * least_width(sample.data))
-    value = np.unique(centre[rows], return_inverse=True)[1]
-    return rows, centre[rows], np.bincount(value, sample.weights[rows])[value]
-
-
-def _exact_values_once(sample: Sample) -> Sample:
-    """Many exact zeros, say, make an atom, and tell nothing of the scale of the rest."""
-    rows, _, sharing = exact_ties(sample)
-    weights = sample.weights.copy()
-    weights[rows] /= np.maximum(sharing, 1)
-    return Sample(sample.data, weights)
-
-
-def _split(sample: Sample) -> tuple[list[Array], Array]:
-    """The rows of each island, in increasing order, and which rows are strays."""
-    (centre, scale), weights = sample.data.approximation(), sample.weights
-    # A row that is noisy beside the spread of the precise ones can neither bridge a gap nor make
-    # one, unless it stands out all the same.
-    precise = scale <= 5 * _precise_scale(scale, weights, 0.1)
-    middle = weighted_quantile(centre[precise], weights[precise], 0.5)
-    witness = precise | (scale <= 2 * _spread(centre[precise], weights[precise]))
-    witness |= np.abs(centre - middle) > 5 * scale
-    order = np.flatnonzero(witness)[np.argsort(centre[witness])]
-    x, reach = centre[order], 5 * scale[order]
-    covered = (
-        np.maximum.accumulate(x + reach)[:-1] > np.minimum.accumulate((x - reach)[::-1])[-2::-1]
-    )
-    gaps = np.flatnonzero(~covered & (np.diff(x) > 3 * _spread(x, weights[order])))
-    starts, ends = x[np.append(0, gaps + 1)], x[np.append(gaps, -1)]
-    group = np.searchsorted((ends[:-1] + starts[1:]) / 2, centre)
-    size = np.bincount(group[witness], weights[witness])
-    large = (size >= max(5, 0.01 * size.sum())) | (size == size.max())
-    kept = np.sort(np.argsort(-size, kind="stable")[: min(large.sum(), MAX_ISLANDS)])
-    distance = np.maximum(starts[kept] - centre[:, None], centre[:, None] - ends[kept])
-    nearest = distance.argmin(axis=1)
-    stray = np.where(witness, ~np.isin(group, kept), distance.min(axis=1) > 5 * scale)
-    return [np.flatnonzero((nearest == k) & ~stray) for k in range(len(kept))], stray
-
-
-def _precise_scale(scale: Array, weights: Array, share: float) -> float:
-    """A low quantile of the widths, which no one person can set alone."""
-    return float(weighted_quantile(scale, weights, np.clip(1.5 / weights.sum(), share, 1)))
-
-
-def _spread(values: Array, weights: Array) -> float:
-    """About one SD, measured within clusters, so that neither gaps nor outliers count."""
-    windows = int(np.clip(weights.sum() - 1, 1, 20))
-    edges = weighted_quantile(values, weights, (np.arange(windows + 1) + 0.5) / (windows + 1))
-    return 0.35 * windows * float(np.quantile(np.diff(edges), 0.5, method="lower"))
-
-
-def _island(sample: Sample) -> Island:
-    (x, scale), weights = sample.data.approximation(), sample.weights
-    rough_noise = _precise_scale(scale, weights, 0.25)
-    scale = np.minimum(scale, 1e30 * rough_noise)
-    centre, centre_se, sd_limit = _pilot(x, scale, weights, rough_noise)
-    information = weights / (1 + (scale / sd_limit) ** 2)
-    noise = float(weighted_quantile(scale, information, 0.5))
-    noise = max(noise, _precise_scale(scale, weights, 0))
-    low, middle, high = weighted_quantile(x, information, [0.1, 0.5, 0.9])
-    bulk = max((high - low) / 2, noise)  # 1.3 SDs of a normal, but blind to heavy tails
-    if not sample.data.bell_shaped:
-        sd_limit = max(sd_limit, 0.7 * noise)
-    if sd_limit > 2 * bulk:
-        centre, centre_se, sd_limit = float(middle), min(centre_se, bulk), 2 * bulk
-    margin = RANGE_IN_SDS * np.hypot(sd_limit, centre_se)
-    # A row that noise cannot explain pulls the range out to take in its own likelihood.
-    chance = np.sqrt(2 * np.log1p(weights.sum()))
-    pull = np.clip(np.abs(x - centre) / scale - chance, 0, 1)
-    if not sample.data.bell_shaped:
-        pull[scale <= 3 * noise] = 1
-    sides = [centre + pull * (x - centre + side * 3 * scale) for side in (-1, 1)]
-    ends = np.concatenate([*sides, sample.data.reach(weights) or []])
-    spread = min(float(np.hypot(sd_limit, centre_se)), float(bulk))
-    island = Island(centre - margin, centre + margin, centre, spread, noise)
-    low, high = island.widened(ends.min(), ends.max(), nodes=2)
-    return replace(island, low=min(low, island.low), high=max(high, island.high))
-
-
-def _pilot(x: Array, scale: Array, weights: Array, noise: float) -> tuple[float, float, float]:
-    """A normal G's mean, that mean's SE, and an upper limit for its SD."""
-    origin = x[scale.argmin()]
-    x, variance = (x - origin) / noise, (scale / noise) ** 2
-    widest = max(np.ptp(x[variance <= 25]), (np.abs(x) - 5 * np.sqrt(variance)).max(), 1.0)
-    trials = np.geomspace(variance.min() / np.sqrt(weights.sum() + 1) / 10, widest**2, 12)
-    precision = 1 / (variance + trials[:, None])
-    totals = precision @ weights
-    means = precision @ (weights * x) / totals
-    deviance = (precision * (x - means[:, None]) ** 2 - np.log(precision)) @ weights
-    between = trials[(deviance + np.log(totals)).argmin()]
-    for _ in range(8):  # Fisher scoring, from the best of the trials
-        precision = 1 / (variance + between)
-        pull = weights * precision
-        excess = (x - pull @ x / pull.sum()) ** 2 + 1 / pull.sum() - variance
-        between = max((pull * precision) @ excess / (pull @ precision), between / 10)
-    # Approached from above, since one exact row would pin the limit to 0 from below.
-    limit = between + 1
-    for _ in range(8):
-        limit = between + 2 / np.sqrt(weights @ (variance + limit) ** -2)
-    pull = weights / (variance + limit)
-    return (
-        float(origin + noise * (pull @ x) / pull.sum()),
-        noise / np.sqrt(pull.sum()),
-        noise * np.sqrt(limit),
-    )
-
-
-def _separated(islands: list[Island]) -> list[Island]:
-    """The same islands, each ending short of halfway to the next."""
-    borders = [
-        np.clip(
-            (left.high + right.low) / 2, *np.interp([0.1, 0.9], [0, 1], [left.centre, right.centre])
-        )
-        for left, right in pairwise(islands)
-    ]
+    borders = list(pairwise([bounds[0], *pieces.borders(), bounds[1]]))
+    place = np.searchsorted(pieces.borders(), counted.data.approximation()[0])
+    chances = place == np.arange(len(borders))[:, None]
+    # A noisy row may belong to a cluster other than the nearest, so membership is fitted by EM.
+    for _ in range(2):
+        grids = [
+            automatic_grid(_pilot(_members(counted, chance), sd), counted.data.link, border)
+            for chance, sd, border in zip(chances, pieces.true_sd, borders, strict=True)
+        ]
+        likelihoods = _likelihoods(counted, grids)
+        shares = pieces.persons / pieces.persons.sum()
+        for _ in range(20):
+            chances = shares[:, None] * likelihoods / (shares @ likelihoods)
+            shares = np.maximum(chances @ counted.weights / counted.weights.sum(), TINY)
+    # The information about the shares, in persons whose cluster is certain.
+    certainty = ((chances**2 / shares[:, None]).sum(axis=0) - 1) / (len(shares) - 1)
+    persons = shares * (certainty @ counted.weights)
     return [
-        replace(island, low=max(island.low, below), high=min(island.high, above))
-        for island, (below, above) in zip(
-            islands, pairwise([-np.inf, *borders, np.inf]), strict=True
-        )
+        Cluster(_members(counted, chances[k]), grids[k], borders[k], shares[k], persons[k])
+        for k in range(len(grids))
     ]
+
+
+def all_nodes(clusters: Sequence[Cluster]) -> Array:
+    """Every cluster's nodes, and sparser ones through the stretches between."""
+    parts = [(c.grid.points, *with_empty_nodes(c.grid.points, *c.bounds)) for c in clusters]
+    return np.unique(np.concatenate([nodes for part in parts for nodes in part]))
+
+
+def _members(sample: Sample, chance: Array) -> Sample:
+    return Sample(sample.data, sample.weights * chance).take(chance > 1e-4 * chance.max())
+
+
+def _pilot(members: Sample, sd: float) -> Pilot:
+    """A few rows cannot tell how wide their cluster is, so it may be as wide as the others."""
+    pilot = fit_pilot(members)
+    spread = max(pilot.spread, sd / np.sqrt(1 + members.weights.sum()))
+    low, high = (
+        min(pilot.low, pilot.centre - 5 * spread),
+        max(pilot.high, pilot.centre + 5 * spread),
+    )
+    return replace(pilot, spread=spread, low=low, high=high)
+
+
+def _likelihoods(sample: Sample, grids: list[Grid]) -> Array:
+    """(clusters, rows): each row's likelihood under a heavy-tailed G of each pilot's size."""
+    logs = []
+    for grid in grids:
+        matrix, offset = likelihood_matrix(sample.data, grid.domain)
+        mass = grid.widths * np.exp(-(grid.pilot.to_axis(grid.points) ** 2) / 2)
+        logs.append(offset + np.log(matrix @ mass / mass.sum() + TINY))
+    return np.exp(np.array(logs) - np.max(logs, axis=0))
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    """Runs of neighbouring rows, with the mean and SD of each one's estimates.
+
+    Rows that are noisier than most count for less, so that they neither bridge a gap nor make one.
+    """
+
+    starts: Array
+    persons: Array
+    centre: Array
+    sd: Array
+    true_sd: Array
+    #: The SD of a normal whose tails reach as far, which is larger if the tails are heavy.
+    tail_sd: Array
+
+    @classmethod
+    def apart(cls, sample: Sample) -> "_Pieces":
+        """Cut the rows at their widest gaps, and join the pieces until all lie apart."""
+        sample = sample.take(np.argsort(sample.data.approximation()[0]))
+        x, width = sample.data.approximation()
+        typical = weighted_quantile(width, sample.weights, 0.5)
+        weights = sample.weights / np.maximum(np.minimum(width / typical, 1e30) ** 2, 1)
+        gaps = np.diff(x)
+        widest = np.argsort(gaps)[-GAPS_TRIED:]
+        starts = np.append(0, np.sort(widest[gaps[widest] > 0]) + 1)
+        while len((pieces := cls._of(starts, x, width, weights, sample.weights)).starts) > 1:
+            distance = pieces._distance()
+            joined = distance < 1
+            if not joined.any():
+                joined = pieces._could_be_noise(sample)
+            if not joined.any():
+                if len(starts) <= MOST_CLUSTERS:
+                    break
+                joined = distance == distance.min()
+            # A piece joins one neighbour at a time, the nearer first.
+            order = np.pad(np.where(joined, distance, np.inf), 1, constant_values=np.inf)
+            joined &= (order[1:-1] < order[:-2]) & (order[1:-1] <= order[2:])
+            starts = starts[np.append(True, ~joined)]
+        return pieces
+
+    @classmethod
+    def _of(
+        cls, starts: Array, x: Array, width: Array, weights: Array, persons: Array
+    ) -> "_Pieces":
+        sizes = np.diff(starts, append=len(x))
+        total = np.add.reduceat(weights, starts)
+        offset = x - np.repeat(x[starts], sizes)  # keeps the digits of a far piece
+        mean, square, noise = (
+            np.add.reduceat(weights * [offset, offset**2, width**2], starts, axis=1) / total
+        )
+        persons = np.add.reduceat(persons, starts)
+        variance = np.maximum(square - mean**2, 0)
+        # One more person is supposed in each piece, who lies as far out as is usual in the others.
+        usual = weighted_quantile(variance, persons, 0.5)
+        variance = (persons * variance + usual) / np.maximum(persons, 1)
+        sd, true_sd = np.sqrt(np.maximum(variance, noise)), np.sqrt(np.maximum(variance - noise, 0))
+        squares = ((offset - np.repeat(mean, sizes)) / np.repeat(sd + TINY, sizes)) ** 2
+        kurtosis = np.add.reduceat(weights * squares * squares, starts) / total
+        tail_sd = sd * np.sqrt(np.maximum(kurtosis / 3, 1))
+        return cls(starts, persons, x[starts] + mean, sd, true_sd, tail_sd)
+
+    def _reach(self) -> tuple[Array, Array]:
+        """How far each pair's lower and upper piece extend towards the other."""
+        lower, upper = self.persons[:-1], self.persons[1:]
+        # The larger piece's tail must fall as low as the smaller one's does at `APART`.
+        score = np.sqrt(APART**2 + 2 * np.abs(np.log(lower / upper)))
+        df = self.persons.sum() - len(self.persons)
+        if df < 100:  # the SDs are themselves uncertain
+            score = -stdtrit(max(df, 0.5), ndtr(-score))
+        return score * self.tail_sd[:-1], score * self.tail_sd[1:]
+
+    def _distance(self) -> Array:
+        """Between neighbours, in units of what makes them apart."""
+        return np.diff(self.centre) / np.add(*self._reach())
+
+    def borders(self) -> Array:
+        up, down = self._reach()
+        return self.centre[:-1] + np.diff(self.centre) * np.clip(up / (up + down), 0.1, 0.9)
+
+    def _could_be_noise(self, sorted_rows: Sample) -> Array:
+        """For each pair, whether the smaller piece's own likelihood is too vague to set it apart.
+
+        Its rows prefer their place to the near side of the larger piece by a likelihood ratio.
+        Against that stand the odds on each row's being there, and on that place under Cauchy tails.
+        """
+        if sorted_rows.data.is_normal:  # then `_distance` has said it all
+            return np.zeros(len(self.centre) - 1, bool)
+        ends, found = np.append(self.starts, len(sorted_rows.data)), []
+        for pair in pairwise(range(len(self.centre))):
+            small = min(pair, key=lambda piece: self.persons[piece])
+            # The rows may have strayed from any larger piece on that side, not just the next.
+            side = (
+                np.arange(pair[0] + 1) if small == pair[1] else np.arange(pair[1], len(self.centre))
+            )
+            large = side[self.persons[side].argmax()]
+            data, weights = sorted_rows.take(slice(ends[small], ends[small + 1]))
+            gap = self.centre[small] - self.centre[large]
+            near = self.centre[large] + np.sign(gap) * 2 * self.true_sd[large]
+            own = data.log_likelihood(data.approximation()[0][:, None])[:, 0]
+            gain = weights @ (own - data.log_likelihood(np.array([near]))[:, 0])
+            # A piece that is wider than its noise leaves each row's place open by that much.
+            scatter = np.log(
+                self.sd[small] / np.sqrt(self.sd[small] ** 2 - self.true_sd[small] ** 2 + TINY)
+            )
+            each = 1 + np.log1p(self.persons[large] / self.persons[small]) + min(scatter, 3)
+            place = np.log(np.pi * (1 + (gap / self.sd[large]) ** 2) / CLUSTER_ODDS)
+            found.append(gain < self.persons[small] * each + place)
+        return np.array(found)

@@ -97,6 +97,8 @@ def smooth_quantiles(values: Array, weights: Array, levels: Sequence[float]) -> 
         shares = np.diff(window, axis=0, prepend=0, append=1)
         with np.errstate(invalid="ignore"):
             average = (shares * np.where(shares > 0, ordered, 0)).sum(axis=0)
+        # Draws that agree at the lowest value, as on an SD of 0, are not blurred with the next.
+        average = np.where(weights @ (values == ordered[0]) >= level, ordered[0], average)
         quantiles.append(np.clip(average, ordered[0], ordered[-1]))  # also passes on any NaN
     return np.array(quantiles)
 

@@ -7,14 +7,14 @@ from numpy.random import Generator
 from gmodel.arrays import Array, Seed
 from gmodel.data.base import Sample
 from gmodel.errors import InputError
-from gmodel.grid.nodes import lay_out
+from gmodel.grid.nodes import Grid
 from gmodel.model import Fitted
 from gmodel.priors.base import Family, Likelihood, Solution
 from gmodel.priors.mcmc import chains as mcmc
 from gmodel.priors.mcmc.diagnostics import Chains
 from gmodel.priors.mcmc.spline_sampler import SplineSampler
 from gmodel.priors.spline.family import Spline
-from gmodel.priors.spline.log_spline import SmoothModel
+from gmodel.priors.spline.log_spline import LogSpline
 
 REGRESSION_NOTE = (
     "Only the shape of G is sampled, and the chains describe it for an average person. The "
@@ -66,11 +66,11 @@ class _Sampled(Family):
         return self.spline.fits_exactly(sample)
 
     def solve(self, sample: Sample, grid: Array | None) -> Solution:
-        layout = lay_out(sample, grid)
-        likelihood = Likelihood.of(sample, layout.domain)
-        model = SmoothModel.of(layout, layout.reduce(likelihood.matrix), likelihood.weights)
-        sampler = SplineSampler(model, self.schedule.chains, self.generator, self.spline.penalty)
-        return mcmc.sampled_solution(sampler, self.schedule, layout, likelihood)
+        def sampler(grid: Grid, likelihood: Likelihood) -> SplineSampler:
+            model = LogSpline.on(grid, likelihood)
+            return SplineSampler(model, self.schedule.chains, self.generator, self.spline.penalty)
+
+        return mcmc.sampled_solution(sample, grid, sampler, self.schedule)
 
     def __repr__(self) -> str:
         return f"{self.spline!r}, sampled"

@@ -144,7 +144,9 @@ def _solution(saved: dict[str, Any]) -> Solution:
 
     def support(part: dict[str, Any]) -> Support:
         below, above = part["open_ends"]
-        return Support(np.array(part["nodes"]), np.array(part["atoms"]), link, (below, above))
+        nodes, atoms = np.array(part["nodes"]), np.array(part["atoms"])
+        ranges = np.reshape(part.get("atom_ranges", []), (-1, 2))
+        return Support(nodes, atoms, link, (below, above), part.get("guarded", False), ranges)
 
     return Solution(
         Normal(prior["normal"][0], prior["normal"][1], link)
@@ -210,5 +212,10 @@ def _regression(saved: dict[str, Any]) -> Regression:
 
 
 def _support_as_json(domain: Support) -> dict[str, Any]:
-    nodes, atoms = domain.nodes.tolist(), domain.atoms.tolist()
-    return {"nodes": nodes, "atoms": atoms, "open_ends": list(domain.open_ends)}
+    return {
+        "nodes": domain.nodes.tolist(),
+        "atoms": domain.atoms.tolist(),
+        "open_ends": list(domain.open_ends),
+        "guarded": domain.guarded,
+        "atom_ranges": domain.atom_ranges.tolist(),
+    }

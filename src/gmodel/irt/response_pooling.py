@@ -15,9 +15,9 @@ from gmodel.data.cells import Cells
 from gmodel.irt.item_sums import Counts
 
 # The sides of the largest cells, in terms of the posterior under a rough normal G.
-MEAN_STEP = 0.1  # in SDs
+MEAN_STEP = 0.13  # in SDs
 LOG_SD_STEP = 0.045
-SKEWNESS_STEP = 0.15
+SKEWNESS_STEP = 0.11
 LOW_NOISE = 0.25  # a posterior SD, over G's, above which cells are made smaller
 FINEST = 3
 FEW_CELLS = 2_000
@@ -86,8 +86,13 @@ class Likeness(NamedTuple):
 
     def _cells(self, fineness: float, weights: Array) -> Cells:
         layer = np.rint(np.log(self.sd) * fineness / LOG_SD_STEP)
-        place = self.mean * fineness / (MEAN_STEP * np.exp(layer * LOG_SD_STEP / fineness))
-        tilt = self.skewness * fineness / SKEWNESS_STEP
+        # Noisy rows get the narrower cells, as it is their errors that are magnified.
+        sd = np.exp(layer * LOG_SD_STEP / fineness)
+        fineness = fineness * sd / np.sqrt(np.average(self.sd**2, weights=weights))
+        place, tilt = (
+            self.mean / sd * fineness / MEAN_STEP,
+            self.skewness * fineness / SKEWNESS_STEP,
+        )
         return Cells.of([np.rint(place), layer, np.rint(tilt)], weights)
 
 

@@ -12,6 +12,7 @@ from gmodel.errors import InputError
 from gmodel.posterior.persons import Persons
 
 SIDES = ("above", "below", "either")
+LEAST_NULL_SHARE = 0.05  # with less of the group on the cut, an lfdr of that alone would mislead
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +25,8 @@ class Selection:
         False for a row with a missing value.
     lfdr : ndarray
         The local false discovery rate: the chance that the true value is not beyond the cut. For
-        side="either", the chance that it equals the cut, which is 0 unless G has an atom there.
+        side="either", the chance that it equals the cut if G has an atom there, and otherwise the
+        chance that it lies on the other side, which is `lfsr`.
     lfsr : ndarray
         The local false sign rate, min(P(θ ≤ cut), P(θ ≥ cut)).
     q_value : ndarray
@@ -73,9 +75,11 @@ def select(posterior: Persons, cut: float, fdr: float, side: str) -> Selection:
     counts = posterior.group_counts()
     at_most, above = _tail(posterior, cut, False), _tail(posterior, cut, True)
     on_cut = _chance_of_equal(posterior, cut)
-    at_least = np.minimum(above + on_cut, 1)
-    lfsr = np.minimum(at_most, at_least)
-    lfdr = {"above": at_most, "below": at_least, "either": on_cut}[side]
+    just_below, just_above = _chance_of_null(posterior, cut)
+    at_most, at_least = np.minimum([at_most + just_above, above + on_cut + just_below], 1)
+    lfsr, null = np.minimum(at_most, at_least), on_cut + just_below + just_above
+    has_null = bool(counts @ null > LEAST_NULL_SHARE * counts.sum())
+    lfdr = {"above": at_most, "below": at_least, "either": null if has_null else lfsr}[side]
     error = lfsr if side == "either" else lfdr
     q_value = q_values(error, counts)
     selected = q_value <= fdr
@@ -125,6 +129,33 @@ def level_probabilities(posterior: Persons, cuts: ArrayLike) -> Array:
 
 def _tail(posterior: Persons, cut: float, upper: bool) -> Array:
     return posterior.tail(np.full((1, 1), cut, float), upper)[0]
+
+
+def _chance_of_null(posterior: Persons, cut: float) -> Array:
+    """Each row's mass just below and just above the cut, on an atom that cannot be told from it.
+
+    Such an atom is a spike of nulls whose place was estimated. If it fell a hair past the cut,
+    every null would pass for a discovery.
+    """
+    ranges, working = posterior.draws.domain.atom_ranges, posterior.link.work(np.array(float(cut)))
+    if posterior.location is None:
+        ranges = ranges[(ranges[:, 0] <= working) & (working <= ranges[:, 1])]
+    if not (len(ranges) and posterior.draws.domain.atoms.size):
+        return np.zeros((2, len(posterior)))
+
+    def masses(u: Densities) -> Array:
+        at = np.reshape((working - u.location) / np.maximum(u.scale, TINY), (-1, 1))
+        near = np.any(
+            [
+                (low <= u.atoms) & (u.atoms <= high) & (low <= at) & (at <= high)
+                for low, high in ranges
+            ],
+            0,
+        )
+        sides = [np.vecdot(u.atom_mass, near & side) for side in (u.atoms < at, u.atoms > at)]
+        return np.array([np.full(len(u), 0.05), *sides])  # each is interpolated to within 0.0002
+
+    return np.maximum(posterior.summarise(masses)[1:], 0)
 
 
 def _chance_of_equal(posterior: Persons, cut: float) -> Array:

@@ -26,18 +26,18 @@ def natural_spline(x: Array, df: int) -> Array:
     return basis / np.linalg.norm(basis, axis=0)
 
 
-def wiggles(axis: Array, size: int) -> Array:
-    """The part of `size` cubic B-splines on `axis` that is not a quadratic.
+def penalised_splines(axis: Array, size: int) -> Array:
+    """The part of `size` cubic B-splines on `axis` that is not a line.
 
     The columns are scaled so that the squared length of their coefficients is the sum of squared
-    third differences of the B-spline coefficients, normalised to ∫ (f''')².
+    second differences of the B-spline coefficients (Eilers and Marx 1996), normalised to ∫ (f'')².
     """
     step = (axis[-1] - axis[0]) / (size - CUBIC)
     knots = axis[0] + step * np.arange(-CUBIC, size + 1)
-    return BSpline(knots, _unit_roughness(size), CUBIC)(axis) * step**2.5
+    return BSpline(knots, _unit_roughness(size), CUBIC)(axis) * step**1.5
 
 
 @cache
 def _unit_roughness(size: int) -> Array:
-    _, singular, directions = np.linalg.svd(np.diff(np.eye(size), n=3, axis=0), full_matrices=False)
+    _, singular, directions = np.linalg.svd(np.diff(np.eye(size), n=2, axis=0), full_matrices=False)
     return (directions.T / singular)[:, ::-1]  # the smoothest first

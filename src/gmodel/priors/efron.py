@@ -8,19 +8,23 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from gmodel.arrays import Array, trapezoid_widths
+from gmodel.arrays import Array
 from gmodel.data.base import Sample
 from gmodel.distribution.draws import Draws, normal_scores, perturbed
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
 from gmodel.errors import InputError
-from gmodel.grid.nodes import Layout, lay_out
+from gmodel.grid.clusters import Cluster, find_clusters
+from gmodel.links import Link
 from gmodel.priors.base import Family, Likelihood, Solution
 from gmodel.priors.bases import natural_spline
-from gmodel.solver.newton import confirm, minimise
+from gmodel.priors.clustered import by_cluster
+from gmodel.priors.spline.average import average
+from gmodel.solver.newton import minimise_within
 from gmodel.solver.objective import LogLinear, Penalty
 
-GRID_POINTS = 100
+GRID_POINTS = 100  # as in deconvolveR's examples
+TOLERANCE = 1e-8  # the step that promises this little is still taken, and leaves about its square
 MAX_DF = 100
 DRAWS = 400
 
@@ -65,41 +69,38 @@ class Efron(Family):
         return self.information == "expected" or super().fits_exactly(sample)
 
     def solve(self, sample: Sample, grid: Array | None) -> Solution:
-        layout, basis, offset = (
-            self._automatic(sample) if grid is None else self._given(sample, grid)
-        )
-        likelihood = Likelihood.of(sample, layout.domain)
-        objective = LogLinear(layout.reduce(likelihood.matrix), likelihood.weights, basis, offset)
-        start = np.zeros(basis.shape[1])
-        tolerance = 1e-7 if grid is None else 1e-15  # a given grid may be compared digit by digit
-        optimum = minimise(objective, start, Penalty(norm=self.c0), tolerance=tolerance)
-        confirm([optimum])
+        if grid is None:
+            return by_cluster(sample, find_clusters(sample), self._solve_cluster)
+        found = self._fit(sample, *self._given(sample.data.link, grid))
+        return replace(found, table={"theta": grid, **found.table})
 
-        mass = objective.mass(optimum.point)
-        bias, root = self._sampling_error(objective, optimum.point, likelihood)
-        slope = objective.centred(mass)
-        changes = normal_scores(DRAWS, len(start)) @ (slope @ root).T
-        draws = layout.restore(perturbed(mass, changes, objective.rows))
-        prior = Distribution(layout.domain, layout.restore(mass))
-        # The derivative of prior.weights in a; restoring is affine, so its constant is removed.
-        derivative = layout.restore((mass[:, None] * slope).T) - layout.fixed
-        place = np.unique(layout.domain.points, return_inverse=True)[1]
-        derivative = np.array([np.bincount(place, row) for row in derivative]).T
-        table = {
-            "se_g": np.linalg.norm(derivative @ root, axis=1),
-            "se_G": np.linalg.norm(derivative.cumsum(axis=0) @ root, axis=1),
-            "bias_g": derivative @ bias,
-        }
-        return Solution(
-            prior,
-            Draws(layout.domain, draws, np.full(DRAWS, 1 / DRAWS)),
-            likelihood(prior.mass),
-            plug_in=True,
-            details={"coefficients": optimum.point.tolist()},
-            table=table if grid is None else {"theta": grid, **table},
+    def _solve_cluster(self, cluster: Cluster, shows_shape: bool) -> Solution:
+        """On an even grid over little more than the rows, as the penalty pulls G to fill it."""
+        (data, weights), pilot, link = cluster.sample, cluster.grid.pilot, cluster.sample.data.link
+        atoms = np.empty(0)
+        if self.atom is not None:
+            if not link.low <= self.atom <= link.high:
+                raise InputError(f"atom={self.atom} must lie from {link.low:g} to {link.high:g}.")
+            atoms = working_grid(np.array([float(self.atom)]), link)
+            atoms = atoms[(atoms >= cluster.bounds[0]) & (atoms < cluster.bounds[1])]
+        if not (shows_shape or atoms.size):
+            return average(cluster, shows_shape)
+        centre, width = data.approximation()
+        telling = centre[(width < 3 * max(pilot.noise, pilot.spread)) & (weights > 0)]
+        ends = np.concatenate(
+            [telling, pilot.from_axis(np.array([-2.1, 2.1])), data.reach(weights) or []]
         )
+        ends = np.clip(ends, *cluster.grid.points[[0, -1]])
+        low, high = np.clip(
+            [ends.min(), ends.max()] + 0.02 * np.ptp(ends) * np.array([-1, 1]), *cluster.bounds
+        )
+        nodes = np.linspace(low, high, max(GRID_POINTS, 3 * self.df))
+        domain = Support(nodes, atoms, link, (True, True), guarded=True)
+        basis = block_diag(natural_spline(nodes, self.df), np.eye(len(atoms)))
+        offset = np.append(np.log(domain.widths / domain.widths.max()), 0 * atoms)
+        return self._fit(cluster.sample, domain, basis, offset)
 
-    def _given(self, sample: Sample, grid: Array) -> tuple[Layout, Array, Array]:
+    def _given(self, link: Link, grid: Array) -> tuple[Support, Array, Array]:
         if self.df >= len(grid):
             raise InputError(f"df={self.df} needs a grid of more than {self.df} points. Lower df.")
         basis = natural_spline(grid, self.df)
@@ -110,38 +111,33 @@ class Efron(Family):
                     f"atom={self.atom} is not on the grid. Add it, or use {grid[nearest]:g}."
                 )
             basis = np.column_stack([np.arange(len(grid)) == nearest, basis])
-        link = sample.data.link
-        domain = Support(atoms=working_grid(grid, link), link=link)
-        return (
-            Layout(domain, (), np.zeros(len(grid)), np.arange(len(grid))),
-            basis,
-            np.zeros(len(grid)),
-        )
+        return Support(atoms=working_grid(grid, link), link=link), basis, np.zeros(len(grid))
 
-    def _automatic(self, sample: Sample) -> tuple[Layout, Array, Array]:
-        """An even grid over the islands, and the automatic grid's own nodes out to any strays."""
-        found = lay_out(sample)
-        link, old = found.domain.link, found.domain.nodes
-        low, high = _range(sample, found)
-        even = np.linspace(low, high, max(GRID_POINTS, 3 * self.df))
-        step = even[1] - even[0]
-        below, above = old < even[0] - step / 2, old > even[-1] + step / 2
-        nodes = np.concatenate([old[below], even, old[above]])
-        nearest = np.rint(np.interp(old, nodes, np.arange(len(nodes)))).astype(int)
-        fixed = np.bincount(nearest, found.fixed, len(nodes))
-        modelled = below.sum() + np.arange(len(even))
-        basis, offset = (
-            natural_spline(even, self.df),
-            np.log(trapezoid_widths(nodes)[modelled] / step),
+    def _fit(self, sample: Sample, domain: Support, basis: Array, offset: Array) -> Solution:
+        likelihood = Likelihood.of(sample, domain)
+        objective = LogLinear(likelihood.matrix, likelihood.weights, basis, offset)
+        start = np.zeros(basis.shape[1])
+        point = minimise_within(objective, start, Penalty(norm=self.c0), tolerance=TOLERANCE).point
+
+        mass = objective.mass(point)
+        bias, root = self._sampling_error(objective, point, likelihood)
+        slope = objective.centred(mass)
+        draws = perturbed(mass, normal_scores(DRAWS, len(point)) @ (slope @ root).T, objective.rows)
+        # The derivative of g in a, with an atom and a node at one place counted together.
+        place = np.unique(domain.points, return_inverse=True)[1]
+        derivative = np.array([np.bincount(place, mass * column) for column in slope.T]).T
+        return Solution(
+            Distribution(domain, mass),
+            Draws(domain, draws, np.full(DRAWS, 1 / DRAWS)),
+            likelihood(mass),
+            plug_in=True,
+            details={"coefficients": point.tolist()},
+            table={
+                "se_g": np.linalg.norm(derivative @ root, axis=1),
+                "se_G": np.linalg.norm(derivative.cumsum(axis=0) @ root, axis=1),
+                "bias_g": derivative @ bias,
+            },
         )
-        atoms = np.empty(0)
-        if self.atom is not None:
-            if not link.low <= self.atom <= link.high:
-                raise InputError(f"atom={self.atom} must lie from {link.low:g} to {link.high:g}.")
-            atoms = working_grid(np.array([float(self.atom)]), link)
-            basis, offset = block_diag(basis, 1.0), np.append(offset, 0.0)
-            fixed, modelled = np.append(fixed, 0.0), np.append(modelled, len(nodes))
-        return Layout(Support(nodes, atoms, link, (True, True)), (), fixed, modelled), basis, offset
 
     def _sampling_error(
         self, objective: LogLinear, point: Array, likelihood: Likelihood
@@ -153,22 +149,10 @@ class Efron(Family):
             counts = counts.sum() * marginal * np.exp(likelihood.offset)
         information = (scores.T * counts) @ scores
         length = np.linalg.norm(point)
-        if self.c0 and length < 1e-12:  # the penalty's kink holds the estimate at 0
+        if self.c0 and length < 1e-6:  # the penalty's kink holds the estimate at 0
             return np.zeros(len(point)), np.zeros_like(information)
         direction = point / length
         bend = self.c0 / length * (np.eye(len(point)) - np.outer(direction, direction))
         inverse = np.linalg.pinv(information + bend, hermitian=True)
         values, vectors = np.linalg.eigh(information)
         return -inverse @ (self.c0 * direction), inverse @ vectors * np.sqrt(np.maximum(values, 0))
-
-
-def _range(sample: Sample, layout: Layout) -> Array:
-    """Little more than the informative estimates span, as the penalty pulls G to fill the grid."""
-    first, last = layout.islands[0], layout.islands[-1]
-    centre, scale = sample.data.approximation()
-    centre = centre[(scale < 3 * max(first.noise, first.spread)) & (sample.weights > 0)]
-    centre = centre[(centre >= first.low) & (centre <= last.high)]
-    bulk = [first.centre - 2.5 * first.spread, last.centre + 2.5 * last.spread]
-    ends = np.concatenate([centre, bulk, sample.data.reach(sample.weights) or []])
-    margin = 0.02 * np.ptp(ends)
-    return np.clip([ends.min() - margin, ends.max() + margin], first.low, last.high)

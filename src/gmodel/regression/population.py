@@ -96,7 +96,7 @@ class Mixture(NamedTuple):
                 places = location + scale * shape.atoms[held]
                 result[draw] += _bumps(nodes, places, np.outer(shares, mass[draw, split + held]))
         result = np.maximum(result, 1e-18)
-        domain = Support(nodes, link=shape.link, open_ends=(True, True))
+        domain = Support(nodes, link=shape.link, open_ends=(True, True), guarded=shape.guarded)
         return domain, result / result.sum(axis=1, keepdims=True)
 
     def summary(self, shape: Support, mass: Array, cuts: Array) -> Array:

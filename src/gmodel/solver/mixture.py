@@ -6,7 +6,6 @@ the peaks of D to the points that have mass, and solves a quadratic model there 
 of the Royal Statistical Society B 69, 185-198).
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from gmodel.arrays import TINY, Array
 from gmodel.errors import ConvergenceError
+from gmodel.solver.convex import solve_problem
 
 MAX_STEPS = 300
 COVERED = 0.1  # at the start, each row has a point with this share of its greatest likelihood
@@ -149,15 +149,7 @@ class _Model:
         step = cp.Variable(len(self.point))
         bend = cp.quad_form(step, csc_array(self.curvature), assume_PSD=True)
         problem = cp.Problem(cp.Minimize(bend / 2 - self.slope @ step), [step >= -self.point])
-        try:
-            # These tolerances can be just out of reach. The gap, not the status, proves a result.
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Solution may be inaccurate")
-                problem.solve(solver=cp.CLARABEL, tol_gap_abs=1e-12, tol_feas=1e-10)
-        except cp.SolverError as error:
-            raise ConvergenceError(f"The convex solver failed: {error}") from error
-        if step.value is None:
-            raise ConvergenceError(f"The convex solver ended with the status {problem.status}.")
+        solve_problem(problem)
         return np.maximum(self.point + np.asarray(step.value), 0)
 
     def search(self, target: Array) -> Mixture:

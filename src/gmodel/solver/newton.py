@@ -1,22 +1,24 @@
 """The outer iteration: solve a convex model of the objective, search along its step, repeat."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from gmodel.arrays import Array
 from gmodel.errors import ConvergenceError
+from gmodel.solver.convex import Expansion, InfeasibleError, Step, solve_step, solve_together
 from gmodel.solver.objective import Constraints, Linear, Objective, Penalty
-from gmodel.solver.subproblem import Answer, InfeasibleError, Subproblem, convex_along
+from gmodel.solver.step import convex_along, inverse_root, projected_step
 
 MAX_STEPS = 500
 STEP_LENGTHS = 0.4 ** np.arange(30)
-OPTIMISM = 3  # how many times its promised gain a search is still thought able to make
-TOLERANCE = 1e-5  # the log-likelihood that one more step may still promise
-CONFIRMED = 2e-5  # the same for cvxpy's own step, whose last digits are less sure
+TOLERANCE = 1e-5  # the log-likelihood that one more step may promise: 0.005 SEs of anything
 FEASIBLE = 1e-8
-FLATTEST_FOR_CVXPY = 1e-4  # of the largest curvature; cvxpy takes a flatter model as unbounded
+LONGEST_STEP = 10.0  # in log g, under a penalty that gives no curvature of its own
 NOT_CONVERGED = (
     "The fit did not converge, so there is no result. A stronger penalty, fewer degrees of "
     "freedom or the default grid may help."
@@ -25,57 +27,64 @@ NOT_CONVERGED = (
 
 @dataclass(frozen=True)
 class Optimum:
-    """Where the iteration ended: the penalised objective's value, and its convex model there."""
+    """Where the iteration ended.
 
+    Attributes
+    ----------
+    value
+        The objective plus the penalty.
+    model
+        The convex model of the last step.
+    axes
+        A square root of the inverse of the penalised curvature.
+    multipliers
+        Those of any equalities, for a nearby search to start from.
+    """
+
+    point: Array
     value: float
-    model: Subproblem
-    #: Any constraints on a further step.
-    limits: Linear | None = None
-    #: Those of any equalities, for a nearby search to start from.
+    model: Expansion
+    axes: Array
     multipliers: Array | None = None
 
+    @cached_property
+    def log_evidence(self) -> float:
+        """Laplace's approximation to log p(data), with the ridge read as a normal prior.
+
+        log-likelihood - penalty + log det(ridge) / 2 - log det(curvature + ridge) / 2
+        """
+        log_volume = np.log(self.model.penalty.ridge).sum() / 2 + np.linalg.slogdet(self.axes)[1]
+        return float(log_volume - self.value)
+
     @property
-    def point(self) -> Array:
-        return self.model.point
+    def log_likelihood(self) -> float:
+        return self.model.penalty(self.model.point) - self.value
 
 
 def minimise(
     objective: Objective,
-    start: Array | Optimum,
+    start: Array,
     penalty: Penalty,
-    constraints: Constraints | None = None,
     *,
-    tolerance: float = TOLERANCE,
-    shortcut: bool = True,
-    hopeless: float = np.inf,
+    cutoff: float = np.inf,
     max_steps: int = MAX_STEPS,
 ) -> Optimum:
-    """A local minimum of objective + penalty, or a ConvergenceError.
+    """Newton's method for a search, under a ridge. A fit that is reported goes on to `finish`.
 
-    Each step takes a `shortcut` of linear algebra in place of cvxpy; pass the result to `confirm`
-    before it is reported. A search without constraints is given up once it has no prospect of
-    getting below the value `hopeless`.
+    It is given up, with a ConvergenceError, once it has no prospect of a value below `cutoff`.
     """
-    point = np.array(start.point if isinstance(start, Optimum) else start, dtype=float)
-    if constraints:
-        known = start.multipliers if isinstance(start, Optimum) else None
-        return _minimise_within(
-            objective, point, known, penalty, constraints, tolerance, shortcut, max_steps
-        )
-    expansion = objective.expand(point)
-    flattest = 1e-10 if shortcut else FLATTEST_FOR_CVXPY
-    for step_number in range(max_steps):
+    point, expansion = start, objective.expand(start)
+    for number in range(max_steps):
         value, gradient, curvature = _penalised(expansion, point, penalty)
-        model = Subproblem.around(point, gradient, curvature, penalty.norm, flattest)
-        y = model.shortcut() if shortcut else model.solve().step
-        gain = model.gain(y)
-        if gain < tolerance + 1e-18 * abs(value):
-            return Optimum(value, model)
-        if value - (OPTIMISM if step_number else 2 * OPTIMISM) * gain > hopeless:
+        axes = inverse_root(curvature)
+        slope = gradient @ axes
+        if (gain := slope @ slope / 2) < TOLERANCE + 1e-18 * abs(value):
+            return Optimum(point, value, Expansion(point, *expansion[1:], penalty), axes)
+        # What is left to gain has seldom been thrice the promise, or six times it at the start.
+        if value - (3 if number else 6) * gain > cutoff:
             break
-        step = model.axes @ y
         for length in STEP_LENGTHS:
-            trial = point + length * step
+            trial = point - length * (axes @ slope)
             # The full step is nearly always taken, so its expansion is seldom wasted.
             full = objective.expand(trial) if length == 1 else None
             found = (full[0] if full else objective.value(trial)) + penalty(trial)
@@ -87,51 +96,83 @@ def minimise(
     raise ConvergenceError(NOT_CONVERGED)
 
 
-def _minimise_within(
+def finish(optima: Sequence[Optimum]) -> list[Optimum]:
+    """The same optima, at cvxpy's solution of each one's last convex problem."""
+    # Small models share one block, so that few shapes of problem need compiling.
+    order = sorted(range(len(optima)), key=lambda k: len(optima[k].point))
+    small = [k for k in order if len(optima[k].point) <= 4]
+    blocks = [small] * bool(small) + [[k] for k in order[len(small) :]]
+    changes = np.concatenate(
+        solve_together([_stacked([optima[k] for k in block]) for block in blocks])
+    )
+    by_fit = dict(
+        zip(
+            order, np.split(changes, np.cumsum([len(optima[k].point) for k in order])), strict=False
+        )
+    )
+    return [replace(optimum, point=optimum.point + by_fit[k]) for k, optimum in enumerate(optima)]
+
+
+def _stacked(optima: Sequence[Optimum]) -> Expansion:
+    """Independent models as one."""
+    points, gradients, curvatures, penalties = zip(*(o.model for o in optima), strict=True)
+    ridge = np.concatenate([p.ridge + 0 * a for p, a in zip(penalties, points, strict=True)])
+    centre = np.concatenate([p.centre + 0 * a for p, a in zip(penalties, points, strict=True)])
+    point, gradient = np.concatenate(points), np.concatenate(gradients)
+    return Expansion(point, gradient, block_diag(*curvatures), Penalty(ridge, centre))
+
+
+def minimise_within(
     objective: Objective,
-    point: Array,
-    multipliers: Array | None,
+    start: Array | Optimum,
     penalty: Penalty,
-    constraints: Constraints,
-    tolerance: float,
-    shortcut: bool,
-    max_steps: int,
+    constraints: Constraints | None = None,
+    *,
+    is_search: bool = False,
+    tolerance: float = TOLERANCE,
+    max_steps: int = MAX_STEPS,
 ) -> Optimum:
-    """Sequential quadratic programming. A point's merit includes a price for broken constraints.
+    """Sequential convex programming, under any penalty and constraints.
 
-    Constraints that are not linear may have a method `curvature(point, multipliers)`. They can
-    reward mass where there is none yet, and so no curvature to limit a step. A step that had to
-    be cut therefore damps the next, as in Levenberg and Marquardt's method.
+    Every step is cvxpy's, and so is the point that is returned, unless this `is_search`. A point's
+    merit includes a price for broken constraints.
+
+    Constraints that are not linear can reward mass where there is none yet, and so no curvature
+    to limit a step. A step that had to be cut therefore damps the next, as in Levenberg and
+    Marquardt's method.
     """
-    linear, price, damping = constraints(point), 0.0, 0.0
-    bend = getattr(constraints, "curvature", None) if len(linear.target) else None
-    pressures = np.zeros(len(linear.limit))
-    multipliers = np.zeros(len(linear.target)) if multipliers is None else multipliers
+    point = np.array(start.point if isinstance(start, Optimum) else start, dtype=float)
+    rules = constraints or Constraints()
+    linear, price, damping = rules(point), 0.0, 0.0
+    known = start.multipliers if isinstance(start, Optimum) else None
+    step = Step(
+        point, np.zeros(len(linear.limit)), np.zeros(len(linear.target)) if known is None else known
+    )
     for _ in range(max_steps):
-        value, gradient, curvature = _penalised(objective.expand(point), point, penalty)
-        curvature.flat[:: len(point) + 1] += damping * penalty.ridge
-        if bend:
-            curvature += bend(point, multipliers)
-        if not penalty.norm:
-            held = np.vstack([linear.at_most[pressures > 0], linear.exactly])
-            curvature = convex_along(curvature, held)
-        model = Subproblem.around(point, gradient, curvature, penalty.norm, FLATTEST_FOR_CVXPY)
-        solve = model.projection if shortcut and not penalty.norm else model.solve
-        y, pressures, multipliers = solve(linear)
-        gain, violation = model.gain(y), linear.violation()
+        value, gradient, curvature = objective.expand(point)
+        if not np.isfinite(value + curvature.sum()):
+            break
+        value += penalty(point)
+        if len(linear.target):
+            curvature = curvature + rules.curvature(point, step.equality_multipliers)
+        held = np.vstack([linear.at_most[step.inequality_multipliers > 1e-9], linear.exactly])
+        model = _ConvexModel.of(
+            Expansion(point, gradient, curvature, penalty), held, damping, is_search
+        )
+        step = model.step(linear)
+        gain, violation = model.gain(step.change), linear.violation()
         if gain * (1 + damping) < tolerance + 1e-18 * abs(value) and violation < FEASIBLE:
-            return Optimum(value, model, linear, multipliers)
+            last = point if is_search else point + step.change
+            return Optimum(last, value, model.expansion, model.axes, step.equality_multipliers)
 
-        needed = 2 * np.abs(multipliers).max(initial=0)
+        needed = 2 * np.abs(step.equality_multipliers).max(initial=0)
         if violation > FEASIBLE:
             needed = max(needed, -2 * gain / violation)
         price = max(needed, (price + needed) / 2)
-        step, correction = model.axes @ y, np.zeros(len(point))
-        if bend:
-            correction = _correction(model, solve, linear, step, constraints(point + step))
+        bend = model.correction(linear, step.change, rules) if len(linear.target) else 0.0
         for length in STEP_LENGTHS:
-            trial = point + length * step + length**2 * correction
-            linear = constraints(trial)
+            trial = point + length * step.change + length**2 * bend
+            linear = rules(trial)
             found = objective.value(trial) + penalty(trial) + price * linear.violation()
             if _improves(found, value + price * violation, length * (gain + price * violation)):
                 point = trial
@@ -142,22 +183,61 @@ def _minimise_within(
     raise ConvergenceError(NOT_CONVERGED)
 
 
-def _correction(
-    model: Subproblem, solve: Callable[[Linear], Answer], here: Linear, step: Array, there: Linear
-) -> Array:
-    """What bends a step to follow curved equalities, which would otherwise refuse a good one."""
-    try:
-        bent = model.axes @ solve(here._replace(target=there.target + here.exactly @ step)).step
-    except (InfeasibleError, ConvergenceError):
-        return 0 * step
-    return bent - step if np.linalg.norm(bent - step) < np.linalg.norm(step) else 0 * step
+class _ConvexModel(NamedTuple):
+    """An expansion whose penalised curvature is positive, with a root `axes` of its inverse."""
+
+    expansion: Expansion
+    axes: Array
+    is_search: bool
+
+    @classmethod
+    def of(
+        cls, expansion: Expansion, held: Array, damping: float, is_search: bool
+    ) -> "_ConvexModel":
+        point, gradient, curvature, penalty = expansion
+        ridge = np.diag(np.broadcast_to(penalty.ridge, len(point)))
+        if ridge.any():
+            axes = inverse_root(convex_along(curvature + (1 + damping) * ridge, held))
+            root = np.linalg.inv(axes)
+            return cls(expansion._replace(curvature=root.T @ root - ridge), axes, is_search)
+        # With no ridge, a floor on the curvature limits the step. It vanishes at the optimum.
+        values, vectors = np.linalg.eigh(curvature)
+        length = np.linalg.norm(point)
+        unbalanced = np.linalg.norm(gradient + penalty.norm * point / (length or 1))
+        values = np.maximum(
+            values, max(1e-10 * max(values[-1], 1), unbalanced / (LONGEST_STEP + length))
+        )
+        convex = expansion._replace(curvature=vectors * values @ vectors.T)
+        return cls(convex, vectors / np.sqrt(values), is_search)
+
+    def step(self, constraints: Linear) -> Step:
+        point, gradient, _, penalty = self.expansion
+        slope = gradient + penalty.ridge * (point - penalty.centre)
+        quick = projected_step(self.axes, slope, constraints) if self.is_search else None
+        return quick or solve_step(self.expansion, constraints)
+
+    def gain(self, change: Array) -> float:
+        """How far the model falls along the step."""
+        point, gradient, curvature, penalty = self.expansion
+        return -float(change @ (gradient + curvature @ change / 2)) - penalty.change(point, change)
+
+    def correction(self, here: Linear, change: Array, constraints: Constraints) -> Array:
+        """What bends a step to follow curved equalities, which would else refuse a good one."""
+        there = constraints(self.expansion.point + change)
+        try:
+            bend = (
+                self.step(here._replace(target=there.target + here.exactly @ change)).change
+                - change
+            )
+        except (InfeasibleError, ConvergenceError):
+            return 0 * change
+        return bend if np.linalg.norm(bend) < np.linalg.norm(change) else 0 * change
 
 
 def _penalised(
     expansion: tuple[float, Array, Array], point: Array, penalty: Penalty
 ) -> tuple[float, Array, Array]:
-    """The value with the whole penalty, and the derivatives with its smooth part."""
-    value, gradient, curvature = expansion
+    value, gradient, curvature = expansion[0], expansion[1], expansion[2].copy()
     curvature.flat[:: len(point) + 1] += penalty.ridge
     if not np.isfinite(value + curvature.sum()):
         raise ConvergenceError(NOT_CONVERGED)
@@ -165,20 +245,5 @@ def _penalised(
 
 
 def _improves(found: float, value: float, promised: float) -> bool:
+    """Armijo's rule, with room for rounding."""
     return found <= value - 0.01 * promised + 1e-14 * (abs(value) + 100)
-
-
-def confirm(optima: Sequence[Optimum]) -> None:
-    """Check with cvxpy that no allowed step from these optima would gain anything."""
-    free = [optimum.model for optimum in optima if optimum.limits is None]
-    problems = [(o.model, o.limits, 1) for o in optima if o.limits is not None]
-    stacked = (
-        [(free[0] if len(free) == 1 else Subproblem.stack(free), None, len(free))] if free else []
-    )
-    for model, limits, count in [*problems, *stacked]:
-        # Against a constraint the slope is not 0, and cvxpy's error grows with it.
-        allowed = CONFIRMED * count + (1e-7 * model.slope @ model.slope if limits else 0)
-        if (gain := model.gain(model.solve(limits).step)) > allowed:
-            raise ConvergenceError(
-                f"The fit stopped {gain:.2g} short of its optimum, so there is no result."
-            )

@@ -30,6 +30,12 @@ class Penalty:
         value = float((self.ridge * offset) @ offset) / 2
         return value + self.norm * float(point @ point) ** 0.5 if self.norm else value
 
+    def change(self, point: Array, step: Array) -> float:
+        """self(point + step) - self(point), without losing the digits of a short step."""
+        change = (self.ridge * step) @ (point - self.centre + step / 2)
+        lengths = np.linalg.norm(point + step) + np.linalg.norm(point)
+        return float(change + self.norm * step @ (2 * point + step) / (lengths or 1))
+
 
 class Linear(NamedTuple):
     """Constraints on a step s: at_most @ s ≤ limit, and exactly @ s = target."""
@@ -44,9 +50,18 @@ class Linear(NamedTuple):
         return float(np.maximum(-self.limit, 0).sum() + np.abs(self.target).sum())
 
 
-class Constraints(Protocol):
+class Constraints:
+    """Constraints on the coefficients. These are none."""
+
     def __call__(self, point: Array) -> Linear:
-        """The constraints, linearised at `point` if they are not linear."""
+        """The constraints on a step, linearised at `point` if they are not linear."""
+        return Linear(
+            np.empty((0, len(point))), np.empty(0), np.empty((0, len(point))), np.empty(0)
+        )
+
+    def curvature(self, point: Array, multipliers: Array) -> Array:
+        """The second derivative of Σ multipliers · (the errors in the equalities)."""
+        return np.zeros((len(point), len(point)))
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,8 @@ class LogLinear:
     weights: Array
     basis: Array
     offset: Array | float = 0.0
+    #: The least log g, below the greatest. Lower ones would make slow, subnormal products.
+    floor: float = -200.0
     total: float = field(init=False)
 
     def __post_init__(self) -> None:
@@ -68,7 +85,7 @@ class LogLinear:
 
     def mass(self, point: Array) -> Array:
         """g, for one point or for a stack of them."""
-        return normalised_exp(point @ self.basis.T + self.offset, floor=-200)
+        return normalised_exp(point @ self.basis.T + self.offset, self.floor)
 
     def value(self, point: Array) -> float:
         return -float(self.weights @ np.log(self.matrix @ self.mass(point) + TINY))
@@ -78,6 +95,11 @@ class LogLinear:
         mass = self.mass(point)
         marginal = self.matrix @ mass + TINY
         return marginal, self.matrix @ (mass[:, None] * self.centred(mass)) / marginal[:, None]
+
+    def information(self, point: Array) -> Array:
+        """The sum of the squared scores, which is the curvature if g is taken as linear in a."""
+        scores = self.scores(point)[1]
+        return (scores.T * self.weights) @ scores
 
     def centred(self, mass: Array) -> Array:
         """The derivative of log g."""

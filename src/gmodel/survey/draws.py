@@ -12,11 +12,10 @@ from gmodel.arrays import TINY, Array, chunks
 from gmodel.data.base import Data, Sample
 from gmodel.data.compression import coarsen, without_exact_rows
 from gmodel.distribution.draws import Draws, perturbed
-from gmodel.distribution.support import Support
+from gmodel.distribution.support import Support, working_support
 from gmodel.grid.bayes import likelihood_matrix
 from gmodel.grid.interpolation import interpolate
 from gmodel.priors.base import MOST_ROWS_UNCOARSENED, Family, Solution
-from gmodel.priors.spline.shape_grid import working_support
 from gmodel.survey.design import SurveyDesign, student_factor
 
 MOST_DIRECTIONS = 12

@@ -10,7 +10,7 @@ from gmodel.arrays import TINY, Array, chunks, normalised_exp, trapezoid_widths,
 from gmodel.data.base import Sample
 from gmodel.distribution.support import FARTHEST, Support
 from gmodel.grid.bayes import CHUNK_CELLS, NEGLIGIBLE_LOG
-from gmodel.grid.clusters import Island
+from gmodel.grid.pilot import Pilot
 from gmodel.links import Link
 from gmodel.priors.base import Likelihood
 
@@ -159,7 +159,7 @@ def nodes_around(
     """
     spread = max(spread, 1e-13 * NODES_PER_SD * abs(centre))
     low, high = centre + max(reach, REACH * spread) * np.array([-1, 1])
-    nodes = Island(low, high, centre, even * spread, spread).nodes(low, high, even * NODES_PER_SD)
+    nodes = Pilot(centre, spread, even * spread, spread).nodes(low, high, even * NODES_PER_SD)
     return Support(nodes, link=link, open_ends=(True, True))
 
 

@@ -1,5 +1,6 @@
 """Running any sampler of G until its chains have mixed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Protocol
@@ -7,13 +8,17 @@ from typing import Protocol
 import numpy as np
 
 from gmodel.arrays import TINY, Array, Seed
+from gmodel.data.base import Sample
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
 from gmodel.errors import ConvergenceError, InputError
-from gmodel.grid.nodes import Layout
+from gmodel.grid.clusters import Cluster, find_clusters
+from gmodel.grid.nodes import Grid
 from gmodel.priors.base import Likelihood, Solution
+from gmodel.priors.clustered import by_cluster
 from gmodel.priors.mcmc.diagnostics import Chains, arviz
+from gmodel.priors.spline.average import average
 
 CHAINS = 8
 EFFECTIVE_DRAWS = 400
@@ -37,7 +42,7 @@ class Sampler(Protocol):
         """Update everything once. The first `warm_up` sweeps may also tune the sampler."""
 
     def mass(self) -> Array:
-        """Each chain's G, on the modelled points."""
+        """Each chain's G."""
 
     def hyperparameters(self) -> dict[str, Array]: ...
 
@@ -91,14 +96,32 @@ def accepted(log_ratio: Array, rng: np.random.Generator) -> Array:
 
 
 def sampled_solution(
-    sampler: Sampler, schedule: Schedule, layout: Layout, likelihood: Likelihood
+    sample: Sample,
+    grid: Array | None,
+    sampler: Callable[[Grid, Likelihood], Sampler],
+    schedule: Schedule,
 ) -> Solution:
     """The posterior mean of G, with equally weighted draws, or a ConvergenceError."""
-    mass, chains = run_until_mixed(sampler, schedule, layout)
+
+    def solve(cluster: Cluster, shows_shape: bool) -> Solution:
+        if not shows_shape:
+            return average(cluster, shows_shape)
+        likelihood = Likelihood.of(cluster.sample, cluster.grid.domain)
+        return _sampled(
+            sampler(cluster.grid, likelihood), schedule, cluster.grid.domain, likelihood
+        )
+
+    return by_cluster(sample, find_clusters(sample, grid), solve)
+
+
+def _sampled(
+    sampler: Sampler, schedule: Schedule, domain: Support, likelihood: Likelihood
+) -> Solution:
+    mass, chains = run_until_mixed(sampler, schedule, domain)
     count, length, size = mass.shape
     kept = np.linspace(0, length - 1, min(length, MOST_DRAWS // count)).astype(int)
     draws = mass[:, kept].reshape(-1, size)
-    prior = Distribution(layout.domain, mass.mean(axis=(0, 1)))
+    prior = Distribution(domain, mass.mean(axis=(0, 1)))
     note = (
         f"Sampled by {count} chains of {length * chains.thinning:,} sweeps after warm-up. The SD "
         f"of G has {chains.ess['SD']:,.0f} effective draws, and the largest R-hat is "
@@ -106,14 +129,14 @@ def sampled_solution(
     )
     return Solution(
         prior,
-        Draws(layout.domain, draws, np.full(len(draws), 1 / len(draws))),
+        Draws(domain, draws, np.full(len(draws), 1 / len(draws))),
         likelihood(prior.mass),
         notes=(note,),
         details={"chains": chains.as_json()},
     )
 
 
-def run_until_mixed(sampler: Sampler, schedule: Schedule, layout: Layout) -> tuple[Array, Chains]:
+def run_until_mixed(sampler: Sampler, schedule: Schedule, domain: Support) -> tuple[Array, Chains]:
     """G along the chains, shape (chains, draws, points), and the traces that vouch for it."""
     from tqdm import tqdm
 
@@ -133,9 +156,9 @@ def run_until_mixed(sampler: Sampler, schedule: Schedule, layout: Layout) -> tup
                     states.append((sampler.mass(), sampler.hyperparameters()))
                     if len(states) > LONGEST_TRACE and done % (2 * thinning) == 0:
                         states, thinning = states[::-2][::-1], 2 * thinning
-            mass = layout.restore(np.stack([mass for mass, _ in states], axis=1))
+            mass = np.stack([mass for mass, _ in states], axis=1)
             hyper = {name: np.transpose([s[name] for _, s in states]) for name in states[0][1]}
-            chains = Chains(landmarks(layout.domain, mass) | hyper, thinning)
+            chains = Chains(landmarks(domain, mass) | hyper, thinning)
             if (shortfall := schedule.shortfall(chains)) is None:
                 return mass, chains
             if done >= schedule.max_sweeps:

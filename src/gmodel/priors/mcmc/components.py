@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmodel.arrays import Array, normalised_exp
-from gmodel.grid.nodes import Layout
+from gmodel.grid.nodes import Grid
 
 # A component that splits off: the means and SDs of its log odds, score and log relative scale.
 SPLIT_MEAN, SPLIT_SD = np.array([[-1.0], [0.0], [-0.1]]), np.array([[1.8], [0.6], [0.3]])
@@ -27,11 +27,14 @@ class BaseMeasure:
     yardstick: Array
 
     @classmethod
-    def of(cls, layout: Layout) -> "BaseMeasure":
-        points, widths = layout.domain.points[layout.modelled], layout.widths[layout.modelled]
+    def of(cls, grid: Grid) -> "BaseMeasure":
+        points, widths, centre, spread = (
+            grid.points,
+            grid.widths,
+            grid.pilot.centre,
+            grid.pilot.spread,
+        )
         edges = np.concatenate([points[:1], (points[:-1] + points[1:]) / 2, points[-1:]])
-        sizes = [len(territory) for territory in layout.territories]
-        centre, spread = np.repeat([(i.centre, i.spread) for i in layout.islands], sizes, axis=0).T
         score = (points - centre) / spread
         probability = widths / spread * (1 + score**2 / 2) ** -1.5
         yardstick = spread * np.hypot(1, score / 4)

@@ -9,7 +9,7 @@ from scipy.special import gammaincinv
 from gmodel.arrays import Array, Seed
 from gmodel.data.base import Sample
 from gmodel.errors import InputError
-from gmodel.grid.nodes import lay_out
+from gmodel.grid.nodes import Grid
 from gmodel.priors.base import Family, Likelihood, Solution
 from gmodel.priors.mcmc import chains as mcmc
 from gmodel.priors.mcmc.dirichlet_sampler import CONCENTRATION_LEVELS, MixtureSampler
@@ -34,8 +34,7 @@ class DirichletProcess(Family):
     concentration : (float, float)
         The shape and the rate of the gamma prior on α. A larger α expects more components.
     components : int
-        The most components that G can have, with three more for each further cluster of rows
-        that lies far from the rest.
+        The most components that G can have in each cluster of rows that lies far from the rest.
     rng : int or numpy.random.Generator, optional
         The source of randomness. Give it for a result that can be repeated.
     chains, effective_draws, max_sweeps, progress
@@ -79,13 +78,14 @@ class DirichletProcess(Family):
                 f"{persons / PERSONS_PER_SWEEP:,.0f} sweeps to mix. Use fit(...).sample(), whose "
                 "time does not grow with the data, or raise max_sweeps above that number."
             )
-        layout = lay_out(sample, grid)
-        likelihood = Likelihood.of(sample, layout.domain)
         shape, rate = self.concentration
         concentrations = gammaincinv(shape, CONCENTRATION_LEVELS) / rate
-        size = self.chains, self.components + 3 * (len(layout.islands) - 1)
-        sampler = MixtureSampler(layout, likelihood, concentrations, size, mcmc.generator(self.rng))
-        return mcmc.sampled_solution(sampler, self._schedule(), layout, likelihood)
+        size, generator = (self.chains, self.components), mcmc.generator(self.rng)
+
+        def sampler(grid: Grid, likelihood: Likelihood) -> MixtureSampler:
+            return MixtureSampler(grid, likelihood, concentrations, size, generator)
+
+        return mcmc.sampled_solution(sample, grid, sampler, self._schedule())
 
     def _schedule(self) -> mcmc.Schedule:
         return mcmc.Schedule(self.chains, self.effective_draws, self.max_sweeps, self.progress)

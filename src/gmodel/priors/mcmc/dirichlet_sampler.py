@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from gmodel.arrays import TINY, Array, normalised_exp
-from gmodel.grid.nodes import Layout
+from gmodel.grid.nodes import Grid
 from gmodel.priors.base import Likelihood
 from gmodel.priors.mcmc.chains import accepted
 from gmodel.priors.mcmc.components import BaseMeasure, Mixtures, Pair
@@ -32,25 +32,27 @@ class MixtureSampler:
 
     def __init__(
         self,
-        layout: Layout,
+        grid: Grid,
         likelihood: Likelihood,
         concentrations: Array,
         shape: tuple[int, int],
         rng: np.random.Generator,
     ) -> None:
-        self.base, self.concentrations, self.rng = BaseMeasure.of(layout), concentrations, rng
+        self.base, self.concentrations, self.rng = BaseMeasure.of(grid), concentrations, rng
         self.chains, self.components = shape
         centre, width = likelihood.sample.data.approximation()
         order = np.argsort(centre)
-        self.rows = PooledRows(layout.reduce(likelihood.matrix[order]), likelihood.weights[order])
+        self.rows = PooledRows(likelihood.matrix[order], likelihood.weights[order])
         yardstick = np.interp(centre, self.base.points, self.base.yardstick)
         self.true_precision = np.hypot(width, yardstick / 2)[order] ** -2
 
-        # Each chain starts with three broad components on each island.
-        centre, spread = np.resize([(i.centre, i.spread) for i in layout.islands], (shape[1], 2)).T
-        location = np.clip(rng.normal(centre, spread / 2, shape), *self.base.edges[[0, -1]])
+        # Each chain starts with three broad components.
+        spread = grid.pilot.spread
+        location = np.clip(
+            rng.normal(grid.pilot.centre, spread / 2, shape), *self.base.edges[[0, -1]]
+        )
         scale = spread * rng.uniform(0.4, 1.2, shape)
-        in_use = np.arange(self.components) < 3 * len(layout.islands)
+        in_use = np.arange(self.components) < 3
         self.level = rng.integers(len(concentrations), size=self.chains)
         log_weight = log_dirichlet(rng, in_use + self._each(self.level)[:, None])
         self.state = Mixtures(log_weight, location, scale, self.base.kernels(location, scale))

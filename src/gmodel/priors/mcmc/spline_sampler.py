@@ -16,7 +16,7 @@ from scipy.special import gammaincc, gammainccinv
 from gmodel.arrays import TINY, Array, normalised_exp
 from gmodel.priors.mcmc.chains import accepted
 from gmodel.priors.mcmc.pooled_rows import PooledRows
-from gmodel.priors.spline.log_spline import SmoothModel
+from gmodel.priors.spline.log_spline import PENALTIES, LogSpline, path
 
 ROUGHNESS_PRIOR = {"shape": 0.25, "rate": 0.01, "least": 1e-5}
 #: A normal G has the coefficients (μ/τ², -1/2τ²). With this gamma prior on their penalty, they
@@ -31,7 +31,7 @@ REFITS = (25, 50, 100)  # the sweeps of the warm-up at which the quadratic fit i
 
 
 @dataclass(frozen=True)
-class Hyperprior:
+class PenaltyPrior:
     """Coefficients a ~ N(0, 1 / (strength · pattern)), with strength ~ Gamma, cut off at `least`.
 
     `pattern` is 0 for the coefficients that this penalty does not bear on.
@@ -72,13 +72,13 @@ class Quadratic(NamedTuple):
 
 
 class SplineSampler:
-    """Chains for a `SmoothModel`, with the roughness penalty sampled too unless it is given."""
+    """Chains for a `LogSpline`, with the roughness penalty sampled too unless it is given."""
 
     warm_up = 150
 
     def __init__(
         self,
-        model: SmoothModel,
+        model: LogSpline,
         chains: int,
         rng: np.random.Generator,
         penalty: float | None = None,
@@ -87,13 +87,12 @@ class SplineSampler:
         self.rows = PooledRows(self.objective.matrix, self.objective.weights)
         self.hyperpriors, self.fixed_ridge = hyperpriors(model, penalty)
         self.patterns = np.array([prior.pattern for prior in self.hyperpriors])
-        self.squares = np.flatnonzero(model.centre).tolist()
         self.penalty_is_sampled = penalty is None
 
         # The chains start from Laplace fits under different penalties.
-        path = list(model.path()) if penalty is None else [model.fit(penalty, model.centre)]
-        shares = normalised_exp(np.array([point.log_evidence for point in path]) / 2)
-        starts = [path[k].optimum for k in rng.choice(len(path), chains, p=shares)]
+        fits = list(path(model.fit, PENALTIES if penalty is None else [penalty]))
+        shares = normalised_exp(np.array([point.log_evidence for point in fits]) / 2)
+        starts = [fits[k].optimum for k in rng.choice(len(fits), chains, p=shares)]
         modes = np.array([start.point for start in starts])
         self.quadratic = self._quadratic_fit(modes)
         self.point, self.log_likelihood = modes, self._log_likelihood(modes)
@@ -113,9 +112,8 @@ class SplineSampler:
         before = {name: getattr(self, name) for name in ("strengths", "point", "log_likelihood")}
         scale = self._move_penalty_with_scale
         moves: list[Callable] = [partial(scale, -1), partial(scale, slice(None))]
-        for island, square in enumerate(self.squares):
-            # With few persons, G's width is the slowest to mix.
-            moves += [partial(self._move_location, square), *[partial(scale, island)] * 3]
+        # With few persons, G's width is the slowest to mix.
+        moves += [self._move_location, *[partial(scale, 0)] * 3]
         moves = [self._move_penalty_along_fit, *moves * 2, self._move_coefficients]
         with np.errstate(over="ignore", invalid="ignore"):  # a wild proposal is simply rejected
             self._take(self.rows.sweep(moves, self.mass, self.rng), **before)
@@ -172,11 +170,11 @@ class SplineSampler:
         stretch = np.sqrt(self._ridge(self.strengths) / self._ridge(strengths))
         self._consider(strengths, self.point * stretch, stretch)
 
-    def _move_location(self, square: int) -> None:
+    def _move_location(self) -> None:
         """Shift G by a step in its own linear coefficient, whose scale grows as G narrows."""
         point = self.point.copy()
-        step = np.abs(point[:, square]) * np.exp(self.rng.uniform(-2, 1))
-        point[:, square - 1] += step * self.rng.standard_normal(self.chains)
+        step = np.abs(point[:, 1]) * np.exp(self.rng.uniform(-2, 1))
+        point[:, 0] += step * self.rng.standard_normal(self.chains)
         self._consider(self.strengths, point, np.ones_like(point))
 
     def _proposed_strengths(self, which: int | slice, step: float) -> Array:
@@ -231,15 +229,12 @@ class SplineSampler:
         return Quadratic(curvature, curvature @ points.mean(axis=0) - np.mean(slopes, axis=0))
 
 
-def hyperpriors(model: SmoothModel, penalty: float | None) -> tuple[list[Hyperprior], Array]:
-    """One for each island's quadratic, then one for the roughness; and the ridge that is fixed."""
-    priors = []
-    for square in np.flatnonzero(model.centre):
-        pattern = np.zeros(len(model.centre))
-        pattern[[square - 1, square]] = LINEAR_SHARE, 1
-        priors.append(Hyperprior(pattern, **QUADRATIC_PRIOR))
+def hyperpriors(model: LogSpline, penalty: float | None) -> tuple[list[PenaltyPrior], Array]:
+    """One for the quadratic, then one for the roughness; and the ridge that is fixed."""
+    pattern = np.pad([LINEAR_SHARE, 1], (0, len(model.centre) - 2))
+    priors = [PenaltyPrior(pattern, **QUADRATIC_PRIOR)]
     if penalty is None:
-        priors.append(Hyperprior(1.0 * model.rough, **ROUGHNESS_PRIOR))
+        priors.append(PenaltyPrior(1.0 * model.rough, **ROUGHNESS_PRIOR))
     sampled = np.any([prior.pattern for prior in priors], axis=0)
     return priors, np.where(sampled, 0.0, model.penalty(penalty or 1.0).ridge)
 

@@ -10,7 +10,7 @@ from gmodel.arrays import Array, normalised_exp
 from gmodel.data.base import Sample
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
-from gmodel.grid.nodes import Layout, lay_out
+from gmodel.grid.clusters import all_nodes, find_clusters
 from gmodel.priors.base import Family, Likelihood, Solution
 from gmodel.priors.npmle.draws import pooled_draws
 from gmodel.priors.npmle.line import Line
@@ -20,8 +20,6 @@ GAP_ON_GRID = 1e-10  # per person
 GAP_ON_LINE = 1e-8
 MOST_PLACES = 300  # more places than this that the rows can tell apart are not all given atoms
 HEAVY_SHARE = 0.005
-#: Spread thinly between and beyond the atoms, so that a new person far from all is believed.
-UNSEEN_MASS = 1e-9
 
 
 @dataclass(frozen=True)
@@ -46,10 +44,10 @@ class NPMLE(Family):
         sample = sample.take(sample.weights > 0)
         if grid is not None:
             return _on_grid(sample, grid)
-        layout, (places, shares) = lay_out(sample), _places(sample, 1.0)
+        nodes, (places, shares) = all_nodes(find_clusters(sample)), _places(sample, 1.0)
         if len(places) > MOST_PLACES:
-            return _smoothed(sample, layout, places[shares > HEAVY_SHARE])
-        return _on_line(sample, layout)
+            return _smoothed(sample, nodes, places[shares > HEAVY_SHARE])
+        return _on_line(sample, nodes)
 
 
 def _on_grid(sample: Sample, grid: Array) -> Solution:
@@ -64,8 +62,8 @@ def _on_grid(sample: Sample, grid: Array) -> Solution:
     return _solution(prior, likelihood(mass), gap, note, sample, domain.atoms)
 
 
-def _on_line(sample: Sample, layout: Layout) -> Solution:
-    (data, weights), nodes = sample, layout.domain.nodes[layout.modelled]
+def _on_line(sample: Sample, nodes: Array) -> Solution:
+    data, weights = sample
     link = data.link
     limits = np.array([link.low, link.high])
     limits = working_grid(limits[np.isfinite(limits)], link)
@@ -79,28 +77,25 @@ def _on_line(sample: Sample, layout: Layout) -> Solution:
     mixture, gap = maximise(line, weights, GAP_ON_LINE * weights.sum())
 
     order = np.argsort(mixture.points)
-    domain = Support(nodes, mixture.points[order], link, (True, True))
-    unseen = np.full(len(nodes), UNSEEN_MASS / len(nodes))
-    prior = Distribution(domain, np.append(unseen, (1 - UNSEEN_MASS) * mixture.mass[order]))
+    domain = Support(nodes, mixture.points[order], link, (True, True), guarded=True)
+    prior = Distribution(domain, np.append(np.zeros(len(nodes)), mixture.mass[order]))
     value = float(weights @ (likelihood.offset + np.log(mixture.marginal())))
     note = f"G is {len(order):,} point mass{'es' if len(order) > 1 else ''}."
     return _solution(prior, value, gap, note, sample, points)
 
 
-def _smoothed(sample: Sample, layout: Layout, atoms: Array) -> Solution:
+def _smoothed(sample: Sample, nodes: Array, atoms: Array) -> Solution:
     """The best mixture of narrow bumps and a few atoms, for rows too sharp and many for the rest.
 
     Atoms on any affordable grid would be many SEs apart, and drag each posterior to the nearest.
     """
-    nodes = layout.domain.nodes
-    domain = Support(nodes, atoms, sample.data.link, (True, True))
+    domain = Support(nodes, atoms, sample.data.link, (True, True), guarded=True)
     likelihood = Likelihood.of(sample, domain)
     steps = np.arange(len(nodes))
     parts = block_diag(normalised_exp(-((steps - steps[:, None]) ** 2) / 2.0), np.eye(len(atoms)))
     candidates = Candidates(np.arange(len(parts)), parts @ likelihood.matrix.T)
     mixture, gap = maximise(candidates, likelihood.weights, GAP_ON_LINE * sample.weights.sum())
-    mass = (1 - UNSEEN_MASS) * mixture.mass @ parts[mixture.points]
-    mass[layout.modelled] += UNSEEN_MASS / len(layout.modelled)
+    mass = mixture.mass @ parts[mixture.points]
     note = (
         f"The rows are precise enough to tell over {MOST_PLACES} values apart, so G is a mixture "
         "of narrow bumps and not of point masses alone."

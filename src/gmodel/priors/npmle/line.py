@@ -11,7 +11,7 @@ from gmodel.data.base import Data
 from gmodel.distribution.support import FARTHEST
 from gmodel.grid.bayes import CHUNK_CELLS, NEGLIGIBLE_LOG
 from gmodel.solver.mixture import Candidates, Mixture, local_maxima
-from gmodel.solver.subproblem import inverse_root
+from gmodel.solver.step import inverse_root
 
 # In units of the width of the likelihoods around an atom:
 DIFFERENCE = 1e-3

@@ -1,124 +1,210 @@
-"""The default fit: a few penalised fits, averaged by their evidence."""
+"""The default prior for one cluster: a few penalised fits, averaged by their evidence.
+
+    share ∝ prior odds · evidence ^ TEMPERING
+
+docs/accuracy.md gives what each candidate and each constant here is worth.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtrc, ndtr
 
-from gmodel.arrays import TINY, Array, normalised_exp
+from gmodel.arrays import Array, normalised_exp
 from gmodel.data.base import Sample
-from gmodel.distribution.draws import Draws
-from gmodel.distribution.prior import Distribution
-from gmodel.distribution.support import Support
-from gmodel.grid.nodes import Layout, lay_out
+from gmodel.errors import ConvergenceError
+from gmodel.grid.clusters import Cluster
+from gmodel.grid.nodes import Grid
 from gmodel.priors.base import Likelihood, Solution, bounded_persons
-from gmodel.priors.spline.candidates import Candidate
-from gmodel.priors.spline.contest import Contest
-from gmodel.priors.spline.log_spline import PENALTIES
-from gmodel.priors.spline.parametric import NORMAL, POINT, Shapes
-from gmodel.solver.newton import confirm
+from gmodel.priors.spline import atoms
+from gmodel.priors.spline.candidates import (
+    Candidate,
+    ParametricCandidate,
+    SpikedCandidate,
+    SplineCandidate,
+    StandardRows,
+)
+from gmodel.priors.spline.log_spline import PENALTIES, LogSpline, path
+from gmodel.priors.spline.parametric import BETA, NORMAL, POINT, SPIKE
+from gmodel.solver.newton import finish
 
-DRAWS = 224
+#: The prior odds on each candidate. Those on a spline hold for each penalty on its path.
+PRIOR_ODDS = {
+    "normal": 1.5,
+    "one point": 0.15,
+    "beta": 1.5,
+    "a point and a normal": 0.4,
+    "spline": 1.0,
+    "tilted beta": 1.5,
+    "a point and a spline": 0.5,
+}
+TEMPERING = 0.6  # no candidate is the true model, so none should win as fast as Bayes's rule has it
+FEW_PERSONS = 15  # with so many, the odds on a model of shape are a quarter of the above
+NO_SPREAD_SHARE = 0.03  # enough for a 95% interval for the SD to start at 0
 LEAST_SHARE = 0.01
-ATOMS_SHOWN = (0.4, 0.7)  # the estimate's atoms fade in as their probability crosses this range
-ATOM_PLACES = np.linspace(-3.3, 3.3, 12)  # where an atom may lie in a draw, in SDs of its place
-SPREAD_DEVIANCE = 2.71  # the 5% point of the test that a variance is zero
-CLEAR_LOG_EVIDENCE = np.log(20)
+OUT_OF_REACH = 6.0  # a fit whose log evidence is this far below the best gets under that share
+PEAKED = 0.6  # a density this high, per SD, hints at an atom; a normal's is 0.4
+CLEAR_EVIDENCE = np.log(20)  # "strong", on Kass and Raftery's (1995) scale
+DRAWS = 224
 UNBOUNDED = (
     "No row bounds its true value on both sides, as when every score is zero or perfect. How far "
     "out G lies is then the prior's guess, and not a finding."
 )
 
 
-def average_fits(sample: Sample, grid: Array | None, penalty: float | None = None) -> Solution:
+def average(cluster: Cluster, shows_shape: bool, penalty: float | None = None) -> Solution:
     """The default prior, or with a `penalty` the one spline that has it."""
-    layout = lay_out(sample, grid)
-    likelihood = Likelihood.of(sample, layout.domain)
-    blurred = penalty is None and sample.data.detail != "any"
-    contest = Contest.of(layout, likelihood, float(PENALTIES[0]) if blurred else penalty)
-    if blurred:
-        splines = [] if sample.data.detail == "normal" else contest.splines()
-        candidates = splines + contest.candidates(shapeless=True)
-    elif penalty is None:
-        candidates = contest.candidates(shapeless=not np.ptp(sample.data.approximation()[0]))
-    else:
-        candidates = contest.splines()
-    notes = _notes(candidates, layout) if bounded_persons(sample) else (UNBOUNDED,)
-    if grid is not None:  # G must stay on the user's grid
-        candidates = [c for c in candidates if not c.has_atoms] or contest.splines()
+    grid, data = cluster.grid, cluster.sample.data
+    likelihood = Likelihood.of(cluster.sample, grid.domain)
+    detail = data.detail if shows_shape and np.ptp(data.approximation()[0]) else "normal"
 
-    # Lowering every share alike lets a fit enter the average gradually as the data change.
-    shares = normalised_exp(np.array([c.log_evidence for c in candidates])) - LEAST_SHARE
-    chosen, shares = _positive(candidates, shares)
-    confirm([c.optimum for c in chosen])
+    # The splines come first, as they also give the others their units and their starting values.
+    spline = LogSpline.on(grid, likelihood)
+    splines = list(
+        path(spline.fit, [penalty] if penalty else PENALTIES[: None if detail == "any" else 1])
+    )
+    evidence = normalised_exp(np.array([s.log_evidence for s in splines]))
+    masses = spline.objective.mass(np.array([s.optimum.point for s in splines]))
+    rows = StandardRows.of(grid, likelihood, evidence @ masses, roughest=masses[-1])
 
-    has_atoms = np.array([c.has_atoms for c in chosen])
-    fading = np.interp(shares @ has_atoms, ATOMS_SHOWN, (0, 1))
-    shown, shown_shares = _positive(chosen, shares * np.where(has_atoms, fading, 1))
-    domain, masses = _on_one_support([c.estimate for c in shown], contest)
-    marginals = shown_shares @ np.vstack([contest.rows.marginals(c.estimate) for c in shown])
+    found: list[Candidate] = [
+        SplineCandidate("spline", s.optimum, s.log_evidence, spline.objective) for s in splines
+    ]
+    if not (penalty and shows_shape):
+        others = _simple_models(rows, shows_shape)
+        if detail == "any":
+            others += _models_of_shape(
+                rows, grid, spline, max(c.log_evidence for c in found + others)
+            )
+        others = [c for c in others if atoms.is_plausible(c.estimate(), rows, grid.domain)]
+        found = (others or found) if detail == "normal" else found + others
+    is_bounded = bounded_persons(cluster.sample) > 0
+    notes = _notes(found, grid) if is_bounded else (UNBOUNDED,)
+
+    homogeneity = _homogeneity(found, likelihood.sample)
+    chosen, shares = _shares(found, rows, may_be_equal=max(homogeneity, default=0) > 0.05)
+    chosen = [
+        replace(c, optimum=o)
+        for c, o in zip(chosen, finish([c.optimum for c in chosen]), strict=True)
+    ]
+    drawn = [
+        c.draws(8 * int(share * DRAWS / 8 + 1.7)) for c, share in zip(chosen, shares, strict=True)
+    ]
+    draws = atoms.as_draws(drawn, shares, rows, grid.domain)
+
+    estimates = [c.estimate() for c in chosen]
+    shown = atoms.shown_shares(estimates, shares)
+    marginals = shown @ np.vstack([rows.marginals(estimate) for estimate in estimates])
     by_name: Counter = Counter()
-    for candidate, share in zip(shown, shown_shares.tolist(), strict=True):
+    for candidate, share in zip(chosen, shown.tolist(), strict=True):
         by_name[candidate.name] += share
     return Solution(
-        Distribution(domain, shown_shares @ masses),
-        _draws(chosen, shares, contest),
+        atoms.as_distribution(estimates, shown, rows, draws.domain),
+        draws,
         float(likelihood.weights @ (likelihood.offset + np.log(marginals))),
         notes=notes,
-        details={"penalty": contest.penalty, "shares": dict(by_name.most_common())},
+        details={
+            "penalty": float(np.exp(evidence @ np.log([s.strength for s in splines]))),
+            "shares": dict((+by_name).most_common()),
+        }
+        | ({"homogeneity_p": min(homogeneity)} if homogeneity and is_bounded else {}),
     )
 
 
-def _positive(candidates: Sequence[Candidate], shares: Array) -> tuple[list[Candidate], Array]:
-    kept = np.flatnonzero(shares > 0)
-    return [candidates[k] for k in kept.tolist()], shares[kept] / shares[kept].sum()
+def _simple_models(rows: StandardRows, with_point: bool) -> list[Candidate]:
+    """A normal and one point. Here and below, a model that cannot be fitted gets no share."""
+    found: list[Candidate] = []
+    for family in [NORMAL, POINT] if with_point else [NORMAL]:
+        least = found[0].log_evidence - 2 * OUT_OF_REACH if found else -np.inf
+        with suppress(ConvergenceError), np.errstate(all="ignore"):
+            found.append(ParametricCandidate.fitted(family, rows, least))
+    return found
 
 
-def _draws(chosen: Sequence[Candidate], shares: Array, contest: Contest) -> Draws:
-    stacks, weights = [], []
-    for candidate, share in zip(chosen, shares, strict=True):
-        shapes, importance = candidate.draw(8 * int(share * DRAWS / 8 + 1.7))
-        stacks.append(_snapped(shapes, importance) if candidate.has_atoms else shapes)
-        weights.append(share * importance)
-    return Draws(*_on_one_support(stacks, contest), np.concatenate(weights))
-
-
-def _snapped(shapes: Shapes, weights: Array) -> Shapes:
-    """Draws whose atoms lie at a few shared places, so that posteriors stay cheap."""
-    centre = weights @ shapes.places
-    sd = np.sqrt(weights @ (shapes.places - centre) ** 2) + TINY
-    nearest = np.abs(((shapes.places - centre) / sd)[..., None] - ATOM_PLACES).argmin(axis=-1)
-    return shapes._replace(places=centre + sd * ATOM_PLACES[nearest])
-
-
-def _on_one_support(stacks: Sequence[Shapes], contest: Contest) -> tuple[Support, Array]:
-    """All these priors as rows of masses, on the layout's points and every atom among them."""
-    layout, domain = contest.layout, contest.layout.domain
-    mass = layout.restore(np.vstack([stack.density for stack in stacks]))
-    places = np.unique(np.concatenate([stack.places.ravel() for stack in stacks]))
-    if not places.size:
-        return domain, mass
-    sizes = (1 - layout.fixed.sum()) * np.vstack([stack.sizes_at(places) for stack in stacks])
-    atoms = contest.origin + contest.unit * places
-    return Support(domain.nodes, atoms, domain.link, domain.open_ends), np.hstack([mass, sizes])
-
-
-def _notes(candidates: Sequence[Candidate], layout: Layout) -> tuple[str, ...]:
-    """What the data cannot tell."""
-    by_name = {c.name: c for c in candidates}
-    best = max(candidates, key=lambda c: c.log_evidence)
-    point, normal = by_name.get(POINT.name), by_name.get(NORMAL.name)
-    if normal is None or layout.has_strays:
-        return ()
-    highest = max(normal.log_likelihood, best.log_likelihood)
-    if point and 2 * (highest - point.log_likelihood) < SPREAD_DEVIANCE:
-        return (
-            "There is no detectable spread: noise alone could explain the differences between "
-            "rows. The data limit the SD only from above, and the true values may all be equal.",
+def _models_of_shape(
+    rows: StandardRows, grid: Grid, spline: LogSpline, best: float
+) -> list[Candidate]:
+    """A beta and a spike, and splines that refine each, if they near the `best` evidence."""
+    found: list[Candidate] = []
+    with suppress(ConvergenceError), np.errstate(all="ignore"):
+        found.append(beta := ParametricCandidate.fitted(BETA, rows, best - OUT_OF_REACH))
+        # A trace of the first fit lets the tilt put mass past the beta's edges.
+        tilted = LogSpline.on(
+            grid, rows.likelihood, beta.estimate().density[0] + 1e-4 * rows.grid.mass
         )
-    if best.log_evidence - (normal.log_evidence - NORMAL.favour) < CLEAR_LOG_EVIDENCE:
-        link = layout.domain.link.name
-        scales = {"identity": "", "reliability": " in -log(1 - reliability)"}
-        scale = scales.get(link, f" on the {link} scale")
-        return (f"The shape of G is not distinguishable from normal{scale}.",)
-    return ()
+        # A tilt's evidence is the beta's, times what its splines add to a tilt that has none.
+        log_factor = beta.log_evidence - tilted.fit(1e6).log_evidence
+        for s in path(tilted.fit, PENALTIES[1:]):
+            found.append(
+                SplineCandidate(
+                    "tilted beta", s.optimum, s.log_evidence + log_factor, tilted.objective
+                )
+            )
+    peaked = (rows.grid.mass / rows.grid.widths).max() * rows.grid.sd > PEAKED
+    with suppress(ConvergenceError), np.errstate(all="ignore"):
+        # Even beside a normal that fits badly, an atom shows where to try one beside a spline.
+        found.append(
+            spike := ParametricCandidate.fitted(
+                SPIKE, rows, -np.inf if peaked else best - OUT_OF_REACH
+            )
+        )
+        if peaked:
+            found += SpikedCandidate.path(spline, rows, spike.estimate())
+    return found
+
+
+def _shares(
+    found: Sequence[Candidate], rows: StandardRows, may_be_equal: bool
+) -> tuple[list[Candidate], Array]:
+    """The candidates that get a share, and their shares."""
+    names, log_evidence = (
+        np.array([c.name for c in found]),
+        np.array([c.log_evidence for c in found]),
+    )
+    odds, is_point = np.array([PRIOR_ODDS[name] for name in names]), names == POINT.name
+    # With little to go on, a model of shape has a posterior that its draws cannot follow. A row's
+    # information about G's skewness is its reliability cubed, times that of an exact value.
+    noise = np.minimum(
+        rows.likelihood.sample.data.approximation()[1] / rows.unit / rows.grid.sd, 1e30
+    )
+    persons = rows.weights @ (1 + noise**2) ** -3
+    odds[~is_point & (names != NORMAL.name)] *= (persons / (persons + FEW_PERSONS)) ** 2 + 1e-9
+    # Whether there is any spread is a question with a true answer, so it is not tempered.
+    behind = log_evidence - log_evidence.max()
+    shares = normalised_exp(np.log(odds) + np.where(is_point, 1, TEMPERING) * behind)
+    # Lowering every share alike lets a fit enter the average gradually as the data change.
+    shares = np.maximum(shares - LEAST_SHARE, 0)
+    shares = np.maximum(
+        shares / shares.sum(),
+        NO_SPREAD_SHARE * (is_point & may_be_equal & (behind > -OUT_OF_REACH)),
+    )
+    kept = np.flatnonzero(shares)
+    return [found[k] for k in kept.tolist()], shares[kept] / shares[kept].sum()
+
+
+def _homogeneity(found: Sequence[Candidate], sample: Sample) -> list[float]:
+    """The p-values for one true value: by the likelihood ratio to a normal, and by Cochran's Q."""
+    heights = {c.name: c.optimum.log_likelihood for c in found}
+    if not {POINT.name, NORMAL.name} <= heights.keys():
+        return []
+    p_values = [ndtr(-np.sqrt(2 * max(heights[NORMAL.name] - heights[POINT.name], 0)))]
+    if sample.data.bell_shaped and (df := sample.weights.sum() - 1) > 0:
+        x, width = sample.data.approximation()
+        z = (x - np.average(x, weights=sample.weights * (width.min() / width) ** 2)) / width
+        p_values.append(chdtrc(df, sample.weights @ z**2))
+    return [float(p) for p in p_values]
+
+
+def _notes(found: Sequence[Candidate], grid: Grid) -> tuple[str, ...]:
+    """Whether the data can tell G from a normal."""
+    normal = [c.log_evidence for c in found if c.name == NORMAL.name]
+    if not normal or max(c.log_evidence for c in found) - normal[0] >= CLEAR_EVIDENCE:
+        return ()
+    link = grid.domain.link.name
+    scale = {"identity": "", "reliability": " in -log(1 - reliability)"}.get(
+        link, f" on the {link} scale"
+    )
+    return (f"The shape of G is not distinguishable from normal{scale}.",)

@@ -1,6 +1,5 @@
 """One penalised spline under constraints on its shape, and draws that obey them too."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,227 +13,225 @@ from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
 from gmodel.errors import ConvergenceError
 from gmodel.priors.base import Likelihood, Solution
-from gmodel.priors.spline.average import average_fits
-from gmodel.priors.spline.constraints import Misfit, Rules
-from gmodel.priors.spline.log_spline import LOST_CAUSE, PENALTIES, QUADRATIC_SD
+from gmodel.priors.spline.constraints import Misfit, ShapeConstraints
+from gmodel.priors.spline.log_spline import PENALTIES, LogSpline, path
 from gmodel.priors.spline.shape import Shape
-from gmodel.priors.spline.shape_grid import ShapeGrid, working_support
-from gmodel.solver.newton import Optimum, confirm, minimise
+from gmodel.priors.spline.shape_grid import LEAST_LOG_MASS, shaped_spline
+from gmodel.solver.convex import InfeasibleError
+from gmodel.solver.newton import Optimum, minimise_within
 from gmodel.solver.objective import LogLinear, Penalty
-from gmodel.solver.subproblem import InfeasibleError, inverse_root
+from gmodel.solver.step import inverse_root
 
-DRAWS = 128
-LEAST_SHARE = 0.03
+DRAWS = 128  # each is a constrained fit, so there are fewer than in the default
+LEAST_SHARE = 0.03  # of the draws, for a penalty to get any: about four
 ROUGH_TOLERANCE = 3e-3  # of log-likelihood, for a draw or a trial: under a tenth of an SE
 TRIAL_STEPS = 40
-MODE_STEPS = (8, 3, 1)
-LEAST_LOG_MASS = -600.0
+HALVINGS = 3  # of a draw's step, if moments cannot be met so far out; that is rare past ten rows
+MODE_STEPS = (8, 3, 1)  # in nodes
 REACHED = 1e-4  # moments this close to their targets, in SDs, can be met exactly
-CONFLICT = 10.0  # the loss of log-likelihood at which the summary doubts the constraints
 
 
-class _DeepLogLinear(LogLinear):
-    """With a floor on g so low that it cannot bend a log-concave tail."""
-
-    def mass(self, point: Array) -> Array:
-        return normalised_exp(self.basis @ point + self.offset, floor=LEAST_LOG_MASS)
-
-
-class _Fitted(NamedTuple):
+class _PathPoint(NamedTuple):
     strength: float
-    rules: Rules
+    constraints: ShapeConstraints
     optimum: Optimum
     #: A square root of the covariance that the coefficients would have without constraints.
     root: Array
     log_evidence: float
 
 
-def constrained_fit(
-    shape: Shape, sample: Sample, grid: Array | None, penalty: float | None
-) -> Solution:
-    """The constrained spline with the most evidence. An average could break a constraint."""
-    model = _Model.of(shape, sample, grid)
-    path = list(model.path(penalty))
-    best = max(path, key=lambda fitted: fitted.log_evidence)
-    confirm([best.optimum])
-    mass = best.rules.exact_mass(best.optimum)
-
-    shares = normalised_exp(np.array([fitted.log_evidence for fitted in path])) - LEAST_SHARE
-    shares = np.maximum(shares, 0) / shares[shares > 0].sum()
-    stacks = [
-        (model.draws(fitted, 2 * int(share * DRAWS / 2 + 3)), share)
-        for fitted, share in zip(path, shares, strict=True)
-        if share
-    ]
-    weights = np.concatenate([np.full(len(stack), share / len(stack)) for stack, share in stacks])
-    domain = model.grid.domain
-    return Solution(
-        _without_tails(domain, mass) if shape.log_concave else Distribution(domain, mass),
-        Draws(domain, np.vstack([stack for stack, _ in stacks]), weights),
-        model.likelihood(mass),
-        notes=_conflict_note(model.likelihood(mass), sample, grid),
-        details={"penalty": float(best.strength)},
-    )
-
-
-def conforming(
-    shape: Shape, sample: Sample, grid: Array | None, penalty: float | None, draws: Draws
-) -> Draws:
-    """The nearest priors of this shape, in Kullback-Leibler distance, to draws that were moved."""
-    model = _Model.of(shape, sample, grid)
-    best = max(model.path(penalty), key=lambda fitted: fitted.log_evidence)
-    weight, identity = 100 * sample.weights.sum(), np.eye(len(draws.domain.points))
-    masses = []
-    for mass in draws.mass:
-        objective = replace(model.objective, matrix=identity, weights=weight * mass)
-        masses.append(
-            _refit(objective, best.optimum, model.penalty(best.strength), best.rules, mass)
-        )
-    return Draws(draws.domain, np.array(masses), draws.weights)
-
-
 @dataclass(frozen=True)
-class _Model:
+class ShapeModel:
     shape: Shape
-    grid: ShapeGrid
+    spline: LogSpline
+    domain: Support
     likelihood: Likelihood
+    start: Array
 
     @classmethod
-    def of(cls, shape: Shape, sample: Sample, points: Array | None) -> "_Model":
-        link = sample.data.link
-        shape = shape.within(*((link.low, link.high) if points is None else points[[0, -1]]))
-        grid = ShapeGrid.of(shape, sample)
-        return cls(shape, grid, Likelihood.of(sample, working_support(grid.domain, link)))
+    def of(cls, shape: Shape, sample: Sample) -> "ShapeModel":
+        return cls(shape, *shaped_spline(shape, sample))
+
+    def solve(self, penalty: float | None) -> Solution:
+        """The constrained spline with the most evidence, and draws from it and its neighbours."""
+        found = self._path(penalty)
+        best = max(found, key=lambda point: point.log_evidence)
+        reported = minimise_within(
+            self.spline.objective,
+            best.optimum,
+            self.spline.penalty(best.strength),
+            best.constraints,
+        )
+        mass = best.constraints.exact_mass(reported)
+
+        shares = np.maximum(
+            normalised_exp(np.array([point.log_evidence for point in found])) - LEAST_SHARE, 0
+        )
+        stacks = [
+            (
+                self._draws(point, 2 * int(share / shares.sum() * DRAWS / 2 + 3)),
+                share / shares.sum(),
+            )
+            for point, share in zip(found, shares, strict=True)
+            if share
+        ]
+        weights = np.concatenate(
+            [np.full(len(stack), share / len(stack)) for stack, share in stacks]
+        )
+        return Solution(
+            _without_tails(self.domain, mass)
+            if self.shape.log_concave
+            else Distribution(self.domain, mass),
+            Draws(self.domain, np.vstack([stack for stack, _ in stacks]), weights),
+            self.likelihood(mass),
+            details={"penalty": float(best.strength)},
+        )
+
+    def nearest(self, draws: Draws, penalty: float | None) -> Draws:
+        """The nearest priors of this shape, in Kullback-Leibler distance, to moved draws."""
+        best = max(self._path(penalty), key=lambda point: point.log_evidence)
+        # As if each draw were seen exactly in so many persons that the penalty only breaks ties.
+        persons, identity = 100 * self.likelihood.weights.sum(), np.eye(len(draws.domain.points))
+        masses = [
+            _refit(
+                replace(self.spline.objective, matrix=identity, weights=persons * mass),
+                best,
+                self.spline.penalty(best.strength),
+                mass,
+            )
+            for mass in draws.mass
+        ]
+        return Draws(draws.domain, np.array(masses), draws.weights)
+
+    def _path(self, penalty: float | None) -> list[_PathPoint]:
+        return list(path(self._fit, PENALTIES if penalty is None else [penalty]))
+
+    def _fit(self, strength: float, last: _PathPoint | None) -> _PathPoint:
+        objective, penalty = self.spline.objective, self.spline.penalty(strength)
+        constraints, start = self._feasible if last is None else (last.constraints, last.optimum)
+        optimum = minimise_within(objective, start, penalty, constraints, is_search=True)
+        if constraints.seeks_mode:
+            constraints, optimum = self._best_mode(penalty, constraints, optimum)
+        # Across a constraint the observed curvature can be negative, so the scores' stands in.
+        root = inverse_root(objective.information(optimum.point) + np.diag(penalty.ridge))
+        return _PathPoint(
+            strength, constraints, optimum, root, replace(optimum, axes=root).log_evidence
+        )
 
     @cached_property
-    def objective(self) -> LogLinear:
-        rows, grid = self.likelihood, self.grid
-        return _DeepLogLinear(rows.matrix, rows.weights, grid.basis, grid.offset)
-
-    def penalty(self, strength: float) -> Penalty:
-        return Penalty(np.where(self.grid.rough, strength, QUADRATIC_SD**-2), self.grid.centre)
-
-    @cached_property
-    def feasible(self) -> tuple[Rules, Optimum]:
+    def _feasible(self) -> tuple[ShapeConstraints, Optimum]:
         """A prior that meets the constraints, found without the data; or why there is none."""
         nearest = []
-        for rules in Rules(self.shape, self.grid.domain, self.objective).first_modes():
-            point, penalty = self.grid.start, replace(self.penalty(0.01), centre=self.grid.start)
-            distance = 0.0
+        for constraints in ShapeConstraints(
+            self.shape, self.domain, self.spline.objective
+        ).first_modes():
+            point, penalty, distance = (
+                self.start,
+                replace(self.spline.penalty(0.01), centre=self.start),
+                0.0,
+            )
             for weight in 100.0 ** np.arange(1, 6):
-                misfit = Misfit(rules, weight)
-                found = minimise(
-                    misfit,
+                tolerance = 1e-3 + 1e-6 * weight * distance**2
+                found = minimise_within(
+                    Misfit(constraints, weight),
                     point,
                     penalty,
-                    rules.shape_only,
-                    tolerance=1e-3 + 1e-6 * weight * distance**2,
+                    constraints.shape_only,
+                    is_search=True,
+                    tolerance=tolerance,
                 )
                 point = found.point
-                if (distance := np.abs(rules(point).target).sum()) < REACHED:
-                    return rules, replace(found, multipliers=None)
-            nearest.append((distance, self.objective.mass(point)))
-        prior = Distribution(self.grid.domain, min(nearest, key=lambda pair: pair[0])[1])
+                if (distance := np.abs(constraints(point).target).sum()) < REACHED:
+                    return constraints, replace(found, multipliers=None)
+            nearest.append((distance, self.spline.objective.mass(point)))
+        prior = Distribution(self.domain, min(nearest, key=lambda pair: pair[0])[1])
         raise self.shape.impossible(
             f"the nearest smooth one has mean {prior.mean():.4g} and variance {prior.var():.4g}"
         )
 
-    def path(self, fixed: float | None) -> Iterator[_Fitted]:
-        """Fits from the stiffest penalty down, each starting from the last."""
-        (rules, start), best = self.feasible, -np.inf
-        for strength in PENALTIES if fixed is None else [fixed]:
-            penalty = self.penalty(strength)
-            optimum = minimise(self.objective, start, penalty, rules)
-            if rules.seeks_mode:
-                rules, optimum = self._best_mode(penalty, rules, optimum)
-            _, scores = self.objective.scores(optimum.point)
-            information = (scores.T * self.objective.weights) @ scores
-            root = inverse_root(information + np.diag(penalty.ridge))
-            volume = np.log(penalty.ridge).sum() / 2 + np.linalg.slogdet(root)[1]
-            yield (fitted := _Fitted(strength, rules, optimum, root, volume - optimum.value))
-            start, best = optimum, max(best, fitted.log_evidence)
-            if fitted.log_evidence < best - LOST_CAUSE:
-                return
-
-    def _best_mode(self, penalty: Penalty, rules: Rules, first: Optimum) -> tuple[Rules, Optimum]:
+    def _best_mode(
+        self, penalty: Penalty, constraints: ShapeConstraints, first: Optimum
+    ) -> tuple[ShapeConstraints, Optimum]:
         """Try each peak of the fit that may have many, then climb from the best of them."""
-        assert rules.mode is not None
-        found, tried = {rules.mode: first}, {rules.mode}
+        assert constraints.mode is not None
+        objective, found, tried = (
+            self.spline.objective,
+            {constraints.mode: first},
+            {constraints.mode},
+        )
 
         def attempt(modes: list[int], start: Optimum) -> int:
-            for mode in sorted(
-                set(np.clip(modes, 0, len(rules.domain.nodes) - 1).tolist()) - tried
-            ):
+            for mode in sorted(set(np.clip(modes, 0, len(self.domain.nodes) - 1).tolist()) - tried):
                 tried.add(mode)
-                if trial := _trial(self.objective, start, penalty, rules.at(mode)):
+                if trial := _trial(objective, start, penalty, constraints.at(mode)):
                     found[mode] = trial
             return min(found, key=lambda mode: found[mode].value)
 
-        free = _trial(self.objective, first, penalty, rules.at(None))
-        best = attempt(rules.peaks(free.point) if free else [], first)
+        free = _trial(objective, first, penalty, constraints.at(None))
+        best = attempt(constraints.peaks(free.point) if free else [], first)
         for step in MODE_STEPS:
             while best != (best := attempt([best - step, best + step], found[best])):
                 pass
-        return rules.at(best), minimise(self.objective, found[best], penalty, rules.at(best))
+        moved = constraints.at(best)
+        return moved, minimise_within(objective, found[best], penalty, moved, is_search=True)
 
-    def draws(self, fitted: _Fitted, count: int) -> Array:
+    def _draws(self, fit: _PathPoint, count: int) -> Array:
         """Constrained refits, with data and penalty moved as if the truth were a normal step away.
 
         Without constraints these would be draws from the Laplace approximation, to first order.
         """
-        objective, point = self.objective, fitted.optimum.point
-        penalty, mass = self.penalty(fitted.strength), objective.mass(point)
-        steps = normal_scores(count, len(point)) @ fitted.root.T
-        weights = objective.total * perturbed(
-            objective.weights, steps @ objective.scores(point)[1].T
-        )
-        guesses = perturbed(mass, steps @ objective.centred(mass).T)
-        return np.array(
-            [
-                _refit(
-                    replace(objective, weights=row_weights),
-                    fitted.optimum,
+        objective, point = self.spline.objective, fit.optimum.point
+        penalty, mass = self.spline.penalty(fit.strength), objective.mass(point)
+        scores, centred = objective.scores(point)[1], objective.centred(mass)
+
+        def draw(step: Array, halvings: int = HALVINGS) -> Array:
+            moved = objective.total * perturbed(objective.weights, scores @ step)
+            try:
+                return _refit(
+                    replace(objective, weights=moved),
+                    fit,
                     replace(penalty, centre=penalty.centre + step),
-                    fitted.rules,
-                    guess,
+                    perturbed(mass, centred @ step),
                 )
-                for step, row_weights, guess in zip(steps, weights, guesses, strict=True)
-            ]
-        )
+            except (ConvergenceError, InfeasibleError):
+                if not halvings:
+                    raise
+                return draw(step / 2, halvings - 1)
+
+        return np.array([draw(step) for step in normal_scores(count, len(point)) @ fit.root.T])
 
 
-def _trial(objective: LogLinear, start: Optimum, penalty: Penalty, rules: Rules) -> Optimum | None:
+def _trial(
+    objective: LogLinear, start: Optimum, penalty: Penalty, constraints: ShapeConstraints
+) -> Optimum | None:
     """A rough fit with another mode, or None: no prior with that mode may have the moments."""
     try:
-        return minimise(
-            objective, start, penalty, rules, tolerance=ROUGH_TOLERANCE, max_steps=TRIAL_STEPS
+        return minimise_within(
+            objective,
+            start,
+            penalty,
+            constraints,
+            is_search=True,
+            tolerance=ROUGH_TOLERANCE,
+            max_steps=TRIAL_STEPS,
         )
     except (ConvergenceError, InfeasibleError):
         return None
 
 
-def _refit(
-    objective: LogLinear, start: Optimum, penalty: Penalty, rules: Rules, guess: Array
-) -> Array:
-    """A rough fit's masses, with the mode of `rules` or of `guess`, whichever fits better."""
-    optimum = minimise(objective, start, penalty, rules, tolerance=ROUGH_TOLERANCE)
-    widths = rules.domain.widths
-    moved = rules.at(int(np.argmax(guess[: len(widths)] / widths)))
-    if rules.seeks_mode and moved.mode != rules.mode:
+def _refit(objective: LogLinear, start: _PathPoint, penalty: Penalty, guess: Array) -> Array:
+    """A rough fit's masses, with the mode of `start` or of `guess`, whichever fits better."""
+    constraints = start.constraints
+    optimum = minimise_within(
+        objective, start.optimum, penalty, constraints, is_search=True, tolerance=ROUGH_TOLERANCE
+    )
+    widths = constraints.domain.widths
+    moved = constraints.at(int(np.argmax(guess[: len(widths)] / widths)))
+    if constraints.seeks_mode and moved.mode != constraints.mode:
         other = _trial(objective, optimum, penalty, moved)
         if other and other.value < optimum.value:
             return moved.exact_mass(other)
-    return rules.exact_mass(optimum)
-
-
-def _conflict_note(log_likelihood: float, sample: Sample, grid: Array | None) -> tuple[str, ...]:
-    loss = average_fits(sample, grid).log_likelihood - log_likelihood
-    if loss < CONFLICT:
-        return ()
-    return (
-        f"The data disagree with the constraints: without them the log-likelihood is higher by "
-        f"{loss:,.0f}. Estimates and intervals take the constraints as true.",
-    )
+    return constraints.exact_mass(optimum)
 
 
 def _without_tails(domain: Support, mass: Array) -> Distribution:

@@ -14,13 +14,14 @@ from gmodel.distribution.support import Support
 from gmodel.priors.spline.shape import Shape
 from gmodel.solver.newton import Optimum
 from gmodel.solver.objective import Constraints, Linear, LogLinear
+from gmodel.solver.step import projected_step
 
 PEAKS_TRIED = 3
 EXACT = 1e-13
 
 
 @dataclass(frozen=True)
-class Rules:
+class ShapeConstraints(Constraints):
     """The constraints of `shape` on the coefficients of `model`, with any mode at node `mode`."""
 
     shape: Shape
@@ -48,8 +49,7 @@ class Rules:
     @property
     def shape_only(self) -> Constraints:
         """The linear constraints alone."""
-        rows = self._rows
-        return lambda point: Linear(rows, -rows @ point, rows[:0], np.empty(0))
+        return replace(self, shape=replace(self.shape, mean=None, variance=None))
 
     @property
     def seeks_mode(self) -> bool:
@@ -57,10 +57,10 @@ class Rules:
         settled = shape.log_concave or shape.monotone or shape.symmetric_about is not None
         return shape.unimodal and not settled
 
-    def at(self, mode: int | None) -> "Rules":
+    def at(self, mode: int | None) -> "ShapeConstraints":
         return replace(self, mode=mode)
 
-    def first_modes(self) -> list["Rules"]:
+    def first_modes(self) -> list["ShapeConstraints"]:
         """Where to look for a first prior that meets the constraints, the likeliest first."""
         shape, nodes = self.shape, self.domain.nodes
         middle = len(nodes) // 2
@@ -80,10 +80,11 @@ class Rules:
 
     def exact_mass(self, optimum: Optimum) -> Array:
         """g at an optimum, after the least move that meets the constraints to rounding error."""
-        point, still = optimum.point, replace(optimum.model, slope=0 * optimum.model.slope)
+        point = optimum.point
         for _ in range(2):
             if (linear := self(point)).violation() > EXACT:
-                point = point + still.axes @ still.projection(linear).step
+                step = projected_step(optimum.axes, 0 * point, linear)
+                point = point if step is None else point + step.change
         return self.model.mass(point)
 
     @property
@@ -137,14 +138,14 @@ class Rules:
 class Misfit:
     """weight · ‖errors in the fixed moments‖² / 2."""
 
-    rules: Rules
+    constraints: ShapeConstraints
     weight: float
 
     def value(self, point: Array) -> float:
-        errors = self.rules(point).target
+        errors = self.constraints(point).target
         return self.weight * float(errors @ errors) / 2
 
     def expand(self, point: Array) -> tuple[float, Array, Array]:
-        _, _, slopes, target = self.rules(point)
-        curvature = slopes.T @ slopes + self.rules.curvature(point, -target)
+        _, _, slopes, target = self.constraints(point)
+        curvature = slopes.T @ slopes + self.constraints.curvature(point, -target)
         return self.value(point), -self.weight * target @ slopes, self.weight * curvature

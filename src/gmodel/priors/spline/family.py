@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,16 @@ from gmodel.arrays import Array
 from gmodel.data.base import Sample
 from gmodel.distribution.draws import Draws
 from gmodel.errors import InputError
+from gmodel.grid.clusters import find_clusters
+from gmodel.grid.nodes import UNBOUNDED, Bounds
 from gmodel.priors.base import Family, Solution
-from gmodel.priors.spline.average import average_fits
+from gmodel.priors.clustered import by_cluster
+from gmodel.priors.spline.average import average
+from gmodel.priors.spline.constrained import ShapeModel
 from gmodel.priors.spline.shape import Shape, is_number
 
-MOST_PERSONS_UNCOMPRESSED = 500
+MOST_PERSONS_UNCOMPRESSED = 500  # compression leaves about so many rows
+CONFLICT = 10.0  # a loss of log-likelihood that chance gives a few constraints once in a thousand
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +28,8 @@ class Spline(Shape, Family):
     """The default: log g is a cubic spline, with a roughness penalty chosen from the data.
 
     The options after `penalty` constrain G, on the reporting scale and in any combination. With
-    any of them the fit is one spline and not an average, and has no atom that was not asked for.
+    any but `support` the fit is one spline and not an average, since an average could break the
+    constraint, and it has no atom that was not asked for.
 
     Parameters
     ----------
@@ -75,14 +82,31 @@ class Spline(Shape, Family):
 
     def solve(self, sample: Sample, grid: Array | None) -> Solution:
         if not self.constrained:
-            return average_fits(sample, grid, self.penalty)
-        from gmodel.priors.spline.constrained import constrained_fit
-
-        return constrained_fit(self, sample, grid, self.penalty)
+            return self._averaged(sample, grid)
+        link = sample.data.link
+        shape = self.within(link, grid)
+        if self.has_shape:
+            found = ShapeModel.of(shape, sample).solve(self.penalty)
+        elif grid is None:
+            found = self._averaged(sample, None, tuple(link.work(np.array(shape.limits))))
+        else:
+            found = self._averaged(sample, np.unique(np.clip(grid, *shape.limits)))
+        if (loss := self._averaged(sample, grid).log_likelihood - found.log_likelihood) < CONFLICT:
+            return found
+        note = (
+            "The data disagree with the constraints: without them the log-likelihood is higher by "
+            f"{loss:,.0f}. Estimates and intervals take the constraints as true."
+        )
+        return replace(found, notes=(*found.notes, note))
 
     def conform(self, draws: Draws, sample: Sample, grid: Array | None) -> Draws:
-        if not self.constrained:
+        if not self.has_shape:
             return draws
-        from gmodel.priors.spline.constrained import conforming
+        return ShapeModel.of(self.within(sample.data.link, grid), sample).nearest(
+            draws, self.penalty
+        )
 
-        return conforming(self, sample, grid, self.penalty, draws)
+    def _averaged(self, sample: Sample, grid: Array | None, bounds: Bounds = UNBOUNDED) -> Solution:
+        return by_cluster(
+            sample, find_clusters(sample, grid, bounds), partial(average, penalty=self.penalty)
+        )

@@ -1,12 +1,11 @@
 """Priors with a few parameters, for what a smooth log-spline approaches only slowly.
 
-A spline needs much data to grow an atom, a hard edge or a long tail. Where one of these simple
-forms explains the data as well, its evidence is higher, and it takes over part of the average.
-Parameters are in the units of a `Frame`, and have independent normal priors.
+A spline needs much data to grow an atom or a hard edge. Where one of these explains
+the data as well, its evidence is higher, and it takes over part of the average. Parameters are in
+the units of a `StandardGrid`, and have independent normal priors.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,15 +15,21 @@ from scipy.special import expit
 
 from gmodel.arrays import Array, normalised_exp
 
-LOCATION_SD = 1.5
-LOG_SCALE = (0.1, 1.1)  # mean and SD; close to a half-Cauchy prior on G's SD
+VAGUE_LOCATION_SD = 4.0  # for G's mean: it shortens a 95% interval from three rows by under 10%
+LOCATION_SD = 1.5  # for the place of a part of G, which lies among the rows
+# The mean and SD of the prior on a log SD. It is close to a half-Cauchy prior on the SD, whose
+# scale is the marginal SD of a typical row.
+LOG_SD = (0.1, 1.1)
 EDGE_BLUR = 0.4  # in node spacings: an edge must move smoothly between nodes
-NARROWEST_BUMP = 0.7
+NARROWEST_NORMAL = 0.7  # likewise; the trapezoid rule's error is then 1e-4
 
 
 @dataclass(frozen=True)
-class Frame:
-    """The modelled points `z` in standard units, with a smooth first fit `mass` of mean 0."""
+class StandardGrid:
+    """The grid's points as `z`, in marginal SDs of a typical row, with a smooth first fit `mass`.
+
+    That fit has a mean of 0, and `peak` is the likeliest place for an atom.
+    """
 
     z: Array
     widths: Array
@@ -50,184 +55,101 @@ class Frame:
     def masses(self, log_density: Array) -> Array:
         return normalised_exp(log_density + self.log_widths, floor=-200)
 
-    def matching_atoms(self, count: int) -> tuple[Array, Array]:
-        """Gauss's rule: the atoms that share the first fit's lowest 2 · count - 1 moments."""
-        powers = np.vander(self.z, count, increasing=True)
-        polynomials, _ = np.linalg.qr(np.sqrt(self.mass)[:, None] * powers)
-        places, vectors = np.linalg.eigh((polynomials.T * self.z) @ polynomials)
-        return places, np.maximum(vectors[0] ** 2, 1e-3)
 
-
-class Shapes(NamedTuple):
-    """A stack of priors: `density` (stack, points), `places` and `sizes` (stack, atoms)."""
+class Priors(NamedTuple):
+    """A stack of priors: `density` (stack, points), and an atom's `place` and `size` (stack,)."""
 
     density: Array
-    places: Array
-    sizes: Array
-
-    def sizes_at(self, places: Array) -> Array:
-        """Each prior's point mass at each of these places."""
-        return (self.sizes[:, None] @ (self.places[..., None] == places))[:, 0]
+    place: Array | None = None
+    size: Array | None = None
 
 
-class Setup(NamedTuple):
-    """Where the search starts, and the mean and SD of the prior on each parameter."""
+class Parameter(NamedTuple):
+    """Where the search starts, and the mean and SD of the prior."""
 
-    start: Array
-    mean: Array
-    sd: Array
+    start: float
+    mean: float
+    sd: float
 
 
 @dataclass(frozen=True)
-class Form(ABC):
+class ParametricPrior(ABC):
     name: str
-    #: The log of the prior odds on this form.
-    favour: float
-
-    def log_odds(self, frame: Frame) -> float:
-        return self.favour
+    has_atom: bool = False
 
     @abstractmethod
-    def setup(self, frame: Frame) -> Setup: ...
+    def parameters(self, grid: StandardGrid) -> list[Parameter]: ...
 
     @abstractmethod
-    def shapes(self, parameters: Array, frame: Frame) -> Shapes:
-        """The priors for a stack of parameter vectors. The places of any atoms come first."""
+    def priors(self, parameters: Array, grid: StandardGrid) -> Priors:
+        """For a stack of parameter vectors. The place of any atom comes first."""
 
 
 @dataclass(frozen=True)
-class Bumps(Form):
-    """Some atoms, and some normal bumps of one SD: places, log odds of sizes, then the log SD."""
+class Mixture(ParametricPrior):
+    """An atom, a normal or both: their places, the log odds on the normal, then its log SD."""
 
-    atoms: int = 0
-    normals: int = 0
+    has_normal: bool = False
 
-    def log_odds(self, frame: Frame) -> float:
-        if self.atoms + self.normals == 1:
-            return self.favour
-        # Several bumps get priors in the first fit's SD, so they must pay for knowing it.
-        return self.favour + np.log(frame.sd) + log_prior_of_sd(frame.sd)
+    def parameters(self, grid: StandardGrid) -> list[Parameter]:
+        if not (self.has_atom and self.has_normal):
+            return [
+                Parameter(0, 0, VAGUE_LOCATION_SD),
+                *[Parameter(np.log(grid.sd), *LOG_SD)] * self.has_normal,
+            ]
+        return [
+            Parameter(grid.peak, 0, LOCATION_SD),
+            Parameter(-grid.peak / 2, 0, LOCATION_SD),
+            Parameter(0, 0, 1.5),  # sizes from 5% to 95%
+            Parameter(np.log(1.3 * grid.sd), *LOG_SD),
+        ]
 
-    def setup(self, frame: Frame) -> Setup:
-        count = self.atoms + self.normals
-        if count == 1:
-            places, sizes, sd = np.zeros(1), np.ones(1), frame.sd
-        elif self.atoms and self.normals:
-            places, sizes, sd = frame.peak * np.array([1, -0.5]), np.ones(2), 1.3 * frame.sd
-        else:
-            places, sizes = frame.matching_atoms(count)
-            places, sd = places * (0.87 if self.normals else 1), frame.sd / 2
-        rows = [(place, 0, LOCATION_SD * (frame.sd if count > 1 else 1)) for place in places]
-        rows += [(log_odds, 0, 1.5) for log_odds in np.log(sizes[1:] / sizes[0])]
-        if self.normals:
-            rows.append((np.log(sd), *(LOG_SCALE if count == 1 else (np.log(sd), 0.6))))
-        return Setup(*np.array(rows).T)
-
-    def shapes(self, parameters: Array, frame: Frame) -> Shapes:
-        count = self.atoms + self.normals
-        places, log_odds = parameters[:, :count], np.zeros((len(parameters), count))
-        log_odds[:, 1:] = parameters[:, count : 2 * count - 1]
-        sizes = normalised_exp(log_odds)
-        density = np.zeros((len(parameters), len(frame.z)))
-        variance = _exp(2 * parameters[:, -1:]) + (NARROWEST_BUMP * frame.spacing) ** 2
-        for bump in range(self.atoms, count):
-            squares = (frame.z - places[:, bump, None]) ** 2
-            density += sizes[:, bump, None] * frame.masses(squares / (-2 * variance))
-        return Shapes(density, places[:, : self.atoms], sizes[:, : self.atoms])
+    def priors(self, parameters: Array, grid: StandardGrid) -> Priors:
+        count = len(parameters)
+        if not self.has_normal:
+            return Priors(np.zeros((count, len(grid.z))), parameters[:, 0], np.ones(count))
+        variance = _exp(2 * parameters[:, -1:]) + (NARROWEST_NORMAL * grid.spacing) ** 2
+        normal = grid.masses(
+            (grid.z - parameters[:, int(self.has_atom), None]) ** 2 / (-2 * variance)
+        )
+        if not self.has_atom:
+            return Priors(normal)
+        return Priors(
+            expit(parameters[:, 2:3]) * normal, parameters[:, 0], expit(-parameters[:, 2])
+        )
 
 
 @dataclass(frozen=True)
-class Curve(Form):
-    """A density of mean 0 and SD about 1, moved and stretched: mean, log SD, then any shape.
+class Beta(ParametricPrior):
+    """x^(a - 1) (1 - x)^(b - 1), moved and stretched: the mean, the log SD, log a and log b.
 
-    `log_density(y, blur, *shape)` leans to the right, and is mirrored for data that lean left.
+    It can be flat, skewed, J-shaped or U-shaped, and has the hard edges that real scales have.
     """
 
-    log_density: Callable[..., Array]
-    #: For each shape parameter, where to start, and the mean and SD of its prior.
-    shape: tuple[tuple[float, float, float], ...] = ()
+    def parameters(self, grid: StandardGrid) -> list[Parameter]:
+        shape = [Parameter(0.5, 0.5, 0.8), Parameter(1.0, 0.5, 0.8)]  # a and b from 0.3 to 8
+        return [Parameter(0, 0, VAGUE_LOCATION_SD), Parameter(np.log(grid.sd), *LOG_SD), *shape]
 
-    def setup(self, frame: Frame) -> Setup:
-        rows = [(0, 0, LOCATION_SD), (np.log(frame.sd), *LOG_SCALE)]
-        return Setup(*np.array([*rows, *self.shape]).T)
-
-    def shapes(self, parameters: Array, frame: Frame) -> Shapes:
-        mean, log_sd, *shape = parameters.T[:, :, None]
-        precision = _exp(-log_sd)
-        y = (frame.z - mean) * (precision if frame.skewness >= 0 else -precision)
-        logs = self.log_density(y, EDGE_BLUR * frame.spacing * precision, *shape)
-        return Shapes(frame.masses(logs), parameters[:, :0], parameters[:, :0])
+    def priors(self, parameters: Array, grid: StandardGrid) -> Priors:
+        mean, log_sd, *log_powers = parameters.T[:, :, None]
+        a, b = np.exp(np.clip(log_powers, -1, 5))
+        slope = np.sqrt(a * b / (a + b + 1)) / (a + b) * _exp(-log_sd)
+        # Mirrored for data that lean left, so that both sides get the same search.
+        x = a / (a + b) + (grid.z - mean) * (slope if grid.skewness >= 0 else -slope)
+        blur = EDGE_BLUR * grid.spacing * slope
+        return Priors(grid.masses(_log_edge(x / blur, a) + _log_edge((1 - x) / blur, b)))
 
 
-def log_prior_of_sd(sd: float) -> float:
-    """The log density of the prior on G's log SD, less that of a standard normal at 0."""
-    centre, width = LOG_SCALE
-    return float(-np.log(width) - ((np.log(sd) - centre) / width) ** 2 / 2)
+def _log_edge(x: Array, power: Array) -> Array:
+    """The log of x^(power - 1) above 0 and of 0 below, rounded over about one unit of x."""
+    return (power - 1) * np.log(np.logaddexp(0, x) + 0.3) + np.log(expit(x) + 1e-100)
 
 
 def _exp(logs: Array) -> Array:
     return np.exp(np.minimum(np.maximum(logs, -30), 30))
 
 
-def _log_step(y: Array) -> Array:
-    return np.log(expit(y) + 1e-100)
-
-
-def _ramp(y: Array, blur: Array) -> Array:
-    """max(y, 0), with its corner rounded."""
-    return blur * np.logaddexp(0, y / blur)
-
-
-def _uniform(y: Array, blur: Array) -> Array:
-    return _log_step((np.sqrt(3) + y) / blur) + _log_step((np.sqrt(3) - y) / blur)
-
-
-def _exponential(y: Array, blur: Array) -> Array:
-    return _log_step((y + 1) / blur) - np.logaddexp(y, -3)
-
-
-def _lognormal(y: Array, blur: Array, log_sigma: Array) -> Array:
-    variance = _exp(2 * np.minimum(log_sigma, 1))
-    stretch = np.sqrt(np.expm1(variance))
-    logs = np.log(_ramp(1 + y * stretch, blur * stretch) + 1e-30)
-    return -logs - (logs + variance / 2) ** 2 / (2 * variance)
-
-
-def _student(y: Array, blur: Array, log_df: Array) -> Array:
-    df = _exp(log_df)
-    return -(df + 1) / 2 * np.log1p(y**2 * ((df + 2.5) / df**2))
-
-
-def _exponential_power(y: Array, blur: Array, log_power: Array) -> Array:
-    power = np.exp(np.clip(log_power, -2, 3))
-    return -np.minimum(((y**2 + blur**2) * (1 + 3.5 / power**2) / 3) ** (power / 2), 500)
-
-
-def _beta(y: Array, blur: Array, log_a: Array, log_b: Array) -> Array:
-    a, b = np.exp(np.clip([log_a, log_b], -1, 5))
-    sd = np.sqrt(a * b / (a + b + 1)) / (a + b)
-    share, blur = a / (a + b) + y * sd, blur * sd
-    below, above = (
-        (power - 1) * np.log(_ramp(side, blur) + 0.3 * blur) + _log_step(side / blur)
-        for power, side in ((a, share), (b, 1 - share))
-    )
-    return below + above
-
-
-NORMAL = Bumps("normal", 1.0, normals=1)
-POINT = Bumps("one point", -1.0, atoms=1)
-SPIKE = Bumps("a point and a normal", -1.5, atoms=1, normals=1)
-FORMS = (
-    NORMAL,
-    POINT,
-    Curve("lognormal", -0.5, _lognormal, ((-0.8, -0.8, 0.6),)),
-    Curve("Student's t", -0.5, _student, ((1.5, 1.5, 0.7),)),
-    Curve("uniform", -1.7, _uniform),
-    Curve("exponential", -1.5, _exponential),
-    Curve("exponential power", -0.5, _exponential_power, ((0.6, 0.5, 0.7),)),
-    Curve("beta", -0.5, _beta, ((0.5, 0.5, 0.8), (1.0, 0.5, 0.8))),
-    Bumps("two normals", -1.5, normals=2),
-    Bumps("two points", -1.0, atoms=2),
-    Bumps("three points", -2.0, atoms=3),
-    SPIKE,
-)
+NORMAL = Mixture("normal", has_normal=True)
+POINT = Mixture("one point", has_atom=True)
+SPIKE = Mixture("a point and a normal", has_atom=True, has_normal=True)
+BETA = Beta("beta")

@@ -6,7 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from gmodel.arrays import Array
 from gmodel.errors import InputError
+from gmodel.links import Link
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -41,7 +43,13 @@ class Shape:
     @property
     def constrained(self) -> bool:
         """Whether any constraint is set."""
-        return any(getattr(self, field.name) is not field.default for field in fields(Shape))
+        return self.has_shape or self.support is not None
+
+    @property
+    def has_shape(self) -> bool:
+        """Whether any constraint is set besides the support."""
+        others = (field for field in fields(Shape) if field.name != "support")
+        return any(getattr(self, field.name) is not field.default for field in others)
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -56,8 +64,9 @@ class Shape:
     def known_mean(self) -> float | None:
         return self.mean if self.symmetric_about is None else self.symmetric_about
 
-    def within(self, low: float, high: float) -> Self:
-        """The same constraints, for data whose true values can only lie from `low` to `high`."""
+    def within(self, link: Link, grid: Array | None) -> Self:
+        """The same constraints, within the limits of the data's scale or of the user's grid."""
+        low, high = (link.low, link.high) if grid is None else grid[[0, -1]]
         own_low, own_high = self.limits
         if max(low, own_low) >= min(high, own_high):
             raise InputError(
