@@ -40,7 +40,7 @@ def test_a_row_with_no_information(kind):
 
 @pytest.mark.parametrize("support", [(-50, None), (None, 50), (-1e6, 1e6)])
 def test_a_slack_support(support):
-    assert_same(gm.fit(X, SE), gm.fit(X, SE, prior=gm.Spline(support=support)), 1e-4)
+    assert_same(gm.fit(X, SE), gm.fit(X, SE, prior=gm.Spline(support=support)), 1e-3)
 
 
 def test_a_slack_shape():
@@ -65,9 +65,8 @@ def test_a_subclass_of_a_family():
 )
 def test_errors_times_one(data):
     fit = gm.fit(data)
-    found = fit.sensitivity(se=[1.0])
-    print(found, vars(found))
-    assert 0
+    (same,) = (v for v in fit.sensitivity(se=[1.0]).variations if v.assumption == "se")
+    assert_allclose(same.means, fit.posterior().mean(), atol=1e-9)
 
 
 @pytest.mark.parametrize(

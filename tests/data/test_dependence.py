@@ -18,16 +18,25 @@ def stops(estimate, se, weights=None):
 
 @pytest.mark.parametrize("name", IRT_TABLES)
 @pytest.mark.parametrize("pair", [("ml", "ml_se"), ("wle", "wle_se"), ("eap", "eap_sd")])
-def test_real_score_tables_get_the_question(shared, name, pair):
+def test_real_score_tables_get_the_question(shared, name, pair, request):
+    if (name, pair[0]) == ("science_grm", "eap"):
+        reason = "Its 90 distinct rows show no clear relation, with SEs that vary by 5%."
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     table = pd.read_csv(shared / "data" / f"{name}_scores.csv")
+    table = table[np.isfinite(table[pair[0]])]
     with pytest.raises(gm.InputError, match=EVERY_ANSWER):
         gm.fit(table[pair[0]], table[pair[1]])
+
+
+@pytest.mark.parametrize(("name", "part"), [("woba", ""), ("neighborhoods", ""), ("krw_firms", "race_")])
+def test_so_do_tables_whose_dependence_is_in_the_literature(shared, name, part):
+    table = pd.read_csv(shared / "data" / f"{name}.csv")
+    assert stops(table[f"{part}estimate"], table[f"{part}se"])
 
 
 @pytest.mark.parametrize(
     ("name", "estimate", "se"),
     [
-        ("krw_firms", "race_estimate", "race_se"),
         ("krw_firms", "gender_estimate", "gender_se"),
         ("eight_schools", "estimate", "se"),
         ("meta_bcg", "yi", "sei"),
@@ -41,8 +50,8 @@ def test_real_tables_of_known_ses_do_not(shared, name, estimate, se):
 
 
 def test_few_real_meta_analyses_get_it(shared):
-    tables = pd.read_csv(shared / "data" / "meta_collection.csv").groupby("dataset")
-    assert np.mean([stops(table["yi"], table["sei"]) for _, table in tables]) <= 0.05
+    tables = pd.read_csv(shared / "data" / "meta_collection.csv").groupby("table")
+    assert np.mean([stops(table["yi"], table["vi"] ** 0.5) for _, table in tables]) <= 0.05
 
 
 @pytest.mark.parametrize("weighted", [False, True])

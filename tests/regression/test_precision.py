@@ -117,13 +117,13 @@ def test_families_are_compared_under_one_model():
     _, data, _ = dependent(400)
     families = [gm.Spline(), gm.Gaussian()]
     with pytest.raises(gm.InputError, match="say which it is"):
-        gm.compare(data, families)
+        gm.compare(data, priors=families)
     for compared in (
-        gm.compare(data, families, precision_dependence=True),
-        gm.compare(providers(np.random.default_rng(0), slope=0.4)[1], families),
+        gm.compare(data, priors=families, precision_dependence=True),
+        gm.compare(providers(np.random.default_rng(0), slope=0.4)[1], priors=families),
     ):
         # Under different models they would be a hundred apart.
-        assert np.ptp(compared.table["log_likelihood"]) < 10
+        assert np.ptp(compared["log_likelihood"]) < 10
 
 
 def test_dependence_is_found_beside_covariates(study):

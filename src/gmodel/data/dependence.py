@@ -91,6 +91,7 @@ def dependence_on_se(sample: Sample) -> Dependence:
 
 def dependence_on_size(estimate: Array, se: Array, size: Array, weights: Array) -> Dependence:
     """The test for unbiased estimates whose noise has a known variance, se²."""
+    estimate, se, size, weights = (values[weights > 0] for values in (estimate, se, size, weights))
     if (log_size := _winsorised_logs(size, weights)) is None:
         return Dependence()
     moments = _Moments.of(estimate, se, log_size, weights)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -128,10 +129,7 @@ def _read(prior: Any, link: Link) -> Distribution:
     usable = np.isfinite(nodes) & (nodes > np.fmax.accumulate(np.append(-np.inf, nodes[:-1])))
     low, high = link.work(np.array(prior.support(), dtype=float))
 
-    def log_density(theta: Array) -> Array:
-        values = prior.logpdf(link.report(theta)) + link.log_slope(theta)
-        return np.nan_to_num(values, nan=-1e200, posinf=-1e200, neginf=-1e200)
-
+    log_density = partial(_working_log_density, prior, link)
     open_ends = (bool(np.isinf(low)), bool(np.isinf(high)))
     domain = FormulaSupport(nodes[usable], link=link, open_ends=open_ends, formula=log_density)
     return Distribution(domain, normalised_exp(-(scores[usable] ** 2) / 2))
@@ -145,3 +143,8 @@ def _read_discrete(prior: Any, quantiles: Array, link: Link) -> Distribution:
     points = points[prior.pmf(points) > 0]
     mass = prior.pmf(points)
     return Distribution(Support(atoms=working_grid(points, link), link=link), mass / mass.sum())
+
+
+def _working_log_density(prior: Any, link: Link, theta: Array) -> Array:
+    values = prior.logpdf(link.report(theta)) + link.log_slope(theta)
+    return np.nan_to_num(values, nan=-1e200, posinf=-1e200, neginf=-1e200)

@@ -86,14 +86,11 @@ class Likeness(NamedTuple):
 
     def _cells(self, fineness: float, weights: Array) -> Cells:
         layer = np.rint(np.log(self.sd) * fineness / LOG_SD_STEP)
-        # Noisy rows get the narrower cells, as it is their errors that are magnified.
-        sd = np.exp(layer * LOG_SD_STEP / fineness)
-        fineness = fineness * sd / np.sqrt(np.average(self.sd**2, weights=weights))
-        place, tilt = (
-            self.mean / sd * fineness / MEAN_STEP,
-            self.skewness * fineness / SKEWNESS_STEP,
-        )
-        return Cells.of([np.rint(place), layer, np.rint(tilt)], weights)
+        # Noisy rows get cells that are narrower for their SD, as their errors are magnified most.
+        per_unit = fineness / np.sqrt(np.average(self.sd**2, weights=weights))
+        place = np.rint(self.mean * (per_unit / MEAN_STEP))
+        tilt = np.rint(self.skewness * self.sd * (per_unit / SKEWNESS_STEP))
+        return Cells.of([place, layer, tilt], weights)
 
 
 def average_counts(counts: Counts, rows: Array, cell: Array, share: Array) -> Counts:

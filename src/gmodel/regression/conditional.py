@@ -1,7 +1,7 @@
 """A fitted regression with its G for u, and the distribution of θ that follows for any persons."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -53,13 +53,14 @@ class Regression(LocationScale):
             domain, mass = mixture.laid_out(shape.domain, shape.mass[None], self.spread)
             prior = Distribution(domain, mass[0])
 
-        def draws() -> Draws:
-            mixtures = self.mixtures(strata, np.random.default_rng(1) if sampled else None)
-            laid_out = mixtures.laid_out(self.solution.draws.domain, self.shapes, self.spread)
-            return Draws(*laid_out, np.full(DRAWS, 1 / DRAWS))
-
+        draws = partial(self._population_draws, strata, sampled)
         height = self.solution.log_likelihood + self.log_jacobian
         return replace(self.solution, prior=prior, draws=draws, log_likelihood=height, table={})
+
+    def _population_draws(self, strata: Strata, sampled: bool) -> Draws:
+        mixtures = self.mixtures(strata, np.random.default_rng(1) if sampled else None)
+        laid_out = mixtures.laid_out(self.solution.draws.domain, self.shapes, self.spread)
+        return Draws(*laid_out, np.full(DRAWS, 1 / DRAWS))
 
     def strata(self, members: Members, most: int) -> Strata:
         mean, log_sd = self.location(members.location), self.log_scale(members.scale)
