@@ -28,7 +28,9 @@ def test_real_score_tables_get_the_question(shared, name, pair, request):
         gm.fit(table[pair[0]], table[pair[1]])
 
 
-@pytest.mark.parametrize(("name", "part"), [("woba", ""), ("neighborhoods", ""), ("krw_firms", "race_")])
+@pytest.mark.parametrize(
+    ("name", "part"), [("woba", ""), ("neighborhoods", ""), ("krw_firms", "race_")]
+)
 def test_so_do_tables_whose_dependence_is_in_the_literature(shared, name, part):
     table = pd.read_csv(shared / "data" / f"{name}.csv")
     assert stops(table[f"{part}estimate"], table[f"{part}se"])
