@@ -6,6 +6,7 @@ Run `python benchmarks/covariates.py [section ...]`. Each section prints a Markd
 import argparse
 import time
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 from scipy.special import expit
@@ -13,8 +14,7 @@ from shapes import SHAPES, SIZES, SUITES, simulate
 from tables import markdown
 
 import gmodel as gm
-from gmodel.data.base import Sample
-from gmodel.regression.precision import is_suggested
+from gmodel.data.dependence import dependence_on_se
 
 #: The mean and SD of θ given the SE, which is uniform in its logarithm from 0.25 to 1.5.
 DEPENDENCES: dict[str, Callable] = {
@@ -37,33 +37,24 @@ def precision(replicates: int) -> str:
                 theta = mean + sd * SHAPES[shape].rvs(len(se), rng=rng)
                 data = gm.Estimates(rng.normal(theta, se), se)
                 oracle = SHAPES[shape].posterior_mean((data.estimate - mean) / sd, se / sd)
-                fits = (gm.fit(data, precision_dependence=choice) for choice in (None, False))
+                fits = (gm.fit(data, precision_dependence=choice) for choice in (True, False))
                 answers = [mean + sd * oracle, *(fit.posterior().mean() for fit in fits)]
                 errors += [np.mean((answer - theta) ** 2) for answer in answers]
             rows.append([name, shape, *(f"{error / errors[0]:.3f}" for error in errors[1:])])
-    return markdown(["depends on the SE", "shape", "default", "one prior"], rows)
+    return markdown(["depends on the SE", "shape", "modelled", "one prior"], rows)
 
 
-def false_alarms(replicates: int) -> str:
-    """How often the default models a dependence that is not there, and what that costs."""
-    rows = []
+def false_stops(replicates: int) -> str:
+    """How often the default asks about SEs that are independent of the true values."""
+    rows, rng = [], np.random.default_rng(0)
     for suite, cases in SUITES.items():
-        alarms, modelled, total, ratios = 0, 0, 0, []
-        for case in cases:
-            for n in SIZES:
-                for replicate in range(replicates):
-                    _, estimate, se = simulate(case, n, replicate)
-                    data, total = gm.Estimates(estimate, se), total + 1
-                    if not is_suggested(gm.Spline().prepare(Sample(data, np.ones(n)))):
-                        continue
-                    alarms, fit = alarms + 1, gm.fit(data)
-                    if fit.regression is not None:
-                        modelled, oracle = modelled + 1, case.shape.posterior_mean(estimate, se)
-                        fits = fit, gm.fit(data, precision_dependence=False)
-                        regrets = [np.mean((f.posterior().mean() - oracle) ** 2) for f in fits]
-                        ratios.append(regrets[0] / regrets[1] - 1)
-        rows.append([suite, f"{total:,}", alarms, modelled, f"{sum(ratios) / total:.2%}"])
-    return markdown(["suite", "data sets", "test fired", "modelled", "added regret"], rows)
+        stops = []
+        for case, n, replicate in product(cases, (10, 30, *SIZES), range(replicates)):
+            data = gm.Estimates(*simulate(case, n, replicate)[1:])
+            weights = np.ones(n), np.ceil(rng.lognormal(2, 2, n))
+            stops.append([dependence_on_se(gm.Sample(data, w)).matters for w in weights])
+        rows.append([suite, f"{len(stops):,}", *np.sum(stops, axis=0)])
+    return markdown(["suite", "data sets", "stops", "with frequency weights"], rows)
 
 
 def coverage(replicates: int) -> str:
@@ -175,7 +166,7 @@ def speed(replicates: int) -> str:
 
 
 SECTIONS = {
-    f.__name__: f for f in (precision, false_alarms, coverage, groups, item_responses, speed)
+    f.__name__: f for f in (precision, false_stops, coverage, groups, item_responses, speed)
 }
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ settings.register_profile("quick", max_examples=20, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks"))  # some tests run a slice
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,8 +1,6 @@
 """Both samplers against truths that need no Markov chain."""
 
-import importlib
-from pathlib import Path
-
+import calibration
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,14 +12,8 @@ from gmodel.priors.base import Likelihood
 each_sampler = pytest.mark.parametrize("name", ["spline", "Dirichlet process"])
 
 
-@pytest.fixture
-def calibration(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    return importlib.import_module("calibration")
-
-
 @each_sampler
-def test_the_truth_ranks_uniformly_among_the_draws(calibration, name):
+def test_the_truth_ranks_uniformly_among_the_draws(name):
     ranks = calibration.ranks(calibration.MODELS[name], 20, persons=10, chains=5, sweeps=20)
     assert calibration.passes(calibration.p_values(ranks))
 
@@ -33,7 +25,7 @@ def test_calibration_fails_for_draws_that_are_biased_wide_or_narrow(calibration,
 
 
 @each_sampler
-def test_chains_agree_with_importance_sampling_under_fractional_weights(calibration, name):
+def test_chains_agree_with_importance_sampling_under_fractional_weights(name):
     rng, model = np.random.default_rng(0), calibration.MODELS[name]
     rows = gm.Estimates([-1.5, 0.2, 0.4, 2.0], [0.5, 0.8, 0.4, 0.6])
     sample = Sample(rows, np.array([0.45, 2.4, 1.4, 0.2]))
