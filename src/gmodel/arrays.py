@@ -57,3 +57,8 @@ def robust_centre_and_sd(centres: Array, widths: Array, weights: Array) -> tuple
     low, middle, high = weighted_quantile(centres, weights, [0.1, 0.5, 0.9])
     sd = max((high - low) / 2.56, float(weighted_quantile(widths, weights, 0.5)))  # 2.56 if normal
     return float(middle), float(sd or np.ptp(centres) or abs(middle) or 1.0)
+
+
+def as_percent(share: float) -> str:
+    """To two significant digits, so that a small share does not read as 0%."""
+    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"

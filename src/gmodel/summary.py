@@ -6,6 +6,7 @@ from html import escape
 
 import numpy as np
 
+from gmodel.arrays import as_percent
 from gmodel.distribution.prior import Distribution
 from gmodel.inference.functionals import infer
 from gmodel.inference.groups import group_measures, listed_coefficients
@@ -97,7 +98,8 @@ def _own_decimals(values: list[float], digits: int) -> int:
     """More than the table's decimals, for a figure that an outlier's large SD would round away."""
     value, low, high = values
     finest = decimals(max(high - low, 1e-5 * abs(value), 1e-4 * min(abs(low), abs(high)))) - 1
-    return digits if high == low or finest <= digits + 1 else min(finest, 7)
+    is_one_digit = high - low < abs(value) < 10.0 ** (1 - digits)
+    return digits if high == low or finest <= digits + 1 - is_one_digit else min(finest, 7)
 
 
 def _findings(solution: Solution, least_sd: float) -> list[str]:
@@ -114,7 +116,7 @@ def _findings(solution: Solution, least_sd: float) -> list[str]:
                 digits = min(decimals(max(high - low, 1e-5 * abs(place))) - 1, 7)
                 notes.append(
                     f"A point mass at {number(place, digits)} ({number(low, digits)} to "
-                    f"{number(high, digits)}) holds about {size:.0%} of G."
+                    f"{number(high, digits)}) holds about {as_percent(size)} of G."
                 )
     return notes
 

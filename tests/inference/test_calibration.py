@@ -19,7 +19,7 @@ def test_the_truth_ranks_uniformly_among_the_draws(name):
 
 
 @pytest.mark.parametrize("shapes", [(2, 1), (3, 3), (0.4, 0.4)])
-def test_calibration_fails_for_draws_that_are_biased_wide_or_narrow(calibration, shapes):
+def test_calibration_fails_for_draws_that_are_biased_wide_or_narrow(shapes):
     ranks = pd.DataFrame({"SD": np.random.default_rng(0).beta(*shapes, 200)})
     assert not calibration.passes(calibration.p_values(ranks))
 

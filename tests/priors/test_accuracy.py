@@ -33,4 +33,4 @@ def test_random_problems():
     assert results["persons"].mean() > 0.87
     assert results["mean"].mean() > 0.87
     assert results.query("outliers == 0")["SD"].mean() > 0.83
-    assert results.query("rows == 300")["error over raw"].max() < 1.2
+    assert results.query("rows == 300")["error over raw"].quantile(0.95) < 1.05

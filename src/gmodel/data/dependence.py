@@ -95,7 +95,8 @@ def dependence_on_size(estimate: Array, se: Array, size: Array, weights: Array) 
     if (log_size := _winsorised_logs(size, weights)) is None:
         return Dependence()
     moments = _Moments.of(estimate, se, log_size, weights)
-    return Dependence(moments.p_value(evidence=weights), moments.move())
+    evidence = weights * min(PERSONS_TESTED / weights.sum(), 1)
+    return Dependence(moments.p_value(evidence), moments.move())
 
 
 def unbiased(sample: Sample) -> tuple[Array, Array] | None:
@@ -107,8 +108,18 @@ def unbiased(sample: Sample) -> tuple[Array, Array] | None:
     factors = data.error_factors(np.zeros(1))
     if factors is None:
         return None
-    typical = data.error_factors(np.average(estimate, weights=weights / factors[0])[None])
-    return None if typical is None else (estimate, np.sqrt(typical[0] * typical[1]))
+    # The noise is that at the mean true value, less the outliers that the test will winsorise.
+    limit = centre = np.inf
+    for _ in range(2):
+        bulk = np.minimum(estimate, centre + limit)
+        if (
+            typical := data.error_factors(np.average(bulk, weights=weights / factors[0])[None])
+        ) is None:
+            return None
+        se = np.sqrt(typical[0] * typical[1])
+        centre, spread = robust_centre_and_sd(estimate, se, weights)
+        limit = WINSORISED_AT * np.hypot(spread, se)
+    return estimate, se
 
 
 class _Moments(NamedTuple):

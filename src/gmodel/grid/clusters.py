@@ -22,6 +22,7 @@ MOST_CLUSTERS = 40  # each adds about a hundred nodes, and so time to every post
 # Two equal clusters are apart if the point between them is this many SDs from each, so that one
 # row in a thousand is in doubt.
 APART = 3.0
+RULED_OUT = 25.0  # a loss of log-likelihood that no cluster's larger share could make up for
 CLUSTER_ODDS = 0.02  # the prior odds on one more cluster, where noise could be its cause
 
 
@@ -62,16 +63,20 @@ def find_clusters(
         ]
 
     borders = list(pairwise([bounds[0], *pieces.borders(), bounds[1]]))
-    place = np.searchsorted(pieces.borders(), counted.data.approximation()[0])
-    chances = place == np.arange(len(borders))[:, None]
+    x = counted.data.approximation()[0]
+    chances = np.searchsorted(pieces.borders(), x) == np.arange(len(borders))[:, None]
     # A noisy row may belong to a cluster other than the nearest, so membership is fitted by EM.
+    at_borders = counted.data.log_likelihood(pieces.borders()).max(axis=1)
+    noisy = at_borders > counted.data.log_likelihood(x[:, None])[:, 0] - RULED_OUT
+    likelihoods, shares = 1.0 * chances, pieces.persons / pieces.persons.sum()
     for _ in range(2):
         grids = [
             automatic_grid(_pilot(_members(counted, chance), sd), counted.data.link, border)
             for chance, sd, border in zip(chances, pieces.true_sd, borders, strict=True)
         ]
-        likelihoods = _likelihoods(counted, grids)
-        shares = pieces.persons / pieces.persons.sum()
+        if not noisy.any():
+            break
+        likelihoods[:, noisy] = _likelihoods(counted.take(noisy), grids)
         for _ in range(20):
             chances = shares[:, None] * likelihoods / (shares @ likelihoods)
             shares = np.maximum(chances @ counted.weights / counted.weights.sum(), TINY)

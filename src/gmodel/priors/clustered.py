@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import gammaincinv
 
-from gmodel.arrays import Array
+from gmodel.arrays import Array, as_percent
 from gmodel.data.base import Sample
 from gmodel.distribution.draws import Draws, even_levels
 from gmodel.distribution.prior import Distribution
@@ -103,8 +103,8 @@ def _note(clusters: Sequence[Cluster], parts: Sequence[Solution], largest: int) 
         gap = abs(parts[k].prior.mean() - parts[largest].prior.mean())
         unit = 10 ** np.floor(np.log10(max(gap / 10, min(spread, gap))))  # no finer than is needed
         what = "an outlier" if clusters[k].persons < 1.5 else "a cluster"
-        share = np.format_float_positional(100 * clusters[k].share, 2, fractional=False, trim="-")
-        return f"{what} near {unit * round(parts[k].prior.mean() / unit):,.12g} ({share}% of G)"
+        share = as_percent(clusters[k].share)
+        return f"{what} near {unit * round(parts[k].prior.mean() / unit):,.12g} ({share} of G)"
 
     listed = [place(k) for k in others[:MOST_NAMED]]
     listed += [f"{len(others) - MOST_NAMED} more"] * (len(others) > MOST_NAMED)

@@ -100,16 +100,21 @@ def _values(model: Expansion, size: int) -> dict[str, Any]:
     point, gradient, curvature, penalty = model
     heights, directions = np.linalg.eigh(curvature)
     root: Any = np.linalg.qr(np.sqrt(np.maximum(heights, 0))[:, None] * directions.T, mode="r")
-    spare = (0, size - len(point))
-    stiffness = np.sqrt(np.broadcast_to(penalty.ridge, len(point)))
+    stiffness = np.sqrt(penalty.ridge + 0 * point)
     return {
-        "gradient": np.pad(gradient, spare),
-        "root": np.pad(root, spare),
-        "stiffness": np.pad(stiffness, spare, constant_values=1.0),
-        "strain": np.pad(stiffness * (point - penalty.centre), spare),
+        "gradient": _padded(gradient, size),
+        "root": _padded(root, size),
+        "stiffness": _padded(stiffness, size, 1.0),
+        "strain": _padded(stiffness * (point - penalty.centre), size),
         "norm": penalty.norm,
         "norm_times_point": penalty.norm * point,
     }
+
+
+def _padded(values: Array, size: int, filler: float = 0.0) -> Array:
+    padded = np.full((size,) * values.ndim, filler)
+    padded[(slice(len(values)),) * values.ndim] = values
+    return padded
 
 
 class _Problem:
