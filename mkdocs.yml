@@ -1,7 +1,6 @@
 site_name: gmodel
 site_description: Empirical Bayes deconvolution for Python
 use_directory_urls: false # so that the built site also opens from disk
-exclude_docs: theme/*.py
 
 theme:
   name: material
@@ -41,7 +40,6 @@ plugins:
         python:
           paths: [src]
           options:
-            extensions: [docs/theme/bound_methods.py]
             docstring_style: numpy
             docstring_section_style: list
             docstring_options:
@@ -99,3 +97,4 @@ nav:
       - api/distributions.md
       - api/results.md
       - api/plots.md
+      - api/extending.md

@@ -101,3 +101,10 @@ def test_docstring_examples(module):
 def test_the_api_reference_has_every_public_name():
     text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/api/*.md"))
     assert set(gm.__all__) <= set(re.findall(r"^::: gmodel\.(\w+)$", text, re.MULTILINE))
+
+
+@pytest.mark.parametrize("public", [gm.Fit, gm.Posterior])
+def test_every_public_member_is_documented(public):
+    """The reference lists all that these classes show."""
+    members = {name: getattr(public, name) for name in dir(public) if name[0] != "_"}
+    assert [name for name, member in members.items() if not member.__doc__] == []

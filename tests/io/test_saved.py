@@ -1,6 +1,7 @@
 import builtins
 import json
 import os
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -197,3 +198,14 @@ def test_files_of_format_version_1_still_open(name, options, means, sd):
     fit = gm.load(Path(__file__).parents[1] / "fixtures" / "saved_v1" / f"{name}.json")
     assert fit.posterior([1.0, -2.0], 0.5, **options).mean() == pytest.approx(means, abs=1e-5)
     assert fit.prior.std() == pytest.approx(sd, abs=1e-5)
+
+
+V1 = runpy.run_path(str(Path(__file__).parents[1] / "fixtures" / "saved_v1" / "sorts.py"))
+
+
+@pytest.mark.parametrize("sort", V1["SORTS"])
+def test_each_sort_of_version_1_gives_the_numbers_that_it_gave(sort):
+    expected = json.loads((V1["FOLDER"] / "expected.json").read_text())[sort]
+    # Quantiles were then read from a G with a few millionths of its mass past the grid.
+    assert V1["numbers"](sort) == pytest.approx(expected, rel=1e-4)
+    assert "True values" in repr(gm.load(V1["FOLDER"] / f"{sort}.json"))

@@ -36,7 +36,7 @@ from gmodel.regression.spec import Encoder
 from gmodel.rows import RowCounts
 
 FORMAT = "gmodel fit"
-VERSION = 1
+VERSION = 2  # version 1 lacks the keys that are read with a default
 MAX_BYTES = 500_000_000
 #: A kind of the user's own is saved as the nearest of these that it derives from.
 KINDS: dict[str, type[Data]] = {
