@@ -144,7 +144,9 @@ def speed(replicates: int) -> str:
         return {
             "one prior, no check": lambda: gm.fit(u + noise, se, precision_dependence=False),
             "default, no dependence": lambda: gm.fit(u + noise, se),
-            "default, dependence modelled": lambda: gm.fit(u + noise + 2 * np.log(se), se),
+            "precision dependence": lambda: gm.fit(
+                u + noise + 2 * np.log(se), se, precision_dependence=True
+            ),
             "20 groups": lambda: gm.fit(u + noise + label / 20, se, groups=label),
             "3 + 1 covariates": lambda: gm.fit(theta + noise, se, location=z, scale="~ a"),
             "3 covariates, ridge": lambda: gm.fit(theta + noise, se, location=z, ridge=True),

@@ -50,32 +50,30 @@ class Model:
     def estimate(self, rows: Rows) -> "Fitted":
         """Take out any location and scale, fit G to what is left, and allow for the design."""
         rows = rows.calibrated()
-        trend, sample = self._standardised(rows)
+        trend, sample = self._standardised(rows)  # which also compresses many rows into few
         notes = (*self._ask_about_ses(rows, trend), *rows.data.notes())
         if self.precision and (trend is None or trend.fit.curve is None):
             notes += (f"Every row has nearly one {self.precision}, so nothing can depend on it.",)
 
         grid = sample.data.grid if self.grid is None else self.grid
-        shape = self.family.solve(sample, grid)
+        solution = self.family.solve(sample, grid)
         if rows.design is not None:
             seen = (
                 rows.data if trend is None else trend.fit.standardised(rows.data, rows.predictors)
             )
-            shape = adjust(shape, rows.design, seen, self.family, sample, grid)
+            solution = adjust(solution, rows.design, seen, self.family, sample, grid)
 
-        regression = None if trend is None else trend.with_shape(shape)
+        regression = None if trend is None else trend.with_shape(solution)
+        settled = replace(self, precision=self.precision or False)  # a refit decides nothing anew
         fitted = Fitted(
-            shape if regression is None else regression.marginal(),
+            solution if regression is None else regression.marginal(),
             regression,
             type(rows.data),
             rows.data.calibration(),
             repr(self.family),
             rows.row_counts,
             notes,
-            (
-                replace(self, precision=self.precision or False),
-                rows,
-            ),  # a refit decides nothing anew
+            (settled, rows),
         )
         return self._by_size(fitted) if self._size_matters(rows, trend, sample) else fitted
 

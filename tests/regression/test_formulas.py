@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gmodel import InputError
-from gmodel.regression.covariates import Table, columns_of
+from gmodel.regression.covariates import CovariateTable, columns_of
 from gmodel.regression.formulas import Formula, columns_named
 
 rng = np.random.default_rng(0)
@@ -20,7 +20,7 @@ ROWS = pd.DataFrame(
 
 
 def table(rows):
-    return Table(columns_of(rows), np.ones(len(rows), bool))
+    return CovariateTable(columns_of(rows), np.ones(len(rows), bool))
 
 
 @pytest.mark.parametrize(

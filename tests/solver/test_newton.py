@@ -11,7 +11,7 @@ import gmodel as gm
 from gmodel.errors import ConvergenceError
 from gmodel.solver.convex import Expansion, InfeasibleError, solve_problem, solve_step
 from gmodel.solver.newton import finish, minimise, minimise_within
-from gmodel.solver.objective import Linear, LogLinear, Penalty
+from gmodel.solver.objective import LinearConstraints, LogLinear, Penalty
 from gmodel.solver.step import inverse_root, projected_step
 
 GRID = np.linspace(-3, 3, 40)
@@ -26,7 +26,7 @@ def objective(seed):
 
 def decreasing(point):
     rises = np.diff(BASIS, axis=0)
-    return Linear(rises, -rises @ point, rises[:0], np.empty(0))
+    return LinearConstraints(rises, -rises @ point, rises[:0], np.empty(0))
 
 
 @dataclass
@@ -42,7 +42,9 @@ class Distance:
 
 class OnTheSphere:
     def __call__(self, point):
-        return Linear(np.empty((0, 3)), np.empty(0), 2 * point[None], np.array([1 - point @ point]))
+        return LinearConstraints(
+            np.empty((0, 3)), np.empty(0), 2 * point[None], np.array([1 - point @ point])
+        )
 
     def curvature(self, point, multipliers):
         return 2 * multipliers[0] * np.eye(3)
@@ -81,7 +83,7 @@ def test_a_projection_is_cvxpys_step_with_its_multipliers(seed):
     rng = np.random.default_rng(seed)
     root, inside, gradient = rng.normal(size=(5, 9)), rng.normal(size=5), rng.normal(0, 9, 5)
     rows, level = rng.normal(size=(12, 5)), rng.normal(size=(2, 5))
-    linear = Linear(rows, rows @ inside + rng.random(12), level, level @ inside)
+    linear = LinearConstraints(rows, rows @ inside + rng.random(12), level, level @ inside)
     quick = projected_step(inverse_root(root @ root.T + np.eye(5)), gradient, linear)
     full = solve_step(Expansion(np.zeros(5), gradient, root @ root.T, Penalty(np.ones(5))), linear)
     for ours, theirs in zip(quick, full, strict=True):
@@ -138,7 +140,7 @@ def test_the_reported_prior_is_cvxpys_answer(family, monkeypatch):
 def test_contradictory_constraints_raise():
     def contradictory(point):
         rows = np.array([[1.0, 0, 0, 0, 0, 0], [-1, 0, 0, 0, 0, 0]])
-        return Linear(rows, -1 - rows @ point, rows[:0], np.empty(0))
+        return LinearConstraints(rows, -1 - rows @ point, rows[:0], np.empty(0))
 
     with pytest.raises(InfeasibleError):
         minimise_within(objective(0), START, RIDGE, contradictory)

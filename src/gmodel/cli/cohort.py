@@ -25,7 +25,7 @@ DESIGN = {"sampling_weights": NUMBERS, "clusters": LABELS, "strata": LABELS}
 
 
 @dataclass(frozen=True)
-class Column:
+class CohortColumn:
     """A column that is read as labels or as numbers."""
 
     name: str
@@ -51,9 +51,9 @@ class Cohort:
     reader: Reader
     finder: ColumnFinder
     weights: str | None = None
-    design: Mapping[str, Column] = field(default_factory=dict)
+    design: Mapping[str, CohortColumn] = field(default_factory=dict)
     replicates: tuple[str, ...] = ()
-    covariates: Mapping[str, Column] = field(default_factory=dict)
+    covariates: Mapping[str, CohortColumn] = field(default_factory=dict)
     groups: str | None = None
 
     @classmethod
@@ -67,7 +67,7 @@ class Cohort:
 
     def with_design(self, settings: Settings) -> "Cohort":
         design = {
-            role: Column(self.table.column(settings[role]), is_labels)
+            role: CohortColumn(self.table.column(settings[role]), is_labels)
             for role, is_labels in DESIGN.items()
             if role in settings
         }
@@ -75,7 +75,9 @@ class Cohort:
         return replace(self, design=design, replicates=self._matching(pattern) if pattern else ())
 
     def with_covariates(self, reads: Mapping[str, bool]) -> "Cohort":
-        columns = {name: Column(self.table.column(name), text) for name, text in reads.items()}
+        columns = {
+            name: CohortColumn(self.table.column(name), text) for name, text in reads.items()
+        }
         return replace(self, covariates={**self.covariates, **columns})
 
     def with_groups(self, name: str) -> "Cohort":

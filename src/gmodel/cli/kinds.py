@@ -55,10 +55,10 @@ def _question_kind(kind: str, column: Source, settings: Settings) -> None:
     # Unshrunken scores may pass for plain estimates; EAPs would be shrunk twice.
     if named == kind or (kind == "normal" and named != "eap"):
         return
-    doubt = f"By its name, column {column!r} holds {named.upper()} scores"
+    finding = f"By its name, column {column!r} holds {named.upper()} scores"
     if "kind" not in settings:
-        raise InputError(f"{doubt}. Give --kind {named} or, if it does not, --kind {kind}.")
-    warn(f"{doubt}. If so, give --kind {named}.")
+        raise InputError(f"{finding}. Give --kind {named} or, if it does not, --kind {kind}.")
+    warn(f"{finding}. If so, give --kind {named}.")
 
 
 def _normal(finder: ColumnFinder) -> Reader:

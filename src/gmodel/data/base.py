@@ -13,7 +13,7 @@ from gmodel.errors import InputError
 from gmodel.links import IDENTITY, Link
 
 LOG_SCALE_STEP = 0.25  # the height of a cell of similar rows, in log(scale)
-GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples, less whole numbers, fall most evenly of any
+GOLDEN_FRACTION = (5**0.5 - 1) / 2  # its multiples, less whole numbers, fall most evenly of any
 
 
 class Coordinates(NamedTuple):
@@ -92,7 +92,7 @@ class Data(ABC):
         """Sentences about the data for a fit's summary."""
         return ()
 
-    def tallies(self) -> dict[str, int]:
+    def note_counts(self) -> dict[str, int]:
         """Counts that `notes` reports and takes as its argument. They add up over parts."""
         return {}
 
@@ -259,5 +259,5 @@ def even_marks(total_weight: float, rows: int, most: int) -> Array:
     persons = max(round(total_weight), rows)  # weights that average under 1 are shares
     steps = np.arange(min(persons, most), dtype=float)
     if persons > most:  # irregular steps, which no cycle in the rows can match
-        steps = np.floor((steps + steps * GOLDEN_RATIO % 1) * (persons / most))
+        steps = np.floor((steps + steps * GOLDEN_FRACTION % 1) * (persons / most))
     return (steps + 0.5) * (total_weight / persons)

@@ -19,6 +19,8 @@ CHUNK_CELLS = 2**16  # rows times points at a time, which stays in the processor
 WIDE_FOR_POSTERIOR = 1.25  # likelihood width over node spacing; quantiles need more than sums do
 WIDE_FOR_FIT = 0.75
 NEGLIGIBLE_LOG = -200.0  # below this, exp would make subnormal products, which are slow
+LEAST_LOG = -600.0  # with one G there are no such products, and exp underflows at -708
+NEGLIGIBLE_MASS = 1e-6  # of a posterior; it moves no mean or interval
 RULED_OUT_LOG = -1000.0
 MAX_ZOOMS = 30
 
@@ -57,26 +59,29 @@ def posteriors(data: Data, draws: Draws) -> Iterator[tuple[Array, Densities, Arr
     if wide.any():
         rows = np.flatnonzero(wide)
         logs = (data if wide.all() else data.take(rows)).log_likelihood(domain.points)
-        ends = logs[:, [0, split - 1]]
+        at_ends = logs[:, [0, split - 1]]
         logs += np.log(draws.average)
-        mass, peak = _exp_from_peak(logs, NEGLIGIBLE_LOG if len(draws) > 1 else -600.0)
+        mass, peak = _exp_from_peak(logs, NEGLIGIBLE_LOG if len(draws) > 1 else LEAST_LOG)
         total = mass.sum(axis=1)
         log_marginal = peak + np.log(total)
         if len(draws) > 1:
-            mass *= _draw_shares(draws, mass @ draws.relative.T) @ draws.relative
+            # So far mass ∝ L ḡ. This makes it Σ_d w_d L g_d / f_d, with relative = g_d / ḡ.
+            mass *= _weights_over_marginals(draws, mass @ draws.relative.T) @ draws.relative
             total = mass.sum(axis=1)
         mass /= total[:, None]
-        leaks = (
-            ends - log_marginal[:, None] > np.log(1e-6 / domain.outside_mass)
-        ) & domain.open_ends
+        # A row with posterior mass past an open end is done again below, on nodes of its own.
+        beyond = at_ends - log_marginal[:, None] + np.log(domain.outside_mass)
+        leaks = (beyond > np.log(NEGLIGIBLE_MASS)) & domain.open_ends
         if leaks.any():
             stays = ~leaks.any(axis=1)
             wide[rows[~stays]] = False
             rows, mass, log_marginal = rows[stays], mass[stays], log_marginal[stays]
         if len(rows):
             nodes = domain.nodes[None]
-            pieces = Densities(nodes, mass[:, :split], domain.atoms, mass[:, split:], domain.link)
-            yield rows, pieces, log_marginal
+            densities = Densities(
+                nodes, mass[:, :split], domain.atoms, mass[:, split:], domain.link
+            )
+            yield rows, densities, log_marginal
     if not wide.all():
         rows = np.flatnonzero(~wide)
         yield rows, *own_posteriors(data.take(rows), draws)
@@ -92,21 +97,23 @@ def own_posteriors(data: Data, draws: Draws, cut: Array | None = None) -> tuple[
     every_row = np.arange(len(data))
     for zoom in range(MAX_ZOOMS):
         nodes = _own_nodes(data, domain, centre, scale, extra)
-        pieces, log_marginal = _posteriors_on(nodes, data, draws)
+        densities, log_marginal = _posteriors_on(nodes, data, draws)
         # The posterior can lie far from the likelihood's centre, or be narrower: zoom in on it.
-        mode = pieces.node_mass.argmax(axis=1)
-        share = pieces.node_mass[every_row, mode] / np.maximum(pieces.node_mass.sum(axis=1), TINY)
+        mode = densities.node_mass.argmax(axis=1)
+        share = densities.node_mass[every_row, mode] / np.maximum(
+            densities.node_mass.sum(axis=1), TINY
+        )
         width, place = trapezoid_widths(nodes)[every_row, mode], nodes[every_row, mode]
         coarse = (share > 0.25) & (width > 1e-13 * np.abs(place))
         near = np.abs(nodes - centre[:, None]) < 2 * scale[:, None]
-        astray = np.vecdot(pieces.node_mass, near) < 1e-3 * pieces.node_mass.sum(axis=1)
+        astray = np.vecdot(densities.node_mass, near) < 1e-3 * densities.node_mass.sum(axis=1)
         astray &= (zoom == 0) & ~coarse
         if not (coarse | astray).any():
             break
         centre[coarse | astray] = place[coarse | astray]
         scale[coarse] = (width * 0.4 / np.maximum(share, 0.25))[coarse]
         scale[astray] = np.minimum(scale, width * 0.4 / np.maximum(share, TINY))[astray]
-    return pieces, log_marginal
+    return densities, log_marginal
 
 
 def _posteriors_on(nodes: Array, data: Data, draws: Draws) -> tuple[Densities, Array]:
@@ -124,18 +131,18 @@ def _posteriors_on(nodes: Array, data: Data, draws: Draws) -> tuple[Densities, A
         tail[outside] = np.exp(domain.tail_log_density(nodes[outside]))
         means = np.hstack([_mean_at_nodes(domain, nodes, on_nodes * ~outside), on_atoms])
         marginals = (means * draws.average) @ draws.relative.T + np.vecdot(on_nodes, tail)[:, None]
-        shares = _draw_shares(draws, marginals)
+        shares = _weights_over_marginals(draws, marginals)
         prior_mass = (shares / shares.sum(axis=1, keepdims=True)) @ draws.relative * draws.average
     logs[:, :count] += domain.log_density(prior_mass[:, :split], nodes)
     logs[:, count:] += np.log(np.maximum(prior_mass[:, split:], TINY))
     mass, peak = _exp_from_peak(logs, np.log(TINY))
     total = mass.sum(axis=1)
     mass /= total[:, None]
-    pieces = Densities(nodes, mass[:, :count], domain.atoms, mass[:, count:], domain.link)
-    return pieces, peak + np.log(total)
+    densities = Densities(nodes, mass[:, :count], domain.atoms, mass[:, count:], domain.link)
+    return densities, peak + np.log(total)
 
 
-def _draw_shares(draws: Draws, marginals: Array) -> Array:
+def _weights_over_marginals(draws: Draws, marginals: Array) -> Array:
     """Each draw's weight over the row's marginal likelihood under it. Overwrites `marginals`."""
     marginals += 1e-100
     return np.divide(draws.weights, marginals, out=marginals)

@@ -15,7 +15,7 @@ from gmodel.data.base import Coordinates, Data
 from gmodel.data.cells import Lattice
 from gmodel.distribution.support import Support
 
-TOLERANCE = 4e-3  # of a row's yardstick, which is usually its posterior SD
+TOLERANCE = 4e-3  # of a row's error unit, which is usually its posterior SD
 FINENESS = (1, 2, 5, 15, 45)
 FEWEST_ROWS = 3000
 FEWEST_ROWS_ON_ATOMS = 10_000  # the classical fits on a given grid are exact up to here
@@ -30,7 +30,7 @@ Evaluate = Callable[[Data], Array]
 
 
 def interpolate(data: Data, evaluate: Evaluate, domain: Support) -> Array:
-    """`evaluate(data)`, shape (results, rows). The first result is the yardstick for errors."""
+    """`evaluate(data)`, shape (results, rows). The first is the unit for errors."""
     fewest = FEWEST_ROWS if domain.nodes.size else FEWEST_ROWS_ON_ATOMS + 1
     if len(data) < fewest or not data.has_coordinates:
         return evaluate(data)

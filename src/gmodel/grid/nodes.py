@@ -16,7 +16,7 @@ from gmodel.links import IDENTITY, Link
 # 3e-5 at se = 0.75 spacings. So rows down to a reliability of 0.997 need no nodes of their own.
 NODES_PER_SD = 13
 FEWEST_NODES = 40  # between bounds that are close together
-WIDEST_LINKED_GAP = 0.25  # on a log scale, a wider gap would move G's mean by over 0.5%
+WIDEST_LINKED_GAP = 0.25  # on a log or logit scale, a wider gap would move G's mean by over 0.5%
 TOWARDS_A_LIMIT = 6.0  # how far the working scale is followed towards a limit such as 0
 
 Bounds = tuple[float, float]

@@ -15,7 +15,7 @@ from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
 from gmodel.model import SAVED, Fitted
 from gmodel.regression.conditional import Regression
-from gmodel.regression.covariates import Table, columns_of
+from gmodel.regression.covariates import CovariateTable, columns_of
 from gmodel.regression.population import Members
 from gmodel.regression.spec import Predictors
 
@@ -183,7 +183,7 @@ def _groups(regression: Regression) -> list[Members]:
 def _group_code(regression: Regression, group: Any) -> int:
     if np.ndim(group):
         raise InputError("Give one group's label.")
-    codes = regression.encoder.group_codes([group], Table({}, np.ones(1, bool)))
+    codes = regression.encoder.group_codes([group], CovariateTable({}, np.ones(1, bool)))
     assert codes is not None
     return int(codes[0])
 

@@ -56,11 +56,11 @@ class Responses(Data):
 
     @property
     def n_answered(self) -> Array:
-        return self._tally(np.ones_like(self._bank.curves[0]))
+        return self._sum_over_answers(np.ones_like(self._bank.curves[0]))
 
     @property
     def sum_score(self) -> Array:
-        return self._tally(self._bank.curves[0])
+        return self._sum_over_answers(self._bank.curves[0])
 
     def log_likelihood(self, theta: Array) -> Array:
         logs = self._log_chances(self._own_counts(), theta)
@@ -165,7 +165,7 @@ class Responses(Data):
             else self._counts.take(rows, 0)
         )
 
-    def _tally(self, values: Array) -> Array:
+    def _sum_over_answers(self, values: Array) -> Array:
         parts = (self.take(rows)._own_counts() @ values for rows in chunks(len(self), CHUNK_ROWS))
         return frozen(np.concatenate([values[:0], *parts]))
 

@@ -1,6 +1,6 @@
 """A fit in passes over the parts, which is the fit in memory however the rows are split.
 
-One pass takes stock and fixes the cells of `data.compression`. The next pools the rows into them.
+One pass takes first and fixes the cells of `data.compression`. The next pools the rows into them.
 A kind that learns its likelihood from the whole table, as `Scores` do, needs one more before these.
 """
 
@@ -36,17 +36,17 @@ Columns = Mapping[str, Array]
 def fit_parts(parts: Parts, **options: Any) -> tuple[Fitted, Missing]:
     """The fit, and which rows lack a value. The options are those of `read_model`."""
     calibration = calibrate(parts)
-    stock = parts.reduce(partial(Stock.of, calibration=calibration), Stock.merge)
-    if stock.outline is None or stock.extremes is None:
+    first = parts.reduce(partial(FirstPass.of, calibration=calibration), FirstPass.merge)
+    if first.outline is None or first.extremes is None:
         raise InputError(NO_USABLE_ROW)
-    kind = stock.extremes
+    kind = first.extremes
     model = read_model(kind, **options)
-    is_few = stock.informative <= FEW_ROWS
+    is_few = first.informative <= FEW_ROWS
     if not is_few:
         _require_compression(model.family, kind)
 
-    marks = stock.marks() if kind.has_stated_ses and model.precision is None else {}
-    plan = Plan(calibration, None if is_few else stock.outline, marks)
+    marks = first.marks() if kind.has_stated_ses and model.precision is None else {}
+    plan = Plan(calibration, None if is_few else first.outline, marks)
     pool = parts.reduce(partial(Pool.of, plan=plan), Pool.merge)
     if is_few:
         sample = _joined(pool.samples)
@@ -61,15 +61,15 @@ def fit_parts(parts: Parts, **options: Any) -> tuple[Fitted, Missing]:
     fitted = replace(
         fitted,
         calibration=kind.calibration(),
-        row_counts=RowCounts(stock.missing.rows, stock.persons, stock.missing.lacking),
-        notes=(*own, *(notes(stock.tallies) if stock.tallies else notes())),
+        row_counts=RowCounts(first.missing.rows, first.persons, first.missing.lacking),
+        notes=(*own, *(notes(first.note_counts) if first.note_counts else notes())),
         source=IN_PARTS,
     )
-    return fitted, stock.missing
+    return fitted, first.missing
 
 
 @dataclass(frozen=True)
-class Stock:
+class FirstPass:
     """What the first pass finds.
 
     Attributes
@@ -83,13 +83,13 @@ class Stock:
     missing: Missing
     persons: float
     informative: int
-    tallies: Counter[str]
+    note_counts: Counter[str]
     sizes: dict[int, tuple[float, int]]
     extremes: Data | None
     outline: Outline | None
 
     @classmethod
-    def of(cls, part: Part, calibration: Mapping[str, Any] | None) -> "Stock":
+    def of(cls, part: Part, calibration: Mapping[str, Any] | None) -> "FirstPass":
         part = _calibrated(part, calibration)
         complete, sample = part.complete(), Sample(part.data, part.weights).informative()
         positive = sample.weights[sample.weights > 0]
@@ -98,21 +98,21 @@ class Stock:
             Missing.of(complete),
             float(part.weights[complete].sum()),
             len(sample.data),
-            Counter(part.data.tallies()),
+            Counter(part.data.note_counts()),
             {part.number: (float(positive.sum()), len(positive))},
             _extremes(part.data) if len(part.data) else None,
             Outline.merge(outlines) if outlines else None,
         )
 
     @classmethod
-    def merge(cls, parts: Sequence["Stock"]) -> "Stock":
+    def merge(cls, parts: Sequence["FirstPass"]) -> "FirstPass":
         extremes = [part.extremes for part in parts if part.extremes is not None]
         outlines = [part.outline for part in parts if part.outline is not None]
         return cls(
             Missing.merge([part.missing for part in parts]),
             sum(part.persons for part in parts),
             sum(part.informative for part in parts),
-            sum((part.tallies for part in parts), Counter()),
+            sum((part.note_counts for part in parts), Counter()),
             {number: size for part in parts for number, size in part.sizes.items()},
             _extremes(_concatenated(extremes)) if extremes else None,
             Outline.merge(outlines) if outlines else None,

@@ -53,7 +53,7 @@ def conflict(posterior: Persons, alpha: float) -> Conflict:
 
 
 def _scores(data: Data, draws: Draws) -> Array:
-    """A yardstick and z."""
+    """The unit for errors and z."""
     domain, mass = draws.domain, draws.average
     results = np.full((2, len(data)), LEEWAY)
     for rows in chunks(len(data), chunk_rows(domain)):

@@ -9,7 +9,7 @@ FAR_TAIL = 1e-4  # near a limit such as 0, a link can pile a negligible tail int
 
 
 def mode(densities: Densities) -> Array:
-    """The SD as a yardstick, and the mode."""
+    """The SD, as the unit for errors, and the mode."""
     u = np.zeros(len(densities))
     if densities.nodes.size:
         u = _peak(densities)

@@ -252,7 +252,7 @@ class Persons:
         return interpolate(self.observations if by_precision else self.data, at, draws.domain)
 
     def _equivariant(self, statistic: Statistic) -> Array:
-        """For an SD and then places, which can be found for u and carried to θ afterwards."""
+        """For an SD and then means or quantiles, which are found for u and carried to θ."""
         results = self.unplaced().summarise(lambda u: statistic(replace(u, link=IDENTITY)))
         if self.location is not None:
             results *= self.scale

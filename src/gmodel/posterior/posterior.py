@@ -224,7 +224,7 @@ class Posterior:
 
         G describes the population that they came from. This describes the persons themselves.
         """
-        return Group(self._persons).tally.distribution(self._persons.link)
+        return Group(self._persons).count_below.distribution(self._persons.link)
 
     def variance_decomposition(self) -> Decomposition:
         """Var(θ) = var(posterior means) + mean(posterior variances), for this group."""

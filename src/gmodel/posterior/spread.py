@@ -88,7 +88,7 @@ def triple_goal(posterior: Persons, ties: str, rng: Seed) -> Array:
         tie = np.arange(len(rows))
     sizes = np.bincount(tie, group.counts[rows])
     scores = np.full(len(posterior), np.nan)
-    scores[rows] = group.tally.places(np.cumsum(sizes) - sizes / 2).theta[tie]
+    scores[rows] = group.count_below.places(np.cumsum(sizes) - sizes / 2).theta[tie]
     uncounted = group.counts == 0
     if uncounted.any():
         scores[uncounted] = np.interp(position[uncounted], position[rows], scores[rows])

@@ -15,7 +15,7 @@ from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
 from gmodel.grid.bayes import likelihood_matrix
 
-MOST_ROWS_UNCOARSENED = 2_000
+MOST_ROWS_UNCOARSENED = 2_000  # past this, rows that the nodes cannot tell apart are merged
 
 
 class _Deferrable:
@@ -144,4 +144,5 @@ def bounded_persons(sample: Sample) -> float:
         return float(sample.weights.sum())
     centre, scale = sample.data.approximation()
     logs = sample.data.log_likelihood(centre[:, None] + scale[:, None] * [0, -1e4, 1e4])
-    return float(sample.weights @ (logs[:, 1:].max(axis=1) < logs[:, 0] - 7))
+    # That far out, a likelihood that has not fallen a thousandfold never will.
+    return float(sample.weights @ (logs[:, 1:].max(axis=1) < logs[:, 0] - np.log(1000)))

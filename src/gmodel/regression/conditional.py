@@ -13,7 +13,7 @@ from gmodel.priors.base import Solution
 from gmodel.regression.estimation import OUTLYING
 from gmodel.regression.linear import Linear
 from gmodel.regression.location_scale import LocationScale
-from gmodel.regression.population import Members, Mixture, Strata
+from gmodel.regression.population import LocationScaleMixture, Members, Strata
 
 DRAWS = 400
 MOST_STRATA = 150
@@ -68,7 +68,7 @@ class Regression(LocationScale):
         floor = max(np.log(self.spread / 8) - self.log_scale.level, 0)
         return Strata.of(members, mean, log_sd + floor, most)
 
-    def mixture(self, strata: Strata) -> Mixture:
+    def mixture(self, strata: Strata) -> LocationScaleMixture:
         """The point estimate."""
         still = np.zeros((1, 1)), np.zeros((1, len(self.location.effects)))
         # Pooled groups lie closer together than the true ones do.
@@ -78,7 +78,9 @@ class Regression(LocationScale):
         shares = strata.persons[None] / strata.persons.sum()
         return self._mixture(strata, still, still, extra / variance, shares)
 
-    def mixtures(self, strata: Strata, generator: np.random.Generator | None) -> Mixture:
+    def mixtures(
+        self, strata: Strata, generator: np.random.Generator | None
+    ) -> LocationScaleMixture:
         """One for each of `shapes`. Given a `generator`, the strata' shares vary as in a sample."""
         location, log_scale = self._changes
         effects = location[1][:, strata.groups]
@@ -99,7 +101,7 @@ class Regression(LocationScale):
 
     def _mixture(
         self, strata: Strata, location: Change, log_scale: Change, extra: Array, shares: Array
-    ) -> Mixture:
+    ) -> LocationScaleMixture:
         def values(fit: Linear, columns: Array, change: Change) -> Array:
             effects = (fit.effects + change[1])[:, strata.groups]
             return (fit.coefficients + change[0]) @ columns + effects @ strata.makeup
@@ -108,7 +110,7 @@ class Regression(LocationScale):
             self.stretch(values(self.log_scale, strata.scale, log_scale)) ** 2 + extra
         )
         mean = values(self.location, strata.location, location)
-        return Mixture(mean - stretch * self.location.level, stretch, shares)
+        return LocationScaleMixture(mean - stretch * self.location.level, stretch, shares)
 
     @cached_property
     def _changes(self) -> tuple[Change, Change]:

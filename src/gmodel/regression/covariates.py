@@ -34,7 +34,7 @@ def columns_of(table: Any, role: str = "covariates") -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Table:
+class CovariateTable:
     """Columns for `len(used)` rows. Only the rows that are `used` need values."""
 
     columns: Mapping[str, Any]

@@ -14,11 +14,10 @@ from gmodel.arrays import Array
 from gmodel.data.base import Sample
 from gmodel.errors import ConvergenceError
 from gmodel.regression.linear import Equation, Linear, with_correlated_scores
-from gmodel.regression.normal_approximation import Integrals, NormalApproximation
+from gmodel.regression.normal_approximation import NormalApproximation
 
 MAX_STEPS = 1_000
 MAX_PASSES = 200
-PILOT_ROWS = 20_000  # with many times as many, the passes start from a fit to these
 MEMORY = 4  # passes from which the next is extrapolated
 OUTLYING = 4.5  # a row pulls no harder than one whose posterior mean is this many SDs out
 LOG_SCALE_RANGE = 16.0  # how far the log scale may stray from that of the rows' whole spread
@@ -220,15 +219,11 @@ def estimate(
     if data.is_normal:
         return state.solved(method.tolerance)
 
-    known = None
-    if (every := len(data) // PILOT_ROWS) >= 4:
-        state = _piloted(state, sample, slice(None, None, every), start)
-        known = Integrals(len(data))
     visited: list[Array] = []
     reached: list[Array] = []
     for _ in range(MAX_PASSES):
         mean, variance = state.mean, state.variance
-        rows = state.rows.matched(data, mean, variance, known)
+        rows = state.rows.matched(data, mean, variance)
         visited.append(state.point)
         state = state.towards(replace(state, rows=rows).solved(PASS_TOLERANCE / 100), 1.0)
         reached.append(state.point)
@@ -242,22 +237,6 @@ def estimate(
                 np.array(visited[1:][-MEMORY:]), np.array(reached[1:][-MEMORY:])
             )
     raise _no_convergence()
-
-
-def _piloted(
-    state: Estimation, sample: Sample, rows: slice, start: tuple[float, float]
-) -> Estimation:
-    """The state moved to the fit for a few of the rows, which saves passes over all of them."""
-    location, scale = (
-        replace(equation, design=equation.design.take(rows))
-        for equation in (state.location_equation, state.scale_equation)
-    )
-    try:
-        # The default method keeps the scale off 0, from where the passes might not climb.
-        pilot = estimate(sample.take(rows), location, scale, Method(), start)
-    except ConvergenceError:
-        return state
-    return replace(state, location=pilot.location, log_scale=pilot.log_scale)
 
 
 def _no_convergence() -> ConvergenceError:

@@ -17,7 +17,7 @@ import numpy as np
 from gmodel.arrays import Array
 from gmodel.data.columns import as_numbers
 from gmodel.errors import InputError
-from gmodel.regression.covariates import Table, is_categorical, label, listed
+from gmodel.regression.covariates import CovariateTable, is_categorical, label, listed
 
 MAX_COLUMNS = 200
 MAX_LENGTH = 20_000
@@ -56,13 +56,13 @@ class Formula:
     reads: Mapping[str, bool]
 
     @classmethod
-    def learn(cls, text: str, table: Table) -> tuple["Formula", Array]:
+    def learn(cls, text: str, table: CovariateTable) -> tuple["Formula", Array]:
         """The formula, and its columns (p, rows) without the intercept."""
         reader = _Reader(table, {}, {})
         names, columns = reader.design(text)
         return cls(text, reader.learnt, names, reader.reads), columns
 
-    def columns(self, table: Table) -> Array:
+    def columns(self, table: CovariateTable) -> Array:
         return _Reader(table, dict(self.learnt), {}, learning=False).design(self.text)[1]
 
 
@@ -87,7 +87,7 @@ def columns_named(text: str) -> list[str]:
 
 @dataclass
 class _Reader:
-    table: Table
+    table: CovariateTable
     learnt: dict[str, Any]
     reads: dict[str, bool]
     learning: bool = True

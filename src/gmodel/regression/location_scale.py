@@ -98,8 +98,6 @@ class LocationScale:
     ) -> tuple[Array, Array]:
         """`place` for every row, a chunk at a time."""
         predictors, precision = predictors or Predictors.none(len(data)), self.precision(data)
-        if self.curve and precision is not None and self.by_precision_alone:
-            return self._place_by_precision(self.curve, precision, u_variance)
         results = np.empty((2, len(data)))
         for rows in chunks(len(data), CHUNK_ROWS):
             part = None if precision is None else precision[rows]
@@ -113,17 +111,3 @@ class LocationScale:
     def stretch(self, log_sd: Array) -> Array:
         """s(z), from the fitted log SD."""
         return np.exp(np.clip(log_sd - self.log_scale.level, -LOG_SCALE_RANGE, LOG_SCALE_RANGE))
-
-    def _place_by_precision(
-        self, curve: Curve, precision: Array, u_variance: float | None
-    ) -> tuple[Array, Array]:
-        """From a table, which is four times as fast at a million rows."""
-        logs, step = np.linspace(curve.low, curve.high, 1024, retstep=True)
-        designs = self.designs(Predictors.none(len(logs)), np.exp(logs))
-        table = np.array(self.place(*designs, u_variance))
-        slopes, results = np.diff(table, append=table[:, -1:]), np.empty((2, len(precision)))
-        for rows in chunks(len(precision), CHUNK_ROWS):
-            position = (curve.clamped(precision[rows]) - curve.low) / step
-            cell = position.astype(np.intp)
-            results[:, rows] = table.take(cell, 1) + (position - cell) * slopes.take(cell, 1)
-        return results[0], results[1]

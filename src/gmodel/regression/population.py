@@ -71,7 +71,7 @@ class Strata:
         return cls(cells.weights, location, scale, groups, makeup, cells.variance(mean))
 
 
-class Mixture(NamedTuple):
+class LocationScaleMixture(NamedTuple):
     """θ = location + scale · u with probability `shares`. All are (draws, components)."""
 
     location: Array

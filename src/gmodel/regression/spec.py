@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gmodel.arrays import Array
 from gmodel.data.columns import as_numbers
 from gmodel.errors import InputError
-from gmodel.regression.covariates import Table, columns_of
+from gmodel.regression.covariates import CovariateTable, columns_of
 from gmodel.regression.formulas import Formula, formula_for
 
 MAX_GROUPS = 10_000
@@ -55,14 +55,14 @@ class Encoder:
                 f"This prior depends on {', '.join(self.reads)}. Pass them as covariates=, or use "
                 "the population's prior: score(data, fit.prior)."
             )
-        table = Table({} if covariates is None else columns_of(covariates), used, index)
+        table = CovariateTable({} if covariates is None else columns_of(covariates), used, index)
         location, scale = (
             np.empty((0, len(used))) if formula is None else formula.columns(table)
             for formula in (self.location, self.scale)
         )
         return Predictors(location, scale, self.group_codes(groups, table))
 
-    def group_codes(self, groups: Any, table: Table) -> Array | None:
+    def group_codes(self, groups: Any, table: CovariateTable) -> Array | None:
         if not self.levels:
             if groups is not None:
                 raise InputError("This fit has no groups. Leave them out, or fit with groups=.")
@@ -109,7 +109,7 @@ def read_regression(
         )
     columns = {} if covariates is None else columns_of(covariates)
     texts = [_as_formula(location, "location", columns), _as_formula(scale, "scale", columns)]
-    table = Table(columns, used, index)
+    table = CovariateTable(columns, used, index)
     (location, first), (scale, second) = (
         (None, np.empty((0, len(used)))) if text is None else Formula.learn(text, table)
         for text in texts
@@ -156,7 +156,7 @@ def _same(first: Any, second: Any) -> bool:
     return bool(pd.Series(np.asarray(first)).equals(pd.Series(np.asarray(second))))
 
 
-def _group_labels(groups: Any, table: Table) -> tuple[Any, str | None]:
+def _group_labels(groups: Any, table: CovariateTable) -> tuple[Any, str | None]:
     """The labels, given as such or by their column's name, and that name."""
     if isinstance(groups, str) and groups in table.columns:
         return table.column(groups), groups

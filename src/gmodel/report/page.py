@@ -37,7 +37,7 @@ FEWEST_HIDDEN = 50  # among fewer, the ends of a central 90% are the most extrem
 
 
 @dataclass(frozen=True)
-class Part:
+class Block:
     """A piece of a section. `picture` is a PNG in base 64, and a table's first row its header."""
 
     heading: str = ""
@@ -83,13 +83,13 @@ def report(
         summary = text.without_rows(summary, "Group", alone, "Groups with one member")
     if not persons and (terms := _terms_of_one(fit)):
         summary = text.without_rows(summary, "Coefficients", terms, "Coefficients of one person")
-    found = Part(paragraphs=text.findings(fit, summary), tables=summary.tables)
+    found = Block(paragraphs=text.findings(fit, summary), tables=summary.tables)
     sections = {
-        "What was found": [found, *_reliabilities(fit, thresholds), Part("", summary.notes)],
+        "What was found": [found, *_reliabilities(fit, thresholds), Block("", summary.notes)],
         "Pictures": list(_pictures(fit, thresholds, alone)),
         "Persons": listed,
         "Checks": list(_checks(fit, checks, generator)),
-        "Settings": [Part(tables=[text.settings(fit, summary, rng)])],
+        "Settings": [Block(tables=[text.settings(fit, summary, rng)])],
     }
     source = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
@@ -103,14 +103,14 @@ def report(
     return page
 
 
-def _reliabilities(fit: Fitted, thresholds: Sequence[float]) -> Iterator[Part]:
+def _reliabilities(fit: Fitted, thresholds: Sequence[float]) -> Iterator[Block]:
     if text.is_of_reliabilities(fit) and fit.has_rows:
         summary = summarise_reliabilities(fit, thresholds).summary()
         # Not the observed percentiles, which in a small set are single studies' values.
-        yield Part("Reliability across studies", summary.notes[:2], tables=summary.tables[1:])
+        yield Block("Reliability across studies", summary.notes[:2], tables=summary.tables[1:])
 
 
-def _pictures(fit: Fitted, thresholds: Sequence[float], alone: list[str]) -> Iterator[Part]:
+def _pictures(fit: Fitted, thresholds: Sequence[float], alone: list[str]) -> Iterator[Block]:
     of_reliabilities = text.is_of_reliabilities(fit)
     first = partial(plots.reliability, thresholds=thresholds) if of_reliabilities else plots.prior
     yield _drawn("prior", partial(first, fit))
@@ -124,7 +124,7 @@ def _pictures(fit: Fitted, thresholds: Sequence[float], alone: list[str]) -> Ite
         yield _drawn("histograms", partial(plots.histograms, fit))
 
 
-def _persons(fit: Fitted, labels: Sequence[object] | None) -> Iterator[Part]:
+def _persons(fit: Fitted, labels: Sequence[object] | None) -> Iterator[Block]:
     posterior = scoring.posterior(fit)
     table = text.person_table(posterior, labels, MOST_LISTED)
     named = len(table) if len(table) <= MOST_NAMED + 1 else 0
@@ -134,31 +134,31 @@ def _persons(fit: Fitted, labels: Sequence[object] | None) -> Iterator[Part]:
     cut = [f"The first {MOST_LISTED:,} of {len(posterior):,} rows."] * (
         len(posterior) > MOST_LISTED
     )
-    yield Part("Each row's posterior", cut, tables=[table])
+    yield Block("Each row's posterior", cut, tables=[table])
 
 
-def _checks(fit: Fitted, wanted: bool | None, generator: np.random.Generator) -> Iterator[Part]:
+def _checks(fit: Fitted, wanted: bool | None, generator: np.random.Generator) -> Iterator[Block]:
     sampled = "chains" in fit.solution.details
     if sampled:
         yield _drawn("trace", partial(plots.trace, fit))
         yield _drawn("autocorrelation", partial(plots.autocorrelation, fit))
     if not fit.has_rows:
-        yield Part(paragraphs=["This fit holds no data, so it cannot be checked against them."])
+        yield Block(paragraphs=["This fit holds no data, so it cannot be checked against them."])
         return
     yield _drawn("marginal", partial(plots.marginal, fit, rng=generator))
     if wanted is False or (wanted is None and fit.row_counts.persons > MOST_CHECKED):
         why = "" if wanted is False else f" They are slow for over {MOST_CHECKED:,} persons."
         skipped = f"The predictive and sensitivity checks were not run.{why}"
-        yield Part(paragraphs=[f"{skipped} To run them, call fit.report(checks=True)."])
+        yield Block(paragraphs=[f"{skipped} To run them, call fit.report(checks=True)."])
         return
 
-    def predictive() -> Part:
+    def predictive() -> Block:
         replicates = 1000 if fit.row_counts.persons <= 500 else 200
         check = predictive_check(fit, replicates=replicates, rng=generator)
         part = _drawn("predictive", partial(plots.predictive, check))
         return replace(part, paragraphs=[*part.paragraphs, text.predictive(check)])
 
-    def varied() -> Part:
+    def varied() -> Block:
         # Refitting a sampled fit would be slow, and its noise would pass for sensitivity.
         found = sensitivity(fit, penalty=(), se=()) if sampled else sensitivity(fit)
         part = _drawn("sensitivity", partial(plots.sensitivity, found))
@@ -168,25 +168,25 @@ def _checks(fit: Fitted, wanted: bool | None, generator: np.random.Generator) ->
     yield _attempt("sensitivity", varied)
 
 
-def _drawn(name: str, plot: Callable[..., Any], rows: int = 0) -> Part:
-    def draw() -> Part:
+def _drawn(name: str, plot: Callable[..., Any], rows: int = 0) -> Block:
+    def draw() -> Block:
         width, height = size_for(rows)
         figure = Figure((SHRINK * width, SHRINK * height), layout="constrained")
         plot(ax=figure.add_subplot())
         # Pixels, as a vector drawing would hold the numbers behind it.
         figure.savefig(png := io.BytesIO(), format="png", dpi=DPI, metadata={"Software": None})
         heading, caption = text.CAPTIONS[name]
-        return Part(heading, [caption], base64.b64encode(png.getvalue()).decode())
+        return Block(heading, [caption], base64.b64encode(png.getvalue()).decode())
 
     return _attempt(name, draw)
 
 
-def _attempt(name: str, make: Callable[[], Part]) -> Part:
+def _attempt(name: str, make: Callable[[], Block]) -> Block:
     """The part, or the reason why these data do not allow it."""
     try:
         return make()
     except GmodelError as error:
-        return Part(text.CAPTIONS[name][0], [f"Not available for this fit. {error}"])
+        return Block(text.CAPTIONS[name][0], [f"Not available for this fit. {error}"])
 
 
 def _groups_of_one(fit: Fitted) -> list[str]:

@@ -16,7 +16,7 @@ import numpy as np
 
 from gmodel.arrays import TINY, Array
 from gmodel.errors import ConvergenceError, InputError
-from gmodel.solver.objective import Constraints, Linear, Penalty
+from gmodel.solver.objective import Constraints, LinearConstraints, Penalty
 
 # Compiling takes ten times as long as solving, so sizes are padded and problems are reused.
 COEFFICIENTS_PADDED_TO, INEQUALITIES_PADDED_TO = 16, 64
@@ -50,7 +50,7 @@ class Step(NamedTuple):
     equality_multipliers: Array = np.empty(0)
 
 
-def solve_step(model: Expansion, constraints: Linear | None = None) -> Step:
+def solve_step(model: Expansion, constraints: LinearConstraints | None = None) -> Step:
     model, size = _smoothed(model), len(model.point)
     values = _values(model, size)
     rules = constraints or Constraints()(model.point)

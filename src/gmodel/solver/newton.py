@@ -11,12 +11,12 @@ from scipy.linalg import block_diag
 from gmodel.arrays import Array
 from gmodel.errors import ConvergenceError
 from gmodel.solver.convex import Expansion, InfeasibleError, Step, solve_step, solve_together
-from gmodel.solver.objective import Constraints, Linear, Objective, Penalty
+from gmodel.solver.objective import Constraints, LinearConstraints, Objective, Penalty
 from gmodel.solver.step import convex_along, inverse_root, projected_step
 
 MAX_STEPS = 500
 STEP_LENGTHS = 0.4 ** np.arange(30)
-TOLERANCE = 1e-5  # the log-likelihood that one more step may promise: 0.005 SEs of anything
+TOLERANCE = 1e-5  # the log-likelihood that one more step may gain: 0.005 SEs of anything
 FEASIBLE = 1e-8
 LONGEST_STEP = 10.0  # in log g, under a penalty that gives no curvature of its own
 NOT_CONVERGED = (
@@ -51,6 +51,8 @@ class Optimum:
     def log_evidence(self) -> float:
         """Laplace's approximation to log p(data), with the ridge read as a normal prior.
 
+        Like `log_likelihood`, it lacks the rows' constant factors, which all models share.
+
         log-likelihood - penalty + log det(ridge) / 2 - log det(curvature + ridge) / 2
         """
         log_volume = np.log(self.model.penalty.ridge).sum() / 2 + np.linalg.slogdet(self.axes)[1]
@@ -80,7 +82,7 @@ def minimise(
         slope = gradient @ axes
         if (gain := slope @ slope / 2) < TOLERANCE + 1e-18 * abs(value):
             return Optimum(point, value, Expansion(point, *expansion[1:], penalty), axes)
-        # What is left to gain has seldom been thrice the promise, or six times it at the start.
+        # What is left has seldom been thrice the predicted gain, or six times it at the start.
         if value - (3 if number else 6) * gain > cutoff:
             break
         for length in STEP_LENGTHS:
@@ -210,7 +212,7 @@ class _ConvexModel(NamedTuple):
         convex = expansion._replace(curvature=vectors * values @ vectors.T)
         return cls(convex, vectors / np.sqrt(values), is_search)
 
-    def step(self, constraints: Linear) -> Step:
+    def step(self, constraints: LinearConstraints) -> Step:
         point, gradient, _, penalty = self.expansion
         slope = gradient + penalty.ridge * (point - penalty.centre)
         quick = projected_step(self.axes, slope, constraints) if self.is_search else None
@@ -221,7 +223,7 @@ class _ConvexModel(NamedTuple):
         point, gradient, curvature, penalty = self.expansion
         return -float(change @ (gradient + curvature @ change / 2)) - penalty.change(point, change)
 
-    def correction(self, here: Linear, change: Array, constraints: Constraints) -> Array:
+    def correction(self, here: LinearConstraints, change: Array, constraints: Constraints) -> Array:
         """What bends a step to follow curved equalities, which would else refuse a good one."""
         there = constraints(self.expansion.point + change)
         try:
@@ -244,6 +246,6 @@ def _penalised(
     return value + penalty(point), gradient + penalty.ridge * (point - penalty.centre), curvature
 
 
-def _improves(found: float, value: float, promised: float) -> bool:
+def _improves(found: float, value: float, predicted: float) -> bool:
     """Armijo's rule, with room for rounding."""
-    return found <= value - 0.01 * promised + 1e-14 * (abs(value) + 100)
+    return found <= value - 0.01 * predicted + 1e-14 * (abs(value) + 100)

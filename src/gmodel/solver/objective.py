@@ -19,15 +19,15 @@ class Objective(Protocol):
 
 @dataclass(frozen=True)
 class Penalty:
-    """Σ ridge · (a - centre)² / 2 + norm · ‖a‖."""
+    """Σ ridge · (a - centre)² / 2 + norm · ‖a‖. `norm` is Efron's c₀; the default has a ridge."""
 
     ridge: Array | float = 0.0
     centre: Array | float = 0.0
     norm: float = 0.0
 
     def __call__(self, point: Array) -> float:
-        offset = point - self.centre
-        value = float((self.ridge * offset) @ offset) / 2
+        deviation = point - self.centre
+        value = float((self.ridge * deviation) @ deviation) / 2
         return value + self.norm * float(point @ point) ** 0.5 if self.norm else value
 
     def change(self, point: Array, step: Array) -> float:
@@ -37,7 +37,7 @@ class Penalty:
         return float(change + self.norm * step @ (2 * point + step) / (lengths or 1))
 
 
-class Linear(NamedTuple):
+class LinearConstraints(NamedTuple):
     """Constraints on a step s: at_most @ s ≤ limit, and exactly @ s = target."""
 
     at_most: Array
@@ -53,9 +53,9 @@ class Linear(NamedTuple):
 class Constraints:
     """Constraints on the coefficients. These are none."""
 
-    def __call__(self, point: Array) -> Linear:
+    def __call__(self, point: Array) -> LinearConstraints:
         """The constraints on a step, linearised at `point` if they are not linear."""
-        return Linear(
+        return LinearConstraints(
             np.empty((0, len(point))), np.empty(0), np.empty((0, len(point))), np.empty(0)
         )
 
@@ -66,7 +66,11 @@ class Constraints:
 
 @dataclass(frozen=True)
 class LogLinear:
-    """-Σ weights · log(matrix @ g), for g = softmax(basis @ a + offset)."""
+    """-Σ weights · log(matrix @ g), for g = softmax(basis @ a + offset).
+
+    In Efron's notation `matrix` is P, `basis` is Q and a `point` is α. `offset` is the log of the
+    base measure, such as the nodes' widths.
+    """
 
     matrix: Array
     weights: Array

@@ -9,10 +9,10 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 
 from gmodel.arrays import TINY, Array
 from gmodel.solver.convex import Step
-from gmodel.solver.objective import Linear
+from gmodel.solver.objective import LinearConstraints
 
 
-def projected_step(axes: Array, gradient: Array, constraints: Linear) -> Step | None:
+def projected_step(axes: Array, gradient: Array, constraints: LinearConstraints) -> Step | None:
     """Given `inverse_root(curvature)`. None if there is no such step, or rounding has spoilt it."""
     at_most, limit, exactly, target = constraints
     rows, slope = np.vstack([at_most, exactly, -exactly]) @ axes, gradient @ axes

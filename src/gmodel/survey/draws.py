@@ -3,7 +3,7 @@
 A fit under sampling weights gives draws of G as if the rows were independent. The data pin G down
 along a few directions. Along those, the draws are stretched from the covariance of the rows' scores
 under independence to their covariance under the design, which is the sandwich estimator. What the
-draws owe to the prior, such as doubt about the penalty, is left as it is.
+draws owe to the prior, such as uncertainty about the penalty, is left as it is.
 """
 
 import numpy as np
@@ -20,7 +20,7 @@ from gmodel.survey.design import SurveyDesign, student_factor
 
 MOST_DIRECTIONS = 12
 LEAST_INFORMATION = 0.02  # a direction is left alone if the data's part in it is less than this
-SCORE_YARDSTICK = 10.0  # scores are interpolated to about 2% of their SD
+SCORE_ERROR_UNIT = 10.0  # scores are interpolated to about 2% of their SD
 FEW_CLUSTERS = 30
 HEAVY_TAILS = 4
 CORRECTIONS = 5
@@ -92,9 +92,9 @@ def _scores(data: Data, used: Array, draws: Draws, moves: Array) -> Array:
             moves @ _likelihood_ratios(part.take(rows), domain, draws).T
             for rows in chunks(len(part), CHUNK_ROWS)
         ]
-        return np.vstack([np.full(len(part), yardstick), np.hstack(slopes)])
+        return np.vstack([np.full(len(part), error_unit), np.hstack(slopes)])
 
-    yardstick = SCORE_YARDSTICK * np.sqrt((moves**2 / draws.average).sum(axis=1).min())
+    error_unit = SCORE_ERROR_UNIT * np.sqrt((moves**2 / draws.average).sum(axis=1).min())
     scores = np.zeros((len(moves), len(data)))
     rows = without_exact_rows(Sample(data if used.all() else data.take(used), used[used])).data
     scores[:, used] = interpolate(rows, evaluate, domain)[1:]

@@ -17,7 +17,7 @@ from gmodel.errors import InputError
 from gmodel.irt.scores.forms import levelled
 from gmodel.irt.scores.information import ONE_CURVE
 from gmodel.irt.scores.rebuilt import Rebuilt, Scoring, rescore
-from gmodel.irt.scores.table import Lesson, ScoreTable, digest_rows
+from gmodel.irt.scores.table import ScoreTable, TestCalibration, digest_rows
 
 KINDS = ("ml", "wle", "map", "eap")
 WLE_CEILING = 0.2  # how far a log-likelihood may climb past its value at a WLE score
@@ -81,11 +81,11 @@ class Scores(Data):
     @property
     def approximate(self) -> bool:
         """Whether the SEs scatter about the curves, so that each person's own test is unknown."""
-        return self._lesson.scatter > ONE_CURVE
+        return self._test.scatter > ONE_CURVE
 
     @property
     def detail(self) -> Literal["any", "smooth", "normal"]:
-        if not self._lesson.coarse:
+        if not self._test.coarse:
             return "any"
         # Where zero and perfect scores begin is so unsure that a free tail would run off.
         return "normal" if self.extreme.any() else "smooth"
@@ -97,7 +97,7 @@ class Scores(Data):
 
     def information(self, theta: ArrayLike) -> Array:
         """The learnt information in each person's test, shaped as the likelihood."""
-        theta, forms = np.atleast_2d(np.asarray(theta, dtype=float)), self._lesson.forms
+        theta, forms = np.atleast_2d(np.asarray(theta, dtype=float)), self._test.forms
         values = np.zeros((len(self), theta.shape[1]))
         for group, rows in self._groups():
             at = theta if len(theta) == 1 else theta[rows]
@@ -110,7 +110,7 @@ class Scores(Data):
         return values
 
     def log_likelihood(self, theta: Array) -> Array:
-        theta, forms = np.atleast_2d(theta), self._lesson.forms
+        theta, forms = np.atleast_2d(theta), self._test.forms
         logs = np.zeros((len(self), theta.shape[1]))
         centre, width = self.approximation()
         for group, rows in self._groups():
@@ -133,7 +133,7 @@ class Scores(Data):
             return centre, width
         centre, width = centre.copy(), width.copy()
         for side in (-1, 1):
-            end, se = self._lesson.end(side)
+            end, se = self._test.end(side)
             centre[self._side == side], width[self._side == side] = end + side * se / 2, 1.3 * se
         return centre, width
 
@@ -146,7 +146,7 @@ class Scores(Data):
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         estimate, se = self.estimate.copy(), self.se.copy()
-        forms = self._lesson.forms.forms
+        forms = self._test.forms.forms
         which = np.full(len(self), -1)
         offset, size = np.zeros((2, len(self)))
         for group, rows in self._groups():
@@ -177,13 +177,13 @@ class Scores(Data):
         # The SD beside a MAP or EAP score is that of a posterior, and not of an error.
         return None if self.scoring_prior else np.where(self.extreme, np.nan, self.se**2)
 
-    def tallies(self) -> dict[str, int]:
+    def note_counts(self) -> dict[str, int]:
         return {"perfect": int((self._side > 0).sum()), "zero": int((self._side < 0).sum())}
 
-    def notes(self, tallies: Mapping[str, int] | None = None) -> tuple[str, ...]:
-        note = f"The likelihood was rebuilt from {self.kind.upper()} scores {self._lesson.source}."
-        perfect, zero = ((tallies or self.tallies())[name] for name in ("perfect", "zero"))
-        if self._lesson.coarse:
+    def notes(self, note_counts: Mapping[str, int] | None = None) -> tuple[str, ...]:
+        note = f"The likelihood was rebuilt from {self.kind.upper()} scores {self._test.source}."
+        perfect, zero = ((note_counts or self.note_counts())[name] for name in ("perfect", "zero"))
+        if self._test.coarse:
             note += " With so short a test it shows the mean and SD of G, but no detail of shape."
         if perfect or zero:
             note += f" Rows with perfect scores ({perfect:,}) and zero scores ({zero:,}) are kept."
@@ -204,7 +204,7 @@ class Scores(Data):
 
     def calibration(self) -> dict[str, Any]:
         prior = self.scoring.prior and list(self.scoring.prior)
-        return {"kind": self.kind, "scoring_prior": prior, "test": self._lesson.as_json()}
+        return {"kind": self.kind, "scoring_prior": prior, "test": self._test.as_json()}
 
     @classmethod
     def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
@@ -216,7 +216,10 @@ class Scores(Data):
 
     def with_calibration(self, calibration: Mapping[str, Any]) -> Self:
         rows = self.with_columns()
-        rows.index, rows._table = self.index, ScoreTable.of(Lesson.from_json(calibration["test"]))
+        rows.index, rows._table = (
+            self.index,
+            ScoreTable.of(TestCalibration.from_json(calibration["test"])),
+        )
         return rows
 
     @classmethod
@@ -232,22 +235,24 @@ class Scores(Data):
         return changed
 
     @property
-    def _lesson(self) -> Lesson:
-        return self._table.lesson
+    def _test(self) -> TestCalibration:
+        return self._table.calibration
 
     @cached_property
     def _side(self) -> Array:
         """1 for a perfect score, -1 for a zero score, and 0 for any other."""
         if self.scoring.prior is not None:
             return np.zeros(len(self), np.int8)
-        return self._lesson.side(self.estimate, self.se)
+        return self._test.side(self.estimate, self.se)
 
     @property
     def _group(self) -> Array:
         """Each row's form, or a negative code for a row that is not read from a curve."""
-        width, lesson = self.scoring.unshrunk(self.estimate, self.se)[1], self._lesson
-        group = lesson.forms.nearest(self.estimate, -2 * np.log(np.maximum(width, TINY)))
-        ordinary = (width > lesson.widest_se / SE_RANGE) & (width < lesson.widest_se * SE_RANGE)
+        width, calibration = self.scoring.unshrunk(self.estimate, self.se)[1], self._test
+        group = calibration.forms.nearest(self.estimate, -2 * np.log(np.maximum(width, TINY)))
+        ordinary = (width > calibration.widest_se / SE_RANGE) & (
+            width < calibration.widest_se * SE_RANGE
+        )
         group[~ordinary | np.isnan(self.estimate)] = _NORMAL
         for code, side in _SIDES.items():
             group[self._side == side] = code
@@ -258,7 +263,7 @@ class Scores(Data):
         return [(int(code), np.flatnonzero(group == code)) for code in np.unique(group)]
 
     def _rebuilt(self, form: int, rows: Array) -> Rebuilt:
-        curve = self._lesson.forms.forms[form].curve
+        curve = self._test.forms.forms[form].curve
         return Rebuilt.of(curve, self.scoring, self.estimate[rows], self.se[rows])
 
 

@@ -1,7 +1,8 @@
 """What a whole table of scores teaches about the test behind it.
 
-Only distinct rows count, and of many a sample chosen by their bits. So the lesson does not depend
-on the order of the rows, on how they are split, or on whether repeats are written as weights.
+Only distinct rows count, and of many a sample chosen by their bits. So the calibration does not
+depend on the order of the rows, on how they are split, or on whether repeats are written as
+weights.
 """
 
 from collections.abc import Mapping
@@ -24,7 +25,7 @@ CODE_RATIO = 20  # an SE this many times the median is a code for "none", as 999
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TestCalibration:
     """The forms, and the limits past which a score with no SE is a zero or a perfect one.
 
     A table is `coarse` if its test is short and its SEs scatter. The rebuilt likelihood is then
@@ -38,7 +39,7 @@ class Lesson:
     coarse: bool
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Lesson":
+    def from_json(cls, saved: Mapping[str, Any]) -> "TestCalibration":
         return cls(**{**saved, "forms": Forms.from_json(saved["forms"])})
 
     def as_json(self) -> dict[str, Any]:
@@ -78,16 +79,16 @@ class ScoreTable:
         self._rows = scoring, estimate, se
 
     @classmethod
-    def of(cls, lesson: Lesson) -> "ScoreTable":
+    def of(cls, calibration: TestCalibration) -> "ScoreTable":
         table = cls.__new__(cls)
-        table.lesson = lesson
+        table.calibration = calibration
         return table
 
     def __reduce__(self) -> tuple:
-        return ScoreTable.of, (self.lesson,)
+        return ScoreTable.of, (self.calibration,)
 
     @cached_property
-    def lesson(self) -> Lesson:
+    def calibration(self) -> TestCalibration:
         scoring, estimate, se = self._rows
         rows = digest_rows(estimate, se)
         return _learn(scoring, estimate[rows], se[rows])
@@ -107,7 +108,7 @@ def digest_rows(estimate: Array, se: Array) -> Array:
     return rows[joined[_least(hashed[joined], len(joined))]]
 
 
-def _learn(scoring: Scoring, estimate: Array, se: Array) -> Lesson:
+def _learn(scoring: Scoring, estimate: Array, se: Array) -> TestCalibration:
     width = scoring.unshrunk(estimate, se)[1]
     usable = np.isfinite(estimate) & (width > 0) & np.isfinite(width)
     if not usable.any():
@@ -138,7 +139,7 @@ def _learn(scoring: Scoring, estimate: Array, se: Array) -> Lesson:
         forms = Forms(tuple(_sharpened(f, scoring, theta[g], se[regular][g]) for f, g in parts))
     short = typical > SHORT_TEST * scoring.unshrunk(theta, se[regular])[0].std()
     scattered = any(form.curve.scatter > 1.5 * ONE_CURVE for form in forms)
-    return Lesson(forms, low, high, widest_se, bool(short and scattered))
+    return TestCalibration(forms, low, high, widest_se, bool(short and scattered))
 
 
 def _sharpened(form: Form, scoring: Scoring, estimate: Array, sd: Array) -> Form:

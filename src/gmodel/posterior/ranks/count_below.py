@@ -19,7 +19,7 @@ MOST_EDGES_LISTED = 20_000
 
 
 class Slices(NamedTuple):
-    """A tally across slices: `mean` and `variance` at both ends, (2, rows, slices).
+    """The count below, across slices: `mean` and `variance` at both ends, (2, rows, slices).
 
     `average` is the mean's average over each slice, and `tied` is Σ p² if the slice is an atom.
     """
@@ -78,7 +78,7 @@ class CountBelow:
         return float(np.sqrt(np.pi) * area / self.total)
 
     def over(self, edges: Array) -> Slices:
-        """What happens to the tally across each slice between `edges`."""
+        """What happens to the count across each slice between `edges`."""
         cell, fraction = (v.reshape(edges.shape) for v in self._locate(edges.ravel()))
         on_knot, outside, widths = fraction == 0, fraction < 0, np.diff(edges)
         tie = (widths == 0) & on_knot[:, 1:]
@@ -94,7 +94,7 @@ class CountBelow:
 
         mean, since_knot = ends(self.mean)
         area = np.where(outside, 0, self._area[cell] + since_knot * (edges - self.knots[cell]))
-        # The tally may leap within a slice. Its area shows where, unless rounding hides that.
+        # The count may leap within a slice. Its area shows where, unless rounding hides that.
         clear = widths > 1e-13 * area[:, 1:]
         average = np.clip(np.diff(area) / np.where(clear, widths, 1), *mean)
         average = np.where(clear & (mean[1] - mean[0] > 0.1), average, (mean[0] + mean[1]) / 2)

@@ -82,14 +82,14 @@ class OrderStatistic:
 
     def value(self) -> LinearCDFs:
         """The CDF of the k-th largest value: the chance that fewer than k persons lie above."""
-        tally, cuts = self.group.tally, self._cuts
-        first, last = np.searchsorted(tally.knots, self._ends.theta[[0, -1]])
-        near = slice(max(first - 1, 0), last + 1 if cuts[-1] < tally.total else None)
+        count_below, cuts = self.group.count_below, self._cuts
+        first, last = np.searchsorted(count_below.knots, self._ends.theta[[0, -1]])
+        near = slice(max(first - 1, 0), last + 1 if cuts[-1] < count_below.total else None)
         fewer = np.maximum.accumulate(self._table(exactly=False)[:, 0])
         # The value can be known far more closely than any one person's, so knots alone are too few.
-        between = ~np.isin(self._ends.theta, tally.knots[near])
-        edges = np.sort(np.append(np.repeat(tally.knots[near], 2), self._ends.theta[between]))
-        below = np.interp(np.sort(np.append(tally.mean[near], cuts[between])), cuts, fewer)
+        between = ~np.isin(self._ends.theta, count_below.knots[near])
+        edges = np.sort(np.append(np.repeat(count_below.knots[near], 2), self._ends.theta[between]))
+        below = np.interp(np.sort(np.append(count_below.mean[near], cuts[between])), cuts, fewer)
         below[0], below[-1] = 0, 1
         return LinearCDFs(edges[None], below[None])
 
@@ -123,32 +123,37 @@ class OrderStatistic:
     @cached_property
     def _reach(self) -> float:
         """How far the count can stray from its mean."""
-        tally = self.group.tally
-        widest = 6 * np.sqrt(min(self.k, tally.total - self.k) + 1) + 12
+        count_below = self.group.count_below
+        widest = 6 * np.sqrt(min(self.k, count_below.total - self.k) + 1) + 12
         near = np.searchsorted(
-            tally.mean.ravel(), tally.total - self.k + np.array([-1, 1]) * widest
+            count_below.mean.ravel(), count_below.total - self.k + np.array([-1, 1]) * widest
         )
         around = slice(max(near[0] - 1, 0), near[1] + 1)
-        variance = tally.variance.ravel()[around].max() + np.repeat(tally.tied, 2)[around].max() / 4
+        variance = (
+            count_below.variance.ravel()[around].max()
+            + np.repeat(count_below.tied, 2)[around].max() / 4
+        )
         return float(np.ceil(min(widest, 6 * np.sqrt(variance) + 6)))
 
     @cached_property
     def _cuts(self) -> Array:
         """The ends and middles of cells, nearly even in the expected number of persons below."""
-        tally = self.group.tally
-        low, high = np.clip(tally.total - self.k + np.array([-1, 1]) * self._reach, 0, tally.total)
+        count_below = self.group.count_below
+        low, high = np.clip(
+            count_below.total - self.k + np.array([-1, 1]) * self._reach, 0, count_below.total
+        )
         ends, step = np.linspace(low, high, CELLS + 1, retstep=True)
         # CDFs bend where an atom starts and ends, so a cell should end there too. So it should
         # around the k-th person, or a far-off neighbour's values would get a share of that cell.
-        atoms = tally.mean[np.diff(tally.mean)[:, 0] > step].ravel()
-        bends = np.append(tally.total - self.k + np.array([0, 1]), atoms)
+        atoms = count_below.mean[np.diff(count_below.mean)[:, 0] > step].ravel()
+        bends = np.append(count_below.total - self.k + np.array([0, 1]), atoms)
         bends = bends[(bends > low + step) & (bends < high - step)]
         ends[np.rint((bends - low) / step).astype(np.intp)] = bends
         return np.interp(np.arange(2 * CELLS + 1) / 2, np.arange(CELLS + 1), ends)
 
     @cached_property
     def _ends(self) -> Places:
-        return self.group.tally.places(self._cuts)
+        return self.group.count_below.places(self._cuts)
 
     def _below(self, cdfs: LinearCDFs, step: int) -> Array:
         """Each CDF at every `step`-th cut."""
@@ -181,9 +186,9 @@ class OrderStatistic:
         persons += throughout
         if slight_persons < 1e-9:
             return persons, 0 * self._cuts, 0 * self._cuts
-        tally = self.group.tally
-        mean = tally.total - self._cuts - persons @ _CHANCES
-        return persons, mean, tally.variance_at(self._cuts) - persons @ _VARIANCES
+        count_below = self.group.count_below
+        mean = count_below.total - self._cuts - persons @ _CHANCES
+        return persons, mean, count_below.variance_at(self._cuts) - persons @ _VARIANCES
 
     def _table(self, exactly: bool) -> Array:
         """P(k - 1 others lie above, or at most that), by cut and by one's own chance to do so."""

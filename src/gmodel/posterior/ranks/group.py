@@ -16,7 +16,7 @@ from gmodel.posterior.ranks.count_below import CountBelow
 from gmodel.posterior.ranks.linear_cdfs import LinearCDFs
 from gmodel.posterior.ranks.quantiles import PooledQuantiles, QuantileSummary, by_quantiles
 
-#: Takes cdfs and returns (results, rows). The first result is the yardstick for interpolation.
+#: Takes cdfs and returns (results, rows). The first result is the unit for errors.
 Statistic = Callable[[LinearCDFs], Array]
 
 MOST_ROWS_EXACT = 3000
@@ -78,7 +78,7 @@ class Group:
             yield from part.weighted(counts)
 
     @cached_property
-    def tally(self) -> CountBelow:
+    def count_below(self) -> CountBelow:
         return CountBelow.of(self.weighted())
 
     def summarise(self, statistic: Callable[[LinearCDFs, int], Array]) -> Array:

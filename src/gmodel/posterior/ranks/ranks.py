@@ -20,7 +20,7 @@ from gmodel.posterior.ranks.scenarios import scenarios, shared_variance
 
 MOST_PERSONS_EXACT = 100
 SAME_RANK = 1e-11  # of the group's size: expected ranks closer than this differ only by rounding
-LEEWAY = 10  # a yardstick of this many SDs lets interpolated ranks be off by 2% of one SD
+LEEWAY = 10  # an error unit of this many SDs lets interpolated ranks be off by 2% of one SD
 
 _ANGLES = np.linspace(0, np.pi / 2, 6)
 _GAUSS = 0.5 + np.array([-1, 1]) / np.sqrt(12)
@@ -41,10 +41,12 @@ class SharedVariance:
 
     @classmethod
     def of(cls, group: Group) -> "SharedVariance":
-        theta = group.tally.places(group.tally.total * ndtr(np.linspace(-3.5, 3.5, 29))).theta
+        theta = group.count_below.places(
+            group.count_below.total * ndtr(np.linspace(-3.5, 3.5, 29))
+        ).theta
         if len(group.posterior.draws) == 1:
             return cls(theta, 0 * theta, 0.0)
-        return cls(theta, shared_variance(group.posterior, theta), group.tally.mean_sd**2)
+        return cls(theta, shared_variance(group.posterior, theta), group.count_below.mean_sd**2)
 
     def added_to(self, cdfs: LinearCDFs) -> Array | float:
         """The variance that this adds to the rank in each slice."""
@@ -64,7 +66,7 @@ def rank_columns(posterior: Persons, level: float) -> dict[str, Array]:
     else:
         shared = SharedVariance.of(group)
         _, expected, sd, low, high = group.summarise(
-            lambda cdfs, own: _summary(cdfs, own, group.tally, shared, tail)
+            lambda cdfs, own: _summary(cdfs, own, group.count_below, shared, tail)
         )
         expected, sd = np.clip(expected, 1, size), np.maximum(sd, 0)
         low, high = (np.clip(np.rint(end), 1, np.ceil(size)) for end in (low, high))
@@ -79,7 +81,7 @@ def standing(group: Group) -> Array:
         return expected - np.where(group.counts < 1, 1, 0.5)
 
     def statistic(cdfs: LinearCDFs, own: int) -> Array:
-        count, average, *_ = group.tally.over(cdfs.edges)
+        count, average, *_ = group.count_below.over(cdfs.edges)
         mean, sd = _moments(np.diff(cdfs.below), average, count[1] - count[0], 0.0)
         return np.array([LEEWAY * sd, mean])
 
@@ -107,13 +109,13 @@ def _is_small(group: Group) -> bool:
 
 def _chances(group: Group) -> Array:
     """Exactly, from the characteristic function of the number of persons below."""
-    persons, tally = round(group.persons), group.tally
+    persons, count_below = round(group.persons), group.count_below
     # On the axis of the expected count no CDF is steep, so even cells resolve every person.
-    cuts = np.linspace(0, tally.total, max(2, 128 // persons) * persons + 1)
-    atoms = tally.mean[np.diff(tally.mean)[:, 0] > 1e-9]
+    cuts = np.linspace(0, count_below.total, max(2, 128 // persons) * persons + 1)
+    atoms = count_below.mean[np.diff(count_below.mean)[:, 0] > 1e-9]
     cuts = np.union1d(cuts, atoms) if len(atoms) <= 500 else cuts
-    ends = tally.places(cuts)
-    inner = tally.places((cuts[:-1, None] + np.diff(cuts)[:, None] * _GAUSS).ravel())
+    ends = count_below.places(cuts)
+    inner = count_below.places((cuts[:-1, None] + np.diff(cuts)[:, None] * _GAUSS).ravel())
     size = persons + 1 + persons % 2  # odd, so that no factor below is 0
     turn = np.exp(-2j * np.pi * np.arange(size // 2 + 1) / size) - 1
 
@@ -147,12 +149,12 @@ def _from_chances(chances: Array, tail: float) -> Array:
 
 
 def _summary(
-    cdfs: LinearCDFs, own: int, tally: CountBelow, shared: SharedVariance, tail: float
+    cdfs: LinearCDFs, own: int, count_below: CountBelow, shared: SharedVariance, tail: float
 ) -> Array:
-    """A yardstick, and the rank's mean, SD and two quantiles."""
+    """The unit for errors, and the rank's mean, SD and two quantiles."""
     below, mass = cdfs.below, np.diff(cdfs.below)
     ends = np.stack([below[:, :-1], below[:, 1:]])
-    count, average, variance, tied = tally.over(cdfs.edges)
+    count, average, variance, tied = count_below.over(cdfs.edges)
     rank = count + (1 - own * ends)
     variance = variance - own * ends * (1 - ends) + shared.added_to(cdfs)
     tied = np.maximum(tied - own * mass**2, 0)

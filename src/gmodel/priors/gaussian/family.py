@@ -20,7 +20,7 @@ from gmodel.priors.gaussian.surface import (
     REACH,
     SCAN_POINTS,
     Criterion,
-    Ridge,
+    Profile,
     Surface,
     TabulatedSurface,
     lattice,
@@ -28,7 +28,7 @@ from gmodel.priors.gaussian.surface import (
     normal_masses,
 )
 
-METHODS = {"ml": Ridge.profile, "reml": Ridge.restricted}
+METHODS = {"ml": Profile.unrestricted, "reml": Profile.restricted}
 MAX_PASSES = 8
 LINK_REACH = 60.0  # farther out, a link's exponential would swamp every moment
 FEWEST_GRID_POINTS = 5
@@ -92,9 +92,9 @@ class Gaussian(Family):
                 "normal G has no best mean and SD. Use the default prior."
             )
         # One unit has no restricted likelihood.
-        for_intervals = Ridge.restricted if units >= 2 else Ridge.profile
+        for_intervals = Profile.restricted if units >= 2 else Profile.unrestricted
         surface = _surface(sample, grid, for_intervals)
-        best, _ = _summit(surface, METHODS[self.method] if units >= 2 else Ridge.profile)
+        best, _ = _maximise(surface, METHODS[self.method] if units >= 2 else Profile.unrestricted)
         if self.method == "ml" and not best.tau[0] and units >= 2:
             best = _past_spike(surface, best)
         mean, tau = float(best.mean[0]), float(best.tau[0])
@@ -106,7 +106,7 @@ class Gaussian(Family):
         return Solution(
             _prior(surface, mean, tau),
             _draws(surface, *_confidence_draws(surface, for_intervals)),
-            float(best.height[0]),
+            float(best.log_likelihood[0]),
             plug_in=True,
             notes=(*_scale_note(sample), *([] if tau else [note])),
             details=details,
@@ -122,10 +122,10 @@ class Gaussian(Family):
                 f'{"half_cauchy" if units >= 1 else "inverse_gamma"}", or more units.'
             )
         rough = Surface(sample)
-        pilot, _ = _summit(rough, Ridge.profile)
+        pilot, _ = _maximise(rough, Profile.unrestricted)
         unit = float(np.hypot(pilot.tau[0], rough.noise))
         hyperprior = given.completed(float(pilot.mean[0]), unit)
-        surface = _surface(sample, grid, lambda ridge: hyperprior.applied(ridge).restricted())
+        surface = _surface(sample, grid, lambda profile: hyperprior.applied(profile).restricted())
         means, taus, weights = integrate(surface, hyperprior)
         mean, tau = (weighted_quantile(values, weights, [0.5]) for values in (means, taus))
         settings = {name: float(value) for name, value in vars(hyperprior).items()}
@@ -152,11 +152,11 @@ def _surface(sample: Sample, grid: Array | None, criterion: Criterion) -> Surfac
         return surface
     reach, centre, spread = 2 * REACH * surface.limits[1], np.nan, np.nan
     for _ in range(MAX_PASSES):
-        ridge = surface.scan(criterion)
-        values = criterion(ridge)
+        profile = surface.scan(criterion)
+        values = criterion(profile)
         narrowest = np.argmax(values > values.max() - 5)
-        found = ridge.mean[narrowest]
-        width = np.hypot(ridge.tau[narrowest], ridge.information[narrowest] ** -0.5)
+        found = profile.mean[narrowest]
+        width = np.hypot(profile.tau[narrowest], profile.information[narrowest] ** -0.5)
         if np.hypot(spread, (found - centre) / 2.5) < 2 * width:
             return surface
         centre, spread = found, width
@@ -164,7 +164,7 @@ def _surface(sample: Sample, grid: Array | None, criterion: Criterion) -> Surfac
     raise ConvergenceError("The normal fit did not settle, so there is no result. Give a grid.")
 
 
-def _past_spike(surface: Surface, zero: Ridge) -> Ridge:
+def _past_spike(surface: Surface, zero: Profile) -> Profile:
     """The likelihood's other peak, if it has one and that at τ = 0 is due to one exact value.
 
     With μ on an exact value the likelihood grows without bound as τ shrinks, whatever the other
@@ -174,36 +174,38 @@ def _past_spike(surface: Surface, zero: Ridge) -> Ridge:
     others = np.delete(surface.scale, sharpest).min(initial=np.inf)
     if surface.sample.weights[sharpest] > 1 or not surface.scale[sharpest] < AS_EXACT * others:
         return zero
-    scan = surface.ridge(np.geomspace(surface.scale[sharpest], surface.limits[1], 4 * SCAN_POINTS))
-    rising = np.flatnonzero(np.diff(scan.height) > 0)
+    scan = surface.profile(
+        np.geomspace(surface.scale[sharpest], surface.limits[1], 4 * SCAN_POINTS)
+    )
+    rising = np.flatnonzero(np.diff(scan.log_likelihood) > 0)
     if not rising.size:
         return zero
     dip = scan.tau[rising[0]]
-    return _summit(surface, lambda ridge: ridge.height - 1e9 * (ridge.tau < dip))[0]
+    return _maximise(surface, lambda profile: profile.log_likelihood - 1e9 * (profile.tau < dip))[0]
 
 
-def _summit(surface: Surface, criterion: Criterion) -> tuple[Ridge, Ridge]:
-    """The ridge at the best τ, which may be exactly 0, and the scan that led to it."""
+def _maximise(surface: Surface, criterion: Criterion) -> tuple[Profile, Profile]:
+    """The profile at the best τ, which may be exactly 0, and the scan that led to it."""
     from scipy.optimize import minimize_scalar
 
     scan = surface.scan(criterion)
     top = int(criterion(scan).argmax())
     steps = np.log(scan.tau[[max(top - 1, 0), min(top + 1, len(scan.tau) - 1)]] / scan.tau[top])
 
-    def at(step: float) -> Ridge:
-        return surface.ridge(scan.tau[[top]] * np.exp(step))
+    def at(step: float) -> Profile:
+        return surface.profile(scan.tau[[top]] * np.exp(step))
 
     found = minimize_scalar(
         lambda step: -criterion(at(step))[0], bounds=steps, options={"xatol": 1e-9}
     )
-    zero = surface.ridge(np.zeros(1))
+    zero = surface.profile(np.zeros(1))
     rounding = 1e-13 * abs(found.fun) + (1e-5 if isinstance(surface, TabulatedSurface) else 1e-12)
     return zero if criterion(zero)[0] >= -found.fun - rounding else at(found.x), scan
 
 
 def _confidence_draws(surface: Surface, criterion: Criterion) -> tuple[Array, Array, Array]:
     """Draws of τ whose central intervals are the likelihood-ratio intervals, and of μ given τ."""
-    best, scan = _summit(surface, criterion)
+    best, scan = _maximise(surface, criterion)
     tau = np.append(0, np.geomspace(scan.tau[0], scan.tau[-1], 4096))
     drop = PchipInterpolator(np.log(scan.tau), criterion(best)[0] - criterion(scan))
     log_tau = np.log(np.clip(tau, *scan.tau[[0, -1]]))

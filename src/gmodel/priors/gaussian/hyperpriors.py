@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from gmodel.arrays import Array, normalised_exp
 from gmodel.errors import ConvergenceError, InputError
-from gmodel.priors.gaussian.surface import Ridge, Surface, lattice
+from gmodel.priors.gaussian.surface import Profile, Surface, lattice
 
 #: The nodes follow the posterior raised to this power, so that its tails get their share.
 TEMPERING = 0.3
@@ -42,14 +42,16 @@ class Hyperprior(ABC):
         """With any setting that was left out taken from the data's location and scale."""
         return self
 
-    def applied(self, ridge: Ridge) -> Ridge:
-        """The ridge of the posterior density of (μ, log τ), from that of the likelihood."""
+    def applied(self, profile: Profile) -> Profile:
+        """The profile of the posterior density of (μ, log τ), from that of the likelihood."""
         centre, precision = self.on_mean()
-        share = precision / (precision + ridge.information)
-        conflict = share * ridge.information * (centre - ridge.mean) ** 2 / 2
-        height = ridge.height - conflict + self.log_density(ridge.tau) + np.log(ridge.tau)
-        mean = ridge.mean + share * (centre - ridge.mean)
-        return Ridge(ridge.tau, mean, ridge.information + precision, height)
+        share = precision / (precision + profile.information)
+        conflict = share * profile.information * (centre - profile.mean) ** 2 / 2
+        height = (
+            profile.log_likelihood - conflict + self.log_density(profile.tau) + np.log(profile.tau)
+        )
+        mean = profile.mean + share * (centre - profile.mean)
+        return Profile(profile.tau, mean, profile.information + precision, height)
 
 
 @dataclass(frozen=True)
@@ -162,8 +164,8 @@ def integrate(surface: Surface, hyperprior: Hyperprior) -> tuple[Array, Array, A
     A lattice is mapped onto a widened Laplace approximation. The weights are the exact posterior
     over that approximation, so its errors cost efficiency and nothing else.
     """
-    ridge = hyperprior.applied(surface.scan(lambda r: hyperprior.applied(r).restricted()))
-    log_taus, marginal = np.log(ridge.tau), ridge.restricted()
+    profile = hyperprior.applied(surface.scan(lambda r: hyperprior.applied(r).restricted()))
+    log_taus, marginal = np.log(profile.tau), profile.restricted()
     edges = np.linspace(log_taus[0], log_taus[-1], 8193)
     middles = (edges[1:] + edges[:-1]) / 2
     guide = TEMPERING * PchipInterpolator(log_taus, np.maximum(marginal - marginal.max(), -100))(
@@ -173,7 +175,7 @@ def integrate(surface: Surface, hyperprior: Hyperprior) -> tuple[Array, Array, A
     reached = np.cumulative_sum(normalised_exp(guide), include_initial=True)
     log_tau = np.interp(across, reached, edges)
     centre, log_information = PchipInterpolator(
-        log_taus, [ridge.mean, np.log(ridge.information)], axis=1
+        log_taus, [profile.mean, np.log(profile.information)], axis=1
     )(log_tau)
     scores = ndtri(along)
     tau, mean = np.exp(log_tau), centre + scores * np.exp(-log_information / 2) / TEMPERING**0.5

@@ -23,23 +23,23 @@ NEGLIGIBLE_DROP = 25.0
 NEWTON_STEPS = 40
 
 
-class Ridge(NamedTuple):
+class Profile(NamedTuple):
     """For each τ: the best μ, the information about μ, and the log-likelihood there."""
 
     tau: Array
     mean: Array
     information: Array
-    height: Array
+    log_likelihood: Array
 
-    def profile(self) -> Array:
-        return self.height
+    def unrestricted(self) -> Array:
+        return self.log_likelihood
 
     def restricted(self) -> Array:
         """The log-likelihood with μ integrated out, up to a constant."""
-        return self.height - np.log(self.information) / 2
+        return self.log_likelihood - np.log(self.information) / 2
 
 
-Criterion = Callable[[Ridge], Array]
+Criterion = Callable[[Profile], Array]
 
 
 class Surface:
@@ -64,20 +64,20 @@ class Surface:
             [self._by_row(mean[c], tau[c]) @ self.sample.weights for c in self._chunks(tau)]
         )
 
-    def ridge(self, tau: Array) -> Ridge:
+    def profile(self, tau: Array) -> Profile:
         mean, information = self._weighted_mean(tau)
-        return Ridge(tau, mean, information, self(mean, tau))
+        return Profile(tau, mean, information, self(mean, tau))
 
-    def scan(self, criterion: Criterion, limits: tuple[float, float] | None = None) -> Ridge:
-        """The ridge at even steps of log τ, over the stretch where `criterion` is near its top."""
+    def scan(self, criterion: Criterion, limits: tuple[float, float] | None = None) -> Profile:
+        """The profile at even steps of log τ, wherever `criterion` is near its top."""
         low, high = limits or self.limits
         while True:
-            ridge = self.ridge(np.geomspace(low, high, SCAN_POINTS))
-            values = criterion(ridge)
+            profile = self.profile(np.geomspace(low, high, SCAN_POINTS))
+            values = criterion(profile)
             first, last = np.flatnonzero(values >= values.max() - NEGLIGIBLE_DROP)[[0, -1]]
             if last - first > SCAN_POINTS // 2:
-                return ridge
-            low, high = ridge.tau[[max(first - 1, 0), min(last + 1, SCAN_POINTS - 1)]]
+                return profile
+            low, high = profile.tau[[max(first - 1, 0), min(last + 1, SCAN_POINTS - 1)]]
 
     def _weighted_mean(self, tau: Array) -> tuple[Array, Array]:
         origin = self.centre[self.scale.argmin()]
@@ -113,7 +113,7 @@ class TabulatedSurface(Surface):
         widest = np.ptp(self.points) / (4 * REACH if self.domain.nodes.size else 1)
         return FINEST * np.diff(self.points).min() / 2, widest
 
-    def ridge(self, tau: Array) -> Ridge:
+    def profile(self, tau: Array) -> Profile:
         """Newton's method for every τ at once, with differences over one SE of μ."""
         mean, rough = self._weighted_mean(tau)
         mean, information, height = np.clip(mean, *self.points[[0, -1]]), rough.copy(), 0 * tau
@@ -132,7 +132,7 @@ class TabulatedSurface(Surface):
             moving = moving[np.abs(move) > 1e-3 * step]
             if not moving.size:
                 break
-        return Ridge(tau, mean, information, height)
+        return Profile(tau, mean, information, height)
 
     def resolved(self, mean: Array, tau: Array) -> Array:
         """τ, raised to the least that the points around μ can express."""

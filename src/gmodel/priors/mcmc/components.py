@@ -17,14 +17,14 @@ class BaseMeasure:
     """Where components come from, and how they are put on the grid.
 
     A location follows a t distribution with 2 degrees of freedom around the pilot fit, cut off at
-    the grid's ends. A scale is half-normal; its `yardstick` is the pilot SD, and more in the tails.
+    the grid's ends. A scale is half-normal; its `unit` is the pilot SD, and more in the tails.
     """
 
     points: Array
     log_widths: Array
     edges: Array
     probability: Array
-    yardstick: Array
+    unit: Array
 
     @classmethod
     def of(cls, grid: Grid) -> "BaseMeasure":
@@ -37,18 +37,18 @@ class BaseMeasure:
         edges = np.concatenate([points[:1], (points[:-1] + points[1:]) / 2, points[-1:]])
         score = (points - centre) / spread
         probability = widths / spread * (1 + score**2 / 2) ** -1.5
-        yardstick = spread * np.hypot(1, score / 4)
-        return cls(points, np.log(widths), edges, probability / probability.sum(), yardstick)
+        unit = spread * np.hypot(1, score / 4)
+        return cls(points, np.log(widths), edges, probability / probability.sum(), unit)
 
     def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> tuple[Array, Array]:
         location = np.interp(rng.random(size), np.append(0, self.probability.cumsum()), self.edges)
-        return location, self.yardstick[self._cell(location)] * np.abs(rng.standard_normal(size))
+        return location, self.unit[self._cell(location)] * np.abs(rng.standard_normal(size))
 
     def log_density(self, location: Array, scale: Array) -> Array:
         """Of the location and log(scale)."""
         cell = self._cell(location)
         height = self.probability[cell] / (self.edges[cell + 1] - self.edges[cell])
-        relative = scale / self.yardstick[cell]
+        relative = scale / self.unit[cell]
         inside = (location >= self.edges[0]) & (location <= self.edges[-1])
         return np.where(
             inside, np.log(np.sqrt(2 / np.pi) * height * relative) - relative**2 / 2, -np.inf

@@ -43,8 +43,8 @@ class MixtureSampler:
         centre, width = likelihood.sample.data.approximation()
         order = np.argsort(centre)
         self.rows = PooledRows(likelihood.matrix[order], likelihood.weights[order])
-        yardstick = np.interp(centre, self.base.points, self.base.yardstick)
-        self.true_precision = np.hypot(width, yardstick / 2)[order] ** -2
+        unit = np.interp(centre, self.base.points, self.base.unit)
+        self.true_precision = np.hypot(width, unit / 2)[order] ** -2
 
         # Each chain starts with three broad components.
         spread = grid.pilot.spread

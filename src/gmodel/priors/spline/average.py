@@ -2,7 +2,7 @@
 
     share ∝ prior odds · evidence ^ TEMPERING
 
-docs/accuracy.md gives what each candidate and each constant here is worth.
+`_shares` has the details, and docs/accuracy.md what each candidate and the tempering are worth.
 """
 
 from collections import Counter
@@ -45,18 +45,23 @@ TEMPERING = 0.6  # no candidate is the true model, so none should win as fast as
 FEW_PERSONS = 15  # with so many, the odds on a model of shape are a quarter of the above
 NO_SPREAD_SHARE = 0.03  # enough for a 95% interval for the SD to start at 0
 LEAST_SHARE = 0.01
-OUT_OF_REACH = 6.0  # a fit whose log evidence is this far below the best gets under that share
+OUT_OF_REACH = 6.0  # a fit whose log evidence is this far below the best could get 2% at most
 PEAKED = 0.6  # a density this high, per SD, hints at an atom; a normal's is 0.4
 CLEAR_EVIDENCE = np.log(20)  # "strong", on Kass and Raftery's (1995) scale
-DRAWS = 224
-UNBOUNDED = (
+DRAWS = 224  # about 250 after rounding up, which puts six beyond each end of a 95% interval
+UNBOUNDED_NOTE = (
     "No row bounds its true value on both sides, as when every score is zero or perfect. How far "
     "out G lies is then the prior's guess, and not a finding."
 )
 
 
 def average(cluster: Cluster, shows_shape: bool, penalty: float | None = None) -> Solution:
-    """The default prior, or with a `penalty` the one spline that has it."""
+    """The default prior, or with a `penalty` the one spline that has it.
+
+    Every candidate is tried if the `detail` that the rows can show is "any". If it is "smooth",
+    only the stiffest spline, a normal and a point are, and if it is "normal", only the last two.
+    A cluster of a few outliers, which `shows_shape` is false for, is a normal.
+    """
     grid, data = cluster.grid, cluster.sample.data
     likelihood = Likelihood.of(cluster.sample, grid.domain)
     detail = data.detail if shows_shape and np.ptp(data.approximation()[0]) else "normal"
@@ -82,17 +87,17 @@ def average(cluster: Cluster, shows_shape: bool, penalty: float | None = None) -
         others = [c for c in others if atoms.is_plausible(c.estimate(), rows, grid.domain)]
         found = (others or found) if detail == "normal" else found + others
     is_bounded = bounded_persons(cluster.sample) > 0
-    notes = _notes(found, grid) if is_bounded else (UNBOUNDED,)
+    notes = _notes(found, grid) if is_bounded else (UNBOUNDED_NOTE,)
 
     homogeneity = _homogeneity(found, likelihood.sample)
+    # If either test allows one true value for all, so must the SD's interval. The summary says
+    # so only if both do.
     chosen, shares = _shares(found, rows, may_be_equal=max(homogeneity, default=0) > 0.05)
     chosen = [
         replace(c, optimum=o)
         for c, o in zip(chosen, finish([c.optimum for c in chosen]), strict=True)
     ]
-    drawn = [
-        c.draws(8 * int(share * DRAWS / 8 + 1.7)) for c, share in zip(chosen, shares, strict=True)
-    ]
+    drawn = [c.draws(_draw_count(share)) for c, share in zip(chosen, shares, strict=True)]
     draws = atoms.as_draws(drawn, shares, rows, grid.domain)
 
     estimates = [c.estimate() for c in chosen]
@@ -185,12 +190,19 @@ def _shares(
     return [found[k] for k in kept.tolist()], shares[kept] / shares[kept].sum()
 
 
+def _draw_count(share: float) -> int:
+    """A multiple of 8, as draws are mirrored twice, rounded well up so that each fit gets some."""
+    return 8 * int(share * DRAWS / 8 + 1.7)
+
+
 def _homogeneity(found: Sequence[Candidate], sample: Sample) -> list[float]:
     """The p-values for one true value: by the likelihood ratio to a normal, and by Cochran's Q."""
-    heights = {c.name: c.optimum.log_likelihood for c in found}
-    if not {POINT.name, NORMAL.name} <= heights.keys():
+    log_likelihoods = {c.name: c.optimum.log_likelihood for c in found}
+    if not {POINT.name, NORMAL.name} <= log_likelihoods.keys():
         return []
-    p_values = [ndtr(-np.sqrt(2 * max(heights[NORMAL.name] - heights[POINT.name], 0)))]
+    p_values = [
+        ndtr(-np.sqrt(2 * max(log_likelihoods[NORMAL.name] - log_likelihoods[POINT.name], 0)))
+    ]
     if sample.data.bell_shaped and (df := sample.weights.sum() - 1) > 0:
         x, width = sample.data.approximation()
         z = (x - np.average(x, weights=sample.weights * (width.min() / width) ** 2)) / width

@@ -13,7 +13,7 @@ from gmodel.arrays import TINY, Array
 from gmodel.distribution.support import Support
 from gmodel.priors.spline.shape import Shape
 from gmodel.solver.newton import Optimum
-from gmodel.solver.objective import Constraints, Linear, LogLinear
+from gmodel.solver.objective import Constraints, LinearConstraints, LogLinear
 from gmodel.solver.step import projected_step
 
 PEAKS_TRIED = 3
@@ -29,9 +29,9 @@ class ShapeConstraints(Constraints):
     model: LogLinear
     mode: int | None = None
 
-    def __call__(self, point: Array) -> Linear:
+    def __call__(self, point: Array) -> LinearConstraints:
         errors, slopes, _ = self._moments(point)
-        return Linear(self._rows, -self._rows @ point, slopes, -errors)
+        return LinearConstraints(self._rows, -self._rows @ point, slopes, -errors)
 
     def curvature(self, point: Array, multipliers: Array) -> Array:
         """The second derivative of Σ multipliers · (the errors in the fixed moments)."""

@@ -1,8 +1,9 @@
 """The log-spline model, and the search over its penalty.
 
-    g = softmax(Q a + offset),   log g = a quadratic + f,   penalty = strength · ∫ (f″)² / 2
+    g = softmax(Q a + offset),   log g = a quadratic in z + f(z),   penalty = strength · ∫ f″² / 2
 
-Q holds the quadratic, which the penalty leaves free, and cubic B-splines for f.
+z is the grid's axis: θ in SDs, compressed in the tails. Q holds the quadratic, which has only a
+vague normal prior, and cubic B-splines for f.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -11,8 +12,9 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.special import logit
 
-from gmodel.arrays import Array
+from gmodel.arrays import TINY, Array
 from gmodel.grid.nodes import Grid
 from gmodel.priors.base import Likelihood
 from gmodel.priors.bases import penalised_splines
@@ -22,8 +24,11 @@ from gmodel.solver.objective import LogLinear, Penalty
 KNOTS_PER_SD = 3.0  # more change the regret by under 1%: the penalty limits the detail
 SPLINES = (8, 40)  # the fewest and the most
 QUADRATIC_SD = 3.0  # of the vague prior on the free coefficients, around the pilot's values
-PENALTIES = 10.0 ** np.arange(1.0, -6, -0.85)  # from nearly a quadratic to nearly no penalty
-OUT_OF_REACH = 3.0  # the path ends once the log evidence is this far below its best
+# From nearly a quadratic to nearly no penalty, in steps of 7 times. The evidence is about that
+# wide.
+PENALTIES = 10.0 ** np.arange(1.0, -6, -0.85)
+STANDARD_NORMAL = np.array([0, -0.5])  # the coefficients of z and z²
+PATH_DROP = 3.0  # the path ends once the log evidence is this far below its best
 
 
 class PathPoint(NamedTuple):
@@ -48,7 +53,7 @@ class LogSpline:
         axis = grid.pilot.to_axis(grid.points)
         free = np.column_stack([axis, axis**2])
         if base is None:
-            return cls.of(likelihood, axis, free, np.array([0, -0.5]), np.log(grid.widths))
+            return cls.of(likelihood, axis, free, STANDARD_NORMAL, np.log(grid.widths))
         return cls.of(likelihood, axis, free, np.zeros(2), np.log(base))
 
     @classmethod
@@ -59,7 +64,8 @@ class LogSpline:
         # The margin of 0.01 keeps rounding from deciding an axis of a whole number of knots.
         size = int(np.clip(KNOTS_PER_SD * np.ptp(axis) + 3.01, *SPLINES))
         rough = penalised_splines(axis, max(5, min(size, len(axis) + 2)))
-        # The splines leave the bulk's mean and spread to the quadratic.
+        # The splines leave the bulk's mean and spread to the quadratic: they are made orthogonal to
+        # it under a standard normal, whose root is `bulk`.
         quadratic, bulk = np.vander(axis, 3), np.exp(-(axis**2) / 4)[:, None] + 1e-6
         rough -= quadratic @ np.linalg.lstsq(quadratic * bulk, rough * bulk)[0]
         objective = LogLinear(
@@ -76,7 +82,7 @@ class LogSpline:
             old,
             matrix=np.column_stack([old.matrix, likelihoods]),
             basis=block_diag(old.basis, 1.0),
-            offset=np.append(old.offset, log_total + np.log(size / (1 - size + 1e-3))),
+            offset=np.append(old.offset, log_total + logit(np.clip(size, TINY, 0.999))),
         )
         return LogSpline(objective, np.append(self.rough, False), np.append(self.centre, 0.0))
 
@@ -105,5 +111,5 @@ def path(
     for strength in penalties:
         yield (found := fit(strength, found))
         best = max(best, found.log_evidence)
-        if found.log_evidence < best - OUT_OF_REACH:
+        if found.log_evidence < best - PATH_DROP:
             return

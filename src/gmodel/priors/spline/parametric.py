@@ -86,7 +86,7 @@ class ParametricPrior(ABC):
 
 
 @dataclass(frozen=True)
-class Mixture(ParametricPrior):
+class AtomAndNormal(ParametricPrior):
     """An atom, a normal or both: their places, the log odds on the normal, then its log SD."""
 
     has_normal: bool = False
@@ -149,7 +149,7 @@ def _exp(logs: Array) -> Array:
     return np.exp(np.minimum(np.maximum(logs, -30), 30))
 
 
-NORMAL = Mixture("normal", has_normal=True)
-POINT = Mixture("one point", has_atom=True)
-SPIKE = Mixture("a point and a normal", has_atom=True, has_normal=True)
+NORMAL = AtomAndNormal("normal", has_normal=True)
+POINT = AtomAndNormal("one point", has_atom=True)
+SPIKE = AtomAndNormal("a point and a normal", has_atom=True, has_normal=True)
 BETA = Beta("beta")
