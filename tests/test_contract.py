@@ -92,6 +92,19 @@ def test_every_public_kind_and_family_is_covered():
     assert public(gm.Family) == {type(family) for family in FAMILIES.values()}
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_meaningless_groups_and_covariates_move_nothing_by_more_than_noise(kind):
+    _, data = simulated(kind)
+    rng, plain = np.random.default_rng(0), gm.fit(data)
+    for options in {"groups": rng.integers(5, size=N)}, {"location": rng.normal(size=N)}:
+        fit, before = gm.fit(data, **options), plain.posterior()
+        assert (
+            np.sqrt(np.mean(((fit.posterior().mean() - before.mean()) / before.std()) ** 2)) < 0.2
+        )
+        moments = plain.infer(lambda g: [g.mean(), g.std()])
+        assert (np.abs([fit.prior.mean(), fit.prior.std()] - moments.estimate) < moments.se).all()
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_contract(kind, family, tmp_path):

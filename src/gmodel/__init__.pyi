@@ -23,6 +23,7 @@ from .fitting import load as load
 from .fitting import reliability_summary as reliability_summary
 from .fitting import score as score
 from .grid.nodes import choose_grid as choose_grid
+from .inference.rubin import pool as pool
 from .irt.items import Items as Items
 from .irt.responses import Responses as Responses
 from .irt.scores.kind import Scores as Scores

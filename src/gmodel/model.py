@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import GmodelError, InputError
 from gmodel.priors.base import Family, Solution
+from gmodel.priors.spline.family import Spline
 from gmodel.regression.conditional import Regression
 from gmodel.regression.precision import Curve, Measure
 from gmodel.regression.spec import Predictors, RegressionSpec
@@ -48,61 +50,94 @@ class Model:
     precision: Measure | Literal[False] | None = None
 
     def estimate(self, rows: Rows) -> "Fitted":
-        """Take out any location and scale, fit G to what is left, and allow for the design."""
+        """Fit G, in turn with any location and scale, and allow for the design."""
         rows = rows.calibrated()
-        trend, sample = self._standardised(rows)  # which also compresses many rows into few
-        notes = (*self._ask_about_ses(rows, trend), *rows.data.notes())
-        if self.precision and (trend is None or trend.fit.curve is None):
+        trend = self._trend(rows)
+        notes = (*self._ask_about_ses(rows, trend), *rows.notes())
+        if self.precision and (trend is None or trend.curve is None):
             notes += (f"Every row has nearly one {self.precision}, so nothing can depend on it.",)
 
-        grid = sample.data.grid if self.grid is None else self.grid
-        solution = self.family.solve(sample, grid)
-        if rows.design is not None:
-            seen = (
-                rows.data if trend is None else trend.fit.standardised(rows.data, rows.predictors)
-            )
-            solution = adjust(solution, rows.design, seen, self.family, sample, grid)
+        if trend is None:
+            sample, regression = rows.prepared(self.family), None  # many rows become few here
+            solution = self._under_design(self._solve(sample), rows, rows.sample.data, sample)
+        else:
+            sample = rows.sample
+            solution, regression = self._regressed(rows, trend)
 
-        regression = None if trend is None else trend.with_shape(solution)
-        settled = replace(self, precision=self.precision or False)  # a refit decides nothing anew
         fitted = Fitted(
-            solution if regression is None else regression.marginal(),
+            solution,
             regression,
             type(rows.data),
             rows.data.calibration(),
             repr(self.family),
             rows.row_counts,
             notes,
-            (settled, rows),
+            (replace(self, precision=self.precision or False), rows),  # a refit decides nothing
         )
         return self._by_size(fitted) if self._size_matters(rows, trend, sample) else fitted
 
-    def _standardised(self, rows: Rows) -> tuple[Trend | None, Sample]:
-        """Any location and scale, and the rows as the family is to see them."""
-        family = self.family
+    def _solve(self, sample: Sample) -> Solution:
+        return self.family.solve(sample, self._grid(sample))
+
+    def _grid(self, sample: Sample) -> Array | None:
+        return sample.data.grid if self.grid is None else self.grid
+
+    def _under_design(self, found: Solution, rows: Rows, seen: Data, sample: Sample) -> Solution:
+        """What was `found` for the `sample`, which stands for the counted rows as `seen`."""
+        if (design := rows.counted_design) is None:
+            return found
+        return adjust(found, design, seen, self.family, sample, self._grid(sample))
+
+    def _trend(self, rows: Rows) -> Trend | None:
+        """A first fit of location and scale, if they depend on anything."""
         if rows.predictors is None and not self.precision:
-            return None, rows.prepared(family)
-        if family.constrained:
-            raise InputError(
-                "A shape constraint holds for one G, and would not for a mixture over covariates, "
-                "groups or SEs. Leave out one or the other."
-            )
-        # Compression keeps each row's precision, but not its covariates or its place in a design.
-        compress_first = rows.predictors is None and rows.design is None
-        sample = rows.prepared(family) if compress_first else rows.sample
+            return None
+        sample = rows.prepared(self.family) if rows.can_compress else rows.sample
         sample = sample.where(sample.weights > 0)
         curve = Curve.of(*sample, self.precision) if self.precision else None
         if rows.predictors is None and curve is None:
-            return None, rows.prepared(family)
-        predictors = Predictors.none(len(sample.data))
-        if rows.predictors is not None:
-            predictors = (
-                rows.predictors if rows.counted.all() else rows.predictors.take(rows.counted)
-            )
-        trend = Trend.of(sample, predictors, self.regression, curve, family.normal_method)
-        if rows.design is not None:
-            trend = trend.under(rows.design, rows.counted)
-        return trend, trend.sample if compress_first else family.prepare(trend.sample)
+            return None
+        predictors = rows.counted_predictors or Predictors.none(len(sample.data))
+        return Trend.of(sample, predictors, self.regression, curve, self.family.normal_method)
+
+    def _regressed(self, rows: Rows, trend: Trend) -> tuple[Solution, Regression]:
+        """G in the population, and each person's prior: G shifted and stretched, or else tilted."""
+        family = self.family
+        found = [] if family.is_anchored else [self._shifted(rows, trend)]
+        if family.is_anchored or (family.is_default and rows.predictors is not None):
+            whole = self._solve(sample := rows.prepared(family))
+            if family.is_anchored or has_spike(whole):
+                whole = self._under_design(whole, rows, rows.sample.data, sample)
+                tilt, shape = trend.anchored(whole, family.is_symmetric)
+                whole = replace(whole, log_likelihood=shape.log_likelihood)
+                found.append(
+                    (whole, trend.regression(shape, tilt, rows.counted_design, rows.alone))
+                )
+        return max(found, key=lambda pair: pair[0].log_likelihood)
+
+    def _shifted(self, rows: Rows, trend: Trend) -> tuple[Solution, Regression]:
+        def prepared(sample: Sample) -> Sample:
+            return sample if rows.can_compress else self.family.prepare(sample)
+
+        trend, shape = trend.in_turn_with(lambda sample: self._solve(prepared(sample)))
+        tilt, shape = trend.own_shapes(shape) if self.family.is_default else (None, shape)
+        regression = trend.regression(shape, tilt, None, rows.alone)
+        population = regression.marginal()
+        if rows.design is None:
+            return population, regression
+        shape = self._under_design(shape, rows, trend.sample.data, prepared(trend.sample))
+        # Which groups and covariates were drawn shows in the rows as they are, and not in u.
+        draws = partial(self._population_draws, population, rows)
+        population = replace(
+            population, draws=draws, details=shape.details, interval_notes=shape.interval_notes
+        )
+        return population, trend.regression(shape, tilt, rows.counted_design, rows.alone)
+
+    def _population_draws(self, independent: Solution, rows: Rows) -> Draws:
+        model = replace(self, family=Spline()) if self.family.constrained else self
+        return model._under_design(
+            independent, rows, rows.sample.data, rows.prepared(model.family)
+        ).draws
 
     def _ask_about_ses(self, rows: Rows, trend: Trend | None) -> tuple[str, ...]:
         """Stop if it matters why the SEs follow the estimates. A chosen family only gets a note."""
@@ -124,7 +159,7 @@ class Model:
         """Whether the default should try a dependence on a size that was fixed in advance."""
         if self.precision is not None or self.grid is not None or not self.family.is_default:
             return False
-        data, weights = sample if trend is None else rows.sample
+        data, weights = sample
         if (size := data.size()) is None:
             return False
         estimates = unbiased(Sample(data, weights)) if trend is None else trend.residuals()
@@ -137,6 +172,11 @@ class Model:
         except GmodelError:
             return plain
         return sized if sized.log_likelihood > plain.log_likelihood + SIZE_GAIN else plain
+
+
+def has_spike(solution: Solution) -> bool:
+    """Whether G has a point mass beside a density, which a shift by group would smear."""
+    return bool(solution.prior.domain.nodes.size and 0.2 < solution.prior.atoms[1].sum() < 0.995)
 
 
 @dataclass(frozen=True)
@@ -200,6 +240,10 @@ class Fitted:
             return replace(self, solution=shape)
         regression = replace(self.regression, solution=shape)
         return replace(self, solution=regression.marginal(), regression=regression)
+
+    def for_others(self) -> "Fitted":
+        """As it is printed and saved."""
+        return replace(self, regression=self.regression and self.regression.for_others())
 
     def refit(
         self, data: Data | None = None, counts: Array | None = None, family: Family | None = None

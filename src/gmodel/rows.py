@@ -71,10 +71,39 @@ class Rows:
         """The rows that bear on G."""
         return Sample(self.data, self.weights).where(self.counted)
 
+    @cached_property
+    def counted_design(self) -> SurveyDesign | None:
+        return self.design and self.design.take(self.counted)
+
+    @property
+    def counted_predictors(self) -> Predictors | None:
+        is_whole = self.predictors is None or self.counted.all()
+        return self.predictors if is_whole else self.predictors.take(self.counted)  # type: ignore[union-attr]
+
+    @property
+    def alone(self) -> Array | None:
+        """Which of the counted rows stand for one person, if they have covariates or groups."""
+        return None if self.predictors is None else self.counts[self.counted] <= 1
+
+    @property
+    def can_compress(self) -> bool:
+        """Compression keeps a row's precision, but not its covariates or its place in a design."""
+        return self.predictors is None and self.design is None
+
     @property
     def row_counts(self) -> RowCounts:
         persons = float(np.sum(self.counts, where=self.complete))
         return RowCounts(len(self.data), persons, int(np.count_nonzero(~self.complete)))
+
+    def notes(self) -> tuple[str, ...]:
+        """What the summary should say of these rows."""
+        predictors = self.counted_predictors or Predictors.none(1)
+        gaps = np.isnan(predictors.location).any(axis=0) | np.isnan(predictors.scale).any(axis=0)
+        note = (
+            f"Rows with a missing covariate ({np.count_nonzero(gaps):,}) were kept. Their priors "
+            "rest on what their other covariates tell of it, and are wider for what they do not."
+        )
+        return (*self.data.notes(), *[note] * bool(gaps.any()))
 
     def calibrated(self) -> "Rows":
         """With what the rows learn from each other, such as pooled variances."""

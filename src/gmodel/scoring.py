@@ -10,7 +10,7 @@ from gmodel.data.base import Data
 from gmodel.data.columns import read_weights
 from gmodel.data.missing import complete_rows
 from gmodel.distribution.draws import Draws
-from gmodel.distribution.known import as_distribution
+from gmodel.distribution.known import as_distribution, draws_for
 from gmodel.distribution.support import working_grid
 from gmodel.errors import InputError
 from gmodel.model import Fitted
@@ -75,12 +75,11 @@ def new_data(fit: Fitted, data: Any, *columns: Any, **named: Any) -> Data:
 
 def simulate_true(fit: Fitted, rng: Seed = None) -> Array:
     """A random θ on the working scale for each fitted row, from that row's own prior."""
-    data = fit.rows.data
-    u = working_grid(fit.shape.prior.rvs(len(data), rng=rng), data.link)
+    data, predictors = fit.rows.data, fit.rows.predictors
     if fit.regression is None:
-        return u
-    location, scale = fit.regression.place_rows(data, fit.rows.predictors)
-    return location + scale * u
+        return working_grid(fit.prior.rvs(len(data), rng=rng), data.link)
+    predictors = predictors or Predictors.none(len(data))
+    return fit.regression.simulate(data, predictors, np.random.default_rng(rng))
 
 
 def _read_rows(data: Data, weights: ArrayLike | None) -> Rows:
@@ -124,11 +123,7 @@ def _under(rows: Rows, draws: Draws) -> Posterior:
 def _draws_for(solution: Solution, data: Data, plug_in: bool) -> Draws:
     if plug_in:
         return _known(solution.prior, data)
-    draws = solution.draws
-    if data.link is not draws.domain.link or (data.grid is not None and draws.domain.nodes.size):
-        moved = [as_distribution(draw, data.link, data.grid) for draw in draws]
-        return Draws(moved[0].domain, np.vstack([draw.mass for draw in moved]), draws.weights)
-    return draws
+    return draws_for(solution.draws, data.link, data.grid)
 
 
 def _known(prior: Any, data: Data) -> Draws:

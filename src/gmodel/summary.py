@@ -9,7 +9,7 @@ import numpy as np
 from gmodel.arrays import as_percent
 from gmodel.distribution.prior import Distribution
 from gmodel.inference.functionals import infer
-from gmodel.inference.groups import group_measures, listed_coefficients
+from gmodel.inference.groups import coefficient_scale, group_measures, listed_coefficients
 from gmodel.model import Fitted
 from gmodel.priors.base import Solution
 from gmodel.regression.conditional import Regression
@@ -74,7 +74,8 @@ def summarise(fit: Fitted) -> Summary:
         ]
         return Summary(facts, [table], notes)
     facts.append(f"Depends on: {_dependence(regression)}")
-    tables = [table, _coefficient_table(regression), _group_table(regression, digits)]
+    public = regression.for_others()
+    tables = [table, _coefficient_table(public), _group_table(public, digits)]
     notes = [
         *fit.notes,
         *_regression_notes(regression, _findings(regression.solution, np.nan)),
@@ -124,14 +125,18 @@ def _findings(solution: Solution, least_sd: float) -> list[str]:
 def _dependence(regression: Regression) -> str:
     encoder = regression.encoder
     formulas = {"location": encoder.location, "scale": encoder.scale}
-    parts = [f"{role} ~ {f.text.strip('~ ')}" for role, f in formulas.items() if f and f.names]
+    parts = [
+        f"{role} ~ {textwrap.shorten(f.text.strip('~ '), 4 * WIDTH, placeholder=' ...')}"
+        for role, f in formulas.items()
+        if f and f.names
+    ]
     parts += [f"{len(encoder.levels):,} groups"] * bool(encoder.levels)
     return "; ".join(parts + ["precision"] * bool(regression.curve))
 
 
 def _coefficient_table(regression: Regression) -> list[tuple[str, ...]]:
-    link = regression.solution.prior.domain.link.name
-    title = "Coefficients" if link == "identity" else f"Coefficients ({link} scale)"
+    scale = coefficient_scale(regression)
+    title = "Coefficients" if scale == "θ" else f"Coefficients, of {scale}"
     rows = list(listed_coefficients(regression)) if regression.encoder.reads else []
     table: list[tuple[str, ...]] = [(title, "estimate", "SE", "95% interval")]
     for part, term, *values in rows[:MOST_LINES]:
@@ -167,7 +172,21 @@ def _regression_notes(regression: Regression, found: list[str]) -> list[str]:
         notes.append(
             f"The location's coefficients have a ridge of strength {regression.ridge:.3g}."
         )
-    if found:
+    if regression.is_anchored:
+        notes.append(
+            "Each person's prior is G, tilted by what the prior depends on. So any bound or point "
+            "mass lies at the same place for everybody, and the point mass's share may differ."
+        )
+    elif regression.tilt:
+        notes.append("The groups differ in shape, so each has its own, drawn towards the others'.")
+    if regression.public:
+        notes.append(
+            "Anyone who is alone in a group or a level is left out of its figures, here and in a "
+            "saved fit. fit.coefficients() and fit.group_summary() include them."
+        )
+    if regression.is_anchored:
+        notes += found
+    elif found:
         notes.append(f"Among persons who are alike in what the prior depends on: {' '.join(found)}")
     return notes
 

@@ -156,10 +156,6 @@ def test_counts_take_a_design_too(monkeypatch):
         ({"clusters": LABELS // 20}, "3 distinct values"),
         ({"clusters": LABELS[1:]}, "one label per row"),
         ({"clusters": [None, *LABELS[1:]]}, "missing in row 0"),
-        (
-            {"clusters": LABELS, "strata": np.where(LABELS, "rest", "east")},
-            "'east' has one cluster",
-        ),
         ({"clusters": LABELS, "replicate_weights": 1 + HALVES}, "already reflect"),
         ({"sampling_weights": WEIGHTS, "replicate_weights": 1 + HALVES / 2}, "not factors"),
         ({"replicate_weights": np.ones((600, 8))}, "do not vary"),

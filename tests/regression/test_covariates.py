@@ -262,13 +262,13 @@ def test_a_row_without_an_estimate_needs_no_covariates(table):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({"a": lambda t: t["a"].mask(t.index == 4)}, {}, r"'a' is missing or infinite in row 4"),
-        ({"b": lambda t: t["b"].mask(t.index == 4)}, {}, r"'b' is missing in row 4"),
+        ({"a": lambda t: t["a"].mask(t.index == 4, np.inf)}, {}, r"'a' is not a finite .* row 4"),
+        ({"a": np.nan}, {}, r"'a' is missing in every row"),
         ({}, {"location": "~ age"}, r"'age' is not in covariates="),
         ({"c": lambda t: 2 * t["a"] + 1}, {"location": "~ a + b + c"}, r"'a', 'c' of location are"),
         ({"a": lambda t: t["a"].astype(str)}, {}, "'a' holds numbers as text"),
         ({"c": 3.0}, {"scale": "~ c"}, r"'c' is 3 in every row"),
-        ({}, {"location": "~ log(a)"}, r"'log\(a\)' is missing or infinite"),
+        ({}, {"location": "~ log(a)"}, r"'log\(a\)' is not a finite number"),
         ({}, {"location": None, "scale": None}, "Say how the covariates are used"),
         ({}, {"location": np.zeros((7, 2))}, "the data have 100 rows"),
         ({}, {"ridge": -1}, "ridge is -1"),

@@ -108,7 +108,7 @@ class ReliabilitySummary:
             "variance between the estimates, on the scale -log(1 - reliability).",
             f"A new study's true reliability: {low} to {high} ({percent} prediction interval).",
         ]
-        return Summary(of_fit.facts, tables, findings + of_fit.notes)
+        return Summary(of_fit.facts, tables + of_fit.tables[1:], findings + of_fit.notes)
 
 
 def summarise_reliabilities(

@@ -21,7 +21,7 @@ def standardised(data: Data, location: Array, scale: Array, spread: float) -> Da
 
 def log_jacobian(rows: Data, scale: Array) -> Array:
     """What to add to the log-likelihood of `standardised` rows, to get that of the original."""
-    if isinstance(rows, AffineView):
+    if "_scale" in rows.columns:  # an AffineView, perhaps within another view
         return np.zeros(len(scale))
     return np.where(np.isinf(rows.approximation()[1]), 0.0, -np.log(scale))
 

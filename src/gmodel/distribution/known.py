@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from gmodel.arrays import Array, normalised_exp
+from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution, refuse_impossible_mass
 from gmodel.distribution.support import Support, working_grid
 from gmodel.errors import InputError
@@ -104,6 +105,14 @@ def as_distribution(prior: Any, link: Link, grid: Array | None = None) -> Distri
     points, place = np.unique(np.append(grid, atoms), return_inverse=True)
     mass = np.append(mass / mass.sum() * (1 - atom_mass.sum()), atom_mass)
     return Distribution(Support(atoms=points), np.bincount(place, mass))
+
+
+def draws_for(draws: Draws, link: Link, grid: Array | None = None) -> Draws:
+    """`as_distribution` for each draw."""
+    if link is draws.domain.link and (grid is None or not draws.domain.nodes.size):
+        return draws
+    moved = [as_distribution(draw, link, grid) for draw in draws]
+    return Draws(moved[0].domain, np.vstack([draw.mass for draw in moved]), draws.weights)
 
 
 def _read(prior: Any, link: Link) -> Distribution:

@@ -39,12 +39,20 @@ def coefficients(fit: Fitted, level: float = 0.95) -> "pd.DataFrame":
     import pandas as pd
 
     rows = list(listed_coefficients(_regression(fit), level))
-    return pd.DataFrame(rows).set_index(["part", "term"])
+    table = pd.DataFrame(rows).set_index(["part", "term"])
+    scale = coefficient_scale(_regression(fit))
+    return table if scale == "θ" else table.rename_axis(columns=scale)
+
+
+def coefficient_scale(regression: Regression) -> str:
+    """What the coefficients are linear in."""
+    link = regression.solution.prior.domain.link.name
+    return {"identity": "θ", "reliability": "-log(1 - reliability)"}.get(link, f"{link} θ")
 
 
 def listed_coefficients(regression: Regression, level: float = 0.95) -> Iterator[Coefficient]:
     reach, encoder, curve = _reach(regression, level), regression.encoder, regression.curve
-    for part, formula, (centre, spread), linear in (
+    for part, formula, (centre, spread, _), linear in (
         ("location", encoder.location, regression.location_units, regression.location),
         ("log scale", encoder.scale, regression.scale_units, regression.log_scale),
     ):

@@ -30,9 +30,10 @@ from gmodel.priors.base import Solution
 from gmodel.regression.conditional import Regression
 from gmodel.regression.formulas import Formula
 from gmodel.regression.linear import Linear
-from gmodel.regression.location_scale import Units
 from gmodel.regression.precision import Curve
 from gmodel.regression.spec import Encoder
+from gmodel.regression.tilt import Basis, Tilt
+from gmodel.regression.units import Units
 from gmodel.rows import RowCounts
 
 FORMAT = "gmodel fit"
@@ -56,6 +57,7 @@ KINDS: dict[str, type[Data]] = {
 
 
 def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
+    fit = fit.for_others()
     kind = next(kind for kind in fit.kind.__mro__ if kind in KINDS.values())
     content = {
         "kind": kind.__name__,
@@ -179,20 +181,26 @@ def _regression_as_json(regression: Regression) -> dict[str, Any]:
         "df": regression.df,
         "ridge": regression.ridge,
         "solution": _solution_as_json(regression.solution),
+        "tilt": (tilt := regression.tilt)
+        and {
+            "basis": lists(tilt.basis._asdict()),
+            "fits": [lists(asdict(fit)) for fit in tilt.fits],
+            "is_anchored": tilt.is_anchored,
+        },
     }
 
 
 def _regression(saved: dict[str, Any]) -> Regression:
-    def arrays(part: str) -> dict[str, Any]:
-        return {name: np.array(v, float) for name, v in saved[part].items() if v is not None}
+    def arrays(part: dict[str, Any]) -> dict[str, Any]:
+        return {name: np.array(v, float) for name, v in part.items() if v is not None}
 
-    def linear(part: str) -> Linear:
+    def linear(part: dict[str, Any]) -> Linear:
         fields = arrays(part)
         # A list with no rows has lost its width.
         coupling = fields["coupling"].reshape(len(fields["effects"]), len(fields["coefficients"]))
         return Linear(**fields | {"coupling": coupling})
 
-    recipe, curve = saved["recipe"], saved["curve"]
+    recipe, curve, tilt = saved["recipe"], saved["curve"], saved.get("tilt")
     formulas = {role: recipe[role] and Formula(**recipe[role]) for role in ("location", "scale")}
     return Regression(
         Encoder(**recipe | formulas),
@@ -200,14 +208,18 @@ def _regression(saved: dict[str, Any]) -> Regression:
         and Curve(
             curve["low"], curve["high"], np.array(curve["trend"]), curve.get("measure", "se")
         ),
-        Units(**arrays("location_units")),
-        Units(**arrays("scale_units")),
-        linear("location"),
-        linear("log_scale"),
+        Units(**arrays(saved["location_units"])),
+        Units(**arrays(saved["scale_units"])),
+        linear(saved["location"]),
+        linear(saved["log_scale"]),
         saved["spread"],
         saved["df"],
         saved["ridge"],
         solution=_solution(saved["solution"]),
+        tilt=tilt
+        and Tilt(
+            Basis(**arrays(tilt["basis"])), tuple(map(linear, tilt["fits"])), tilt["is_anchored"]
+        ),
     )
 
 

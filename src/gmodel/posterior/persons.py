@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from gmodel.arrays import TINY, Array, chunks, frozen, normalised_exp
 from gmodel.data.base import Data
-from gmodel.data.views import AffineView, log_jacobian, standardised
+from gmodel.data.views import AffineView, log_jacobian
 from gmodel.distribution.densities import Densities
 from gmodel.distribution.draws import Draws
 from gmodel.errors import InputError
@@ -70,9 +70,7 @@ class Persons:
     @classmethod
     def placed(cls, placement: Placement, draws: Draws, counts: Array) -> "Persons":
         regression, observations, predictors, uncertain = placement
-        u_variance = regression.u_variance if uncertain else None
-        location, scale = regression.place_rows(observations, predictors, u_variance)
-        data = standardised(observations, location, scale, regression.spread)
+        data, location, scale = regression.of_u(observations, predictors, uncertain)
         return cls(data, draws, counts, location, scale, placement)
 
     def __len__(self) -> int:

@@ -95,7 +95,16 @@ class Family(ABC):
 
     @property
     def constrained(self) -> bool:
-        """Whether G must have a stated shape, which a mixture over covariates would not keep."""
+        """Whether G must have a stated shape."""
+        return False
+
+    @property
+    def is_anchored(self) -> bool:
+        """Whether a constraint names a value of θ, so that no person's prior may be shifted."""
+        return False
+
+    @property
+    def is_symmetric(self) -> bool:
         return False
 
     @property

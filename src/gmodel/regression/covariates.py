@@ -47,6 +47,15 @@ class CovariateTable:
             raise InputError(f"The covariate {name!r} is not in covariates=, {has}. Add it.")
         return self.aligned(self.columns[name], f"The covariate {name!r}")
 
+    def absent(self, name: str) -> Array:
+        """Which rows have no value, or a blank one."""
+        import pandas as pd
+
+        values = pd.Series(_plain(self.column(name)))
+        return np.array(
+            values.isna() | (values.dtype.kind not in "biuf" and values.isin(["", " "]))
+        )
+
     def aligned(self, values: Any, title: str) -> Any:
         """One value for each row, in the rows' own order. A scalar stands for every row."""
         if np.ndim(values) == 0:
@@ -63,8 +72,8 @@ class CovariateTable:
     def numbers(self, values: Any, title: str) -> Array:
         """Finite numbers, with 0 in the rows that are not used."""
         array = np.broadcast_to(as_numbers(values, title, self.index), len(self.used))
-        remedy = "Correct or impute the values, or leave those rows out."
-        self.refuse(~np.isfinite(array), array, title, "is missing or infinite", remedy)
+        remedy = "Correct the values, or mark them as missing."
+        self.refuse(~np.isfinite(array), array, title, "is not a finite number", remedy)
         return np.where(self.used, array, 0.0)
 
     def codes(

@@ -7,9 +7,9 @@ from gmodel.data.base import Sample
 from gmodel.errors import InputError
 from gmodel.regression.covariates import listed
 from gmodel.regression.linear import Design, Equation, Shrinkage
-from gmodel.regression.location_scale import Units
 from gmodel.regression.precision import WAVES, Curve, measured
 from gmodel.regression.spec import Predictors, RegressionSpec
+from gmodel.regression.units import Units
 
 # SDs of weak normal priors, for one SD of a column. They keep estimates finite where the data
 # would not, as for a level in which every answer is right.
@@ -33,7 +33,7 @@ def equations(
         formula = getattr(encoder, role)
         names = formula.names if formula else []
         both = np.vstack([columns, extra]) if len(extra) else columns
-        units = _units(both, weights, names)
+        units = Units.of(both, weights, names)
         design = units.design(both, predictors.group)
         ridges = np.append(0.0, np.full(len(both), ridge))
         shrinkages = {}
@@ -85,21 +85,6 @@ def _penalty(spec: RegressionSpec, units: Units, columns: int) -> tuple[Array, f
         return np.eye(columns), 1.0
     matrix = spec.tikhonov / np.outer(units.spread[:columns], units.spread[:columns])
     return matrix, float(np.trace(matrix)) / columns
-
-
-def _units(columns: Array, weights: Array, names: list[str]) -> Units:
-    """Columns beyond those with `names` are the curve's, whose waves keep their own sizes."""
-    shares = weights / weights.sum()
-    centre = columns @ shares
-    spread = np.sqrt([shares @ (c - mean) ** 2 for c, mean in zip(columns, centre, strict=True)])
-    for name, sd, mean in zip(names, spread, centre, strict=False):
-        if sd <= 1e-13 * abs(mean):
-            raise InputError(
-                f"The column {name!r} is {mean:g} in every row that is fitted, so it has no "
-                "coefficient. Leave it out, or merge levels that have no rows."
-            )
-    spread[len(names) + 1 :] = 1
-    return Units(centre, spread)
 
 
 def _refuse_collinear(

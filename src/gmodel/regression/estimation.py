@@ -5,7 +5,7 @@ the shape of G. Any other likelihood is stood in for by the normal one that give
 posterior mean and variance; at convergence that is marginal maximum likelihood.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,10 @@ from gmodel.regression.normal_approximation import NormalApproximation
 MAX_STEPS = 1_000
 MAX_PASSES = 200
 MEMORY = 4  # passes from which the next is extrapolated
-OUTLYING = 4.5  # a row pulls no harder than one whose posterior mean is this many SDs out
+# A row pulls the location no harder than one whose posterior mean is this many SDs out. Its pull on
+# the scale fades from there, or a twentieth of the rows lying far out would run away with it.
+OUTLYING = 4.5
+SPENT_LEVERAGE = 0.99  # a row that fixes a coefficient alone says nothing about G
 LOG_SCALE_RANGE = 16.0  # how far the log scale may stray from that of the rows' whole spread
 PASS_TOLERANCE = 1e-3  # the squared change, in SEs, at which the approximations are left alone
 
@@ -48,6 +51,8 @@ class Estimation:
     scale_equation: Equation
     location: Linear
     log_scale: Linear
+    #: What the fitted shape of u adds to each row's two scores, over a normal one. (2, rows)
+    corrections: Array = field(default_factory=lambda: np.zeros((2, 1)))
 
     @property
     def mean(self) -> Array:
@@ -56,6 +61,12 @@ class Estimation:
     @property
     def variance(self) -> Array:
         return np.exp(2 * self._log_sd(self.log_scale))
+
+    @property
+    def seen(self) -> NormalApproximation:
+        """The rows, with what their missing covariates leave open of the location as more noise."""
+        unexplained = self.location.unexplained(self.location_equation.design)
+        return replace(self.rows, variance=self.rows.variance + unexplained)
 
     def solved(self, tolerance: float) -> "Estimation":
         """Alternate between the regressions until a step is `tolerance` in squared SEs."""
@@ -85,7 +96,7 @@ class Estimation:
                 scale_equation=state.scale_equation.updated(target),
             )
             last = change if reach == length else None
-        raise _no_convergence()
+        raise no_convergence()
 
     def leverage_shift(self) -> Array:
         """How far to move each row's location so that its residual has the right variance.
@@ -98,7 +109,7 @@ class Estimation:
         return -variance * score / (root * (1 + root)) * self.method.restricted
 
     def leverage(self) -> Array:
-        information = self.rows.derivatives(self.mean, self.variance)[1]
+        information = self.seen.derivatives(self.mean, self.variance)[1]
         return information * self.location.variance(self.location_equation.design)
 
     def _log_sd(self, log_scale: Linear) -> Array:
@@ -108,11 +119,11 @@ class Estimation:
 
     def location_derivatives(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Each person's score and information for the location, with Huber's weights."""
-        score, information = self.rows.derivatives(mean, variance)
+        score, information = self.seen.derivatives(mean, variance)
         if self.method.classical:
             return score, information
         share = OUTLYING / np.maximum(np.abs(score) * np.sqrt(variance), OUTLYING)
-        return score * share, information * share
+        return score * share + self.corrections[0], information * share
 
     def _location_step(self, variance: Array) -> tuple["Estimation", float]:
         mean = self.mean
@@ -141,11 +152,11 @@ class Estimation:
         )
 
     def _scale_likelihood(self, variance: Array) -> tuple[Array, Array]:
-        score, information = self.rows.derivatives(self.mean, variance)
+        score, information = self.seen.derivatives(self.mean, variance)
         reliability, square = variance * information, variance * score**2
         if not self.method.classical:
-            square = np.minimum(square, OUTLYING**2)
-        slope = square - reliability
+            square = square * fading(square)
+        slope = square - reliability + self.corrections[1]
         if self.rows.bend is not None:
             slope -= variance * self.rows.bend
         if self.method.restricted:
@@ -160,6 +171,36 @@ class Estimation:
 
     # For likelihoods that are not normal
 
+    def corrected(self, first: Array, second: Array) -> "Estimation":
+        """Solved again, given each row's posterior mean of z and of z², less their means under G.
+
+        z is u in SDs. Under a normal G these are the scores for the location and the scale. Under
+        any other they still have a mean of 0, which the normal ones then lack.
+        """
+        plain = replace(self, corrections=np.zeros((2, 1)), method=Method(restricted=False))
+        mean, variance = self.mean, self.variance
+        normal = plain.location_derivatives(mean, variance)[0], plain._scale_likelihood(variance)[0]
+        corrections = np.array([first / np.sqrt(variance), second]) - normal
+        # The levels are left to the shape, so only differences between rows are to be mended.
+        for own, score, weight in zip(corrections, normal, self._informations(), strict=True):
+            own -= weight * (self.counts @ (own + score)) / (self.counts @ weight)
+        return replace(self, corrections=corrections).solved(PASS_TOLERANCE)
+
+    def distance(self, other: "Estimation") -> float:
+        """The largest change in a coefficient or an effect, in SEs."""
+        moves = np.abs(self.point - other.point) / self._standard_errors()
+        moves[[0, len(self.location.coefficients) + len(self.location.effects)]] = 0
+        return float(moves.max())
+
+    def _informations(self) -> tuple[Array, Array]:
+        information = self.seen.derivatives(self.mean, self.variance)[1]
+        return information, (information * self.variance) ** 2
+
+    def _standard_errors(self) -> Array:
+        fits = self.location, self.log_scale
+        parts = (part for fit in fits for part in (np.diag(fit.covariance), fit.effect_variance))
+        return np.sqrt(np.concatenate(list(parts)))
+
     @property
     def point(self) -> Array:
         fits = self.location, self.log_scale
@@ -167,14 +208,11 @@ class Estimation:
 
     def extrapolated(self, visited: Array, reached: Array) -> "Estimation":
         """Anderson's acceleration. Passes are slow where rows say little, as single counts do."""
-        fits = self.location, self.log_scale
-        variances = [
-            part for fit in fits for part in (np.diag(fit.covariance), fit.effect_variance)
-        ]
-        moves = (reached - visited) / np.sqrt(np.concatenate(variances))
+        moves = (reached - visited) / self._standard_errors()
         mixing = np.linalg.lstsq(np.diff(moves, axis=0).T, moves[-1], rcond=1e-3)[0]
         leap = -mixing @ np.diff(reached, axis=0)
-        parts = np.split(leap, np.cumsum([len(part) for part in variances[:-1]]))
+        sizes = self.location.coefficients, self.location.effects, self.log_scale.coefficients
+        parts = np.split(leap, np.cumsum([len(part) for part in sizes]))
         location, log_scale = self.location.moved(*parts[:2]), self.log_scale.moved(*parts[2:])
         return self.towards(replace(self, location=location, log_scale=log_scale), 0.3)
 
@@ -205,6 +243,11 @@ class Estimation:
         return replace(self, location=location, log_scale=log_scale)
 
 
+def fading(square: Array) -> Array:
+    """A weight of 1 up to `OUTLYING`, given a squared distance in SDs, that then falls fast."""
+    return (OUTLYING**2 / np.maximum(square, OUTLYING**2)) ** 3
+
+
 def estimate(
     sample: Sample, location: Equation, scale: Equation, method: Method, start: tuple[float, float]
 ) -> Estimation:
@@ -223,7 +266,8 @@ def estimate(
     reached: list[Array] = []
     for _ in range(MAX_PASSES):
         mean, variance = state.mean, state.variance
-        rows = state.rows.matched(data, mean, variance)
+        unexplained = state.location.unexplained(location.design)
+        rows = state.rows.matched(data, mean, variance + unexplained)
         visited.append(state.point)
         state = state.towards(replace(state, rows=rows).solved(PASS_TOLERANCE / 100), 1.0)
         reached.append(state.point)
@@ -231,15 +275,15 @@ def estimate(
         change = information * (state.mean - mean) ** 2
         change += (information * (state.variance - variance)) ** 2 / 2
         if counts @ change < PASS_TOLERANCE:
-            return state.with_full_errors()
+            return state
         if len(visited) > 2:
             state = state.extrapolated(
                 np.array(visited[1:][-MEMORY:]), np.array(reached[1:][-MEMORY:])
             )
-    raise _no_convergence()
+    raise no_convergence()
 
 
-def _no_convergence() -> ConvergenceError:
+def no_convergence() -> ConvergenceError:
     return ConvergenceError(
         "The regression of location and scale did not converge, so there is no result. Fewer "
         "terms, above all for the scale, or ridge=True may help."

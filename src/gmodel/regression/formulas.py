@@ -8,19 +8,21 @@ factor learns from the fitted rows, such as its levels or knots, is kept as JSON
 import ast
 import keyword
 import operator
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gmodel.arrays import Array
+from gmodel.arrays import Array, chunks
 from gmodel.data.columns import as_numbers
 from gmodel.errors import InputError
 from gmodel.regression.covariates import CovariateTable, is_categorical, label, listed
 
-MAX_COLUMNS = 200
-MAX_LENGTH = 20_000
+MAX_COLUMNS = 1_000
+MAX_LENGTH = 100_000
+FEWEST_MISSING = 10  # rows that lack a covariate, for them to get a coefficient of their own
 MAX_SPLINE_DF = 30
 MOST_NUMERIC_LABELS = 20
 
@@ -74,15 +76,15 @@ def formula_for(names: list[str]) -> str:
 
 def columns_named(text: str) -> list[str]:
     """The covariates that a formula reads."""
-
-    def named(node: ast.expr) -> list[str]:
-        if (name := _column_name(node)) is not None:
-            return [name]
-        inside = node.args[:1] if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
-        return [name for child in inside if isinstance(child, ast.expr) for name in named(child)]
-
     nodes = (_parsed(factor.code) for term in _terms(text) for factor in term.factors)
-    return list(dict.fromkeys(name for node in nodes for name in named(node)))
+    return list(dict.fromkeys(name for node in nodes for name in _covariates_in(node)))
+
+
+def _covariates_in(node: ast.expr) -> list[str]:
+    if (name := _column_name(node)) is not None:
+        return [name]
+    inside = node.args[:1] if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
+    return [name for part in inside if isinstance(part, ast.expr) for name in _covariates_in(part)]
 
 
 @dataclass
@@ -96,7 +98,14 @@ class _Reader:
         import patsy
 
         terms = [[factor.code for factor in term.factors] for term in _terms(text)]
-        factors = {code: self._factor(code) for term in terms for code in term}
+        codes = dict.fromkeys(code for term in terms for code in term)
+        names = {code: _covariates_in(_parsed(code)) for code in codes}
+        absent = {name: self.table.absent(name) for code in codes for name in names[code]}
+        for name, rows in absent.items():
+            if self.learning and rows[self.table.used].all():
+                raise InputError(f"The covariate {name!r} is missing in every row. Leave it out.")
+        lacks = {code: np.any([absent[name] for name in names[code]], axis=0) for code in codes}
+        factors = {code: self._among(~lacks[code])._factor(code) for code in codes}
         if not factors:
             return [], np.empty((0, len(self.table.used)))
         lookup = {code: patsy.LookupFactor(code) for code in factors}
@@ -107,7 +116,31 @@ class _Reader:
         if len(info.column_names) - 1 > MAX_COLUMNS:
             raise _too_wide(text)
         (matrix,) = patsy.build_design_matrices([info], factors, NA_action=keep_all)
-        return info.column_names[1:], np.ascontiguousarray(np.asarray(matrix).T[1:])
+        columns = np.array(np.asarray(matrix).T, order="C")
+        for term, rows in info.term_slices.items():
+            for factor in term.factors:
+                columns[rows, self.table.used & lacks[factor.name()]] = np.nan
+        flagged = self._flagged(absent)
+        return (
+            [*info.column_names[1:], *(f"missing({name})" for name in flagged)],
+            np.vstack([columns[1:], *(absent[name] for name in flagged)])
+            if flagged
+            else columns[1:],
+        )
+
+    def _among(self, rows: Array) -> "_Reader":
+        table = replace(self.table, used=self.table.used & rows)
+        return replace(self, table=table)
+
+    def _flagged(self, absent: dict[str, Array]) -> list[str]:
+        """The covariates whose absence is a term, since those who lack one may differ."""
+        if self.learning:
+            distinct: dict[bytes, str] = {}
+            for name, rows in absent.items():
+                if np.count_nonzero(rows & self.table.used) >= FEWEST_MISSING:
+                    distinct.setdefault(rows[self.table.used].tobytes(), name)
+            self.learnt |= {"missing values": list(distinct.values())} if distinct else {}
+        return list(self.learnt.get("missing values", []))
 
     def _factor(self, code: str) -> Any:
         node = _parsed(code)
@@ -224,9 +257,9 @@ def _terms(text: str) -> list[Any]:
     if len(text) > MAX_LENGTH:
         raise InputError(f"A formula may have {MAX_LENGTH:,} characters. Pass a table instead.")
     try:
-        description = patsy.ModelDesc.from_formula(text)
+        description = patsy.ModelDesc.from_formula(_bracketed(text))
     except (patsy.PatsyError, SyntaxError, RecursionError) as error:
-        raise InputError(f"Cannot read the formula {text!r}: {error}") from None
+        raise InputError(f"Cannot read the formula {text[:500]!r}: {error}") from None
     if description.lhs_termlist:
         raise InputError(f"The formula {text!r} has a left side. Start it at the ~.")
     if patsy.INTERCEPT not in description.rhs_termlist:
@@ -237,6 +270,14 @@ def _terms(text: str) -> list[Any]:
     if len(description.rhs_termlist) - 1 > MAX_COLUMNS:
         raise _too_wide(text)
     return [term for term in description.rhs_termlist if term.factors]
+
+
+def _bracketed(text: str) -> str:
+    """A long sum of names, in brackets of 50. Patsy's recursion would not reach its end."""
+    names = re.findall(r"""[^\W\d]\w*(?![\w(])|Q\('[^']*'\)|Q\("[^"]*"\)""", text)
+    if len(names) <= 50 or "+".join(names).replace(" ", "") != text.replace(" ", "").lstrip("~"):
+        return text
+    return "~ " + " + ".join(f"({' + '.join(names[part])})" for part in chunks(len(names), 50))
 
 
 def _not_numbers(labels: Any, name: str) -> Any:

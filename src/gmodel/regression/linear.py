@@ -8,14 +8,23 @@ import numpy as np
 from gmodel.arrays import Array
 
 
+class Gaps(NamedTuple):
+    """Each row's `pattern` of missing values, and for each pattern its columns' covariance."""
+
+    pattern: Array
+    covariances: list[tuple[Array, Array]]
+
+
 class Design(NamedTuple):
     """`columns` (p, rows), of which the first is all ones, and each row's group, if any."""
 
     columns: Array
     group: Array | None = None
+    gaps: Gaps | None = None
 
     def take(self, rows: Array | slice) -> "Design":
-        return Design(self.columns[:, rows], None if self.group is None else self.group[rows])
+        gaps = self.gaps and self.gaps._replace(pattern=self.gaps.pattern[rows])
+        return Design(self.columns[:, rows], None if self.group is None else self.group[rows], gaps)
 
 
 @dataclass(frozen=True)
@@ -54,11 +63,18 @@ class Linear:
         return float(self.average @ self.coefficients + self.shares @ self.effects)
 
     def variance(self, design: Design) -> Array:
-        columns, group = design
+        columns, group, _ = design
         if group is None:
             return np.einsum("jn,jn->n", self.covariance @ columns, columns)
         columns = columns - self.coupling.T.take(group, axis=1)
         return self.variance(Design(columns)) + self.effect_variance[group]
+
+    def unexplained(self, design: Design) -> Array | float:
+        """The variance of the function over the values that a row's missing columns may have."""
+        if design.gaps is None:
+            return 0.0
+        parts = ((self.coefficients[gap], of_gap) for gap, of_gap in design.gaps.covariances)
+        return np.array([slopes @ of_gap @ slopes for slopes, of_gap in parts])[design.gaps.pattern]
 
     def departure_variance(self, design: Design) -> Array:
         """The variance of the function less its `level`."""
@@ -94,7 +110,7 @@ class Linear:
 
         The penalty is (a' `penalty` a + `pooling` · b'b) / 2.
         """
-        (columns, group), size = design, len(self.effects)
+        (columns, group, _), size = design, len(self.effects)
         weighted = columns * information
         curvature = weighted @ columns.T
         total, average = curvature[0, 0], curvature[0] / curvature[0, 0]
@@ -131,7 +147,7 @@ def with_correlated_scores(
 ) -> tuple[Linear, Linear]:
     """Two fits, each less sure by as much as its rows' scores are correlated with the other's."""
     roots, whitened = [symmetric_root(fit.covariance) for fit in fits], []
-    for fit, (columns, group), score, root in zip(fits, designs, scores, roots, strict=True):
+    for fit, (columns, group, _), score, root in zip(fits, designs, scores, roots, strict=True):
         own = columns if group is None else columns - fit.coupling.T.take(group, axis=1)
         terms = root @ own * (score * np.sqrt(counts))
         values, vectors = np.linalg.eigh(terms @ terms.T)

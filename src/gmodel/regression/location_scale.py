@@ -1,33 +1,19 @@
 """Each person's location and scale, as fitted functions of what is known of them."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from gmodel.arrays import Array, chunks
 from gmodel.data.base import Data
-from gmodel.data.views import standardised
 from gmodel.regression.estimation import LOG_SCALE_RANGE
 from gmodel.regression.linear import Design, Linear
 from gmodel.regression.population import Members
 from gmodel.regression.precision import Curve, measured
 from gmodel.regression.spec import Encoder, Predictors
+from gmodel.regression.units import Units
 
 CHUNK_ROWS = 2**14
-
-
-class Units(NamedTuple):
-    """The centre and spread that put columns on a common footing."""
-
-    centre: Array
-    spread: Array
-
-    def design(self, columns: Array, group: Array | None) -> Design:
-        standardised = np.ones((len(self.centre) + 1, columns.shape[1]))
-        np.subtract(columns, self.centre[:, None], out=standardised[1 : len(columns) + 1])
-        standardised[1:] /= self.spread[:, None]
-        return Design(standardised, group)
 
 
 @dataclass(frozen=True)
@@ -87,6 +73,9 @@ class LocationScale:
         Given the variance of u, b is widened so that θ's includes that of the coefficients.
         """
         stretch = self.stretch(self.log_scale(scale))
+        if location.gaps is not None:
+            unexplained = self.location.unexplained(location) / np.exp(2 * self.log_scale.level)
+            stretch = np.sqrt(stretch**2 + unexplained)
         if u_variance is not None:
             of_location = self.location.departure_variance(location) / u_variance
             of_scale = np.minimum(2 * self.log_scale.departure_variance(scale), 1)
@@ -103,10 +92,6 @@ class LocationScale:
             part = None if precision is None else precision[rows]
             results[:, rows] = self.place(*self.designs(predictors.take(rows), part), u_variance)
         return results[0], results[1]
-
-    def standardised(self, data: Data, predictors: Predictors | None) -> Data:
-        """The rows as observations of u."""
-        return standardised(data, *self.place_rows(data, predictors), self.spread)
 
     def stretch(self, log_sd: Array) -> Array:
         """s(z), from the fitted log SD."""

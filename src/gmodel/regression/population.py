@@ -1,6 +1,7 @@
 """The distribution of θ over many persons: a mixture of one shape, moved and stretched."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ from gmodel.data.cells import Cells, number_cells
 from gmodel.distribution.densities import Densities, locate
 from gmodel.distribution.support import Support
 from gmodel.regression.linear import Design
+from gmodel.regression.tilt import Tilt
+from gmodel.survey.design import SurveyDesign
 
-LOCATION_STEP = 0.25  # the side of a cell of like persons, in SDs of their prior
-LOG_SCALE_STEP = 0.08
 FEWEST_NODES, MOST_NODES = 100, 400
 _SMOOTHING = np.array([1, 4, 6, 4, 1]) / 16
 
@@ -23,9 +24,12 @@ class Members(NamedTuple):
     location: Design
     scale: Design
     weights: Array
+    design: SurveyDesign | None = None
 
     def take(self, rows: Array) -> "Members":
-        return Members(self.location.take(rows), self.scale.take(rows), self.weights[rows])
+        # Few of a stratum's clusters may be left, so the gain from strata is given up.
+        design = self.design and replace(self.design.take(rows), strata=None)
+        return Members(self.location.take(rows), self.scale.take(rows), self.weights[rows], design)
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Strata:
     """Sets of persons with nearly one prior: their number, and their average predictors.
 
     `makeup` (groups, cells) is each cell's share from each of `groups`, and `within` the variance
-    of the location inside it.
+    of the location inside it. `sampling` is the covariance of the cells' sizes, relative to them.
     """
 
     persons: Array
@@ -42,14 +46,18 @@ class Strata:
     groups: Array
     makeup: Array
     within: Array
+    sampling: Array
 
     @classmethod
-    def of(cls, members: Members, mean: Array, log_sd: Array, most: int) -> "Strata":
-        """`mean` and `log_sd` are the members' fitted values."""
+    def of(
+        cls, members: Members, axes: list[Array], mean: Array, unexplained: Array | float, most: int
+    ) -> "Strata":
+        """Cells with sides of 1 along the `axes`, or wider if there would be over `most`.
+
+        `mean` is the members' fitted location, and `unexplained` the true one's variance about it.
+        """
         weights = members.weights
-        centre, level = (weights @ values / weights.sum() for values in (mean, log_sd))
-        axes = (mean - centre) / (LOCATION_STEP * np.exp(level)), (log_sd - level) / LOG_SCALE_STEP
-        places = [np.rint(axis) for axis in axes]
+        places = [np.rint(axis - weights @ axis / weights.sum()) for axis in axes]
         cell, member = number_cells(places)
         places = [place[member] for place in places]
         while len(member) > most:
@@ -68,26 +76,52 @@ class Strata:
             np.array([np.bincount(cell, cells.shares * column) for column in design.columns])
             for design in (members.location, members.scale)
         )
-        return cls(cells.weights, location, scale, groups, makeup, cells.variance(mean))
+        sampling = np.diag(1 / np.maximum(cells.weights, 0.1))
+        if members.design is not None and len(cells) > 1:
+            departures = np.eye(len(cells))[cell] - cells.weights / weights.sum()
+            sampling = members.design.meat(departures / cells.weights)
+        within = cells.variance(mean) + cells.mean(unexplained + 0 * mean)
+        return cls(cells.weights, location, scale, groups, makeup, within, sampling)
 
 
 class LocationScaleMixture(NamedTuple):
-    """θ = location + scale · u with probability `shares`. All are (draws, components)."""
+    """θ = location + scale · u with probability `shares`. All are (draws, components).
+
+    With a `tilt`, each component's u is tilted by its `eta` (k, draws, components).
+    """
 
     location: Array
     scale: Array
     shares: Array
+    tilt: Tilt | None = None
+    eta: Array | None = None
 
     def laid_out(self, shape: Support, mass: Array, spread: float) -> tuple[Support, Array]:
-        """A density for each draw, given `mass` (draws, points) for u. Atoms become small bumps."""
+        """Each draw's G, given `mass` (draws, points) for u. Atoms that move become small bumps."""
+        if self.tilt and self.tilt.is_anchored:
+            parts = zip(self.shares.T, self._components(shape, mass), strict=True)
+            masses = (s[:, None] * np.hstack([u.node_mass, u.atom_mass]) for s, u in parts)
+            return shape, sum(masses, np.zeros(1))
         nodes = self._nodes(_guide(shape, spread))
+        result = (self._of_own_shapes if self.tilt else self._of_one_shape)(shape, mass, nodes)
+        result = np.maximum(result, 1e-18)
+        domain = Support(nodes, link=shape.link, open_ends=(True, True), guarded=shape.guarded)
+        return domain, result / result.sum(axis=1, keepdims=True)
+
+    def _of_own_shapes(self, shape: Support, mass: Array, nodes: Array) -> Array:
+        edges, below = shape.link.report((nodes[1:] + nodes[:-1]) / 2), np.zeros(1)
+        for share, component in zip(self.shares.T, self._components(shape, mass), strict=True):
+            below = below + share[:, None] * component.cdf(edges[None])
+        return np.diff(below, prepend=0, append=1)
+
+    def _of_one_shape(self, shape: Support, mass: Array, nodes: Array) -> Array:
         edges, split = (nodes[1:] + nodes[:-1]) / 2, len(shape.nodes)
         result = np.zeros((len(mass), len(nodes)))
         if split:
             fine = np.interp(np.arange(3 * split - 2) / 3, np.arange(split), shape.nodes)
             density = Densities(shape.nodes[None], mass[:, :split], shape.atoms[:0], mass[:, :0])
             below = density.cdf(fine[None])
-        for draw, (location, scale, shares) in enumerate(zip(*self, strict=True)):
+        for draw, (location, scale, shares) in enumerate(zip(*self[:3], strict=True)):
             location, scale = location[:, None], scale[:, None]
             if split:
                 cdf = shares @ np.interp((edges - location) / scale, fine, below[draw])
@@ -95,24 +129,27 @@ class LocationScaleMixture(NamedTuple):
             if len(held := np.flatnonzero(mass[draw, split:] > 1e-12)):
                 places = location + scale * shape.atoms[held]
                 result[draw] += _bumps(nodes, places, np.outer(shares, mass[draw, split + held]))
-        result = np.maximum(result, 1e-18)
-        domain = Support(nodes, link=shape.link, open_ends=(True, True), guarded=shape.guarded)
-        return domain, result / result.sum(axis=1, keepdims=True)
+        return result
+
+    def _components(self, shape: Support, mass: Array) -> Iterator[Densities]:
+        """Each component's distribution of θ under every draw."""
+        split = len(shape.nodes)
+        for c, place in enumerate(
+            zip(self.location.T[..., None], self.scale.T[..., None], strict=True)
+        ):
+            own = mass
+            if self.tilt and self.eta is not None:
+                own = self.tilt.masses(shape.points, mass, self.eta[:, :, c])
+            yield Densities(
+                shape.nodes[None], own[:, :split], shape.atoms, own[:, split:], shape.link, *place
+            )
 
     def summary(self, shape: Support, mass: Array, cuts: Array) -> Array:
         """The mean, the SD and the share above each cut, shape (2 + cuts, draws)."""
-        split, parts = len(shape.nodes), []
-        for location, scale in zip(self.location.T, self.scale.T, strict=True):
-            pieces = Densities(
-                shape.nodes[None],
-                mass[:, :split],
-                shape.atoms,
-                mass[:, split:],
-                shape.link,
-                location[:, None],
-                scale[:, None],
-            )
-            parts.append([*pieces.moments(), *(pieces.sf(cuts[None]).T if len(cuts) else [])])
+        parts = [
+            [*component.moments(), *(component.sf(cuts[None]).T if len(cuts) else [])]
+            for component in self._components(shape, mass)
+        ]
         values, shares = np.array(parts).swapaxes(0, 1), self.shares.T
         results = (values * shares).sum(axis=1)
         results[1] = np.sqrt(

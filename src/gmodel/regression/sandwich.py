@@ -14,24 +14,28 @@ MAX_GROUPS = 500
 MAX_SCORES = 200_000_000
 
 
-def under_design(state: Estimation, design: SurveyDesign, used: Array) -> tuple[Linear, Linear]:
-    """Both regressions, given which of the design's rows were `used` in them."""
-    groups = state.location_equation.groups
-    most = min(MAX_GROUPS, MAX_SCORES // len(used))
+def under_design(state: Estimation, design: SurveyDesign) -> tuple[Linear, Linear]:
+    """Both regressions, with the sandwich estimator's covariance."""
+    groups, group = state.location_equation.groups, state.location_equation.design.group
+    most = min(MAX_GROUPS, MAX_SCORES // len(state.counts))
     if groups > most:
         raise InputError(
             f"With a sampling design, these rows may fall into at most {most:,} groups, and there "
             f"are {groups:,}. Merge some groups, or fit them in batches."
         )
 
+    # A group's own effect absorbs the errors of its clusters, and all of them if it has only one.
+    # That part of the variance cannot be seen in the clusters' totals, so it is taken as assumed.
+    members, hidden = np.empty((0, len(state.counts))), np.zeros(len(state.counts))
+    if group is not None:
+        members = 1.0 * (group == np.arange(groups)[:, None])
+        hidden = design.concentration(members.T)[group]
+
     def sandwich(fit: Linear, equation: Equation, score: Array, information: Array) -> Linear:
-        columns, group = equation.design
-        if group is not None:
-            columns = np.vstack([columns, group == np.arange(groups)[:, None]])
-        scores = np.zeros((len(used), len(columns)))
-        scores[used] = (columns * score).T
-        scores[used] -= state.counts @ scores[used] / state.counts.sum()
-        assumed = (columns * (state.counts * information)) @ columns.T
+        columns = np.vstack([equation.design.columns, members])
+        scores = (columns * score).T
+        scores -= state.counts @ scores / state.counts.sum()
+        assumed = (columns * (state.counts * information * (1 - hidden))) @ columns.T
         bread = _joint_covariance(fit)
         # What the covariance owes to a penalty stays as it is.
         return _with_covariance(fit, bread + bread @ (design.meat(scores) - assumed) @ bread)

@@ -14,6 +14,7 @@ from gmodel.regression.covariates import CovariateTable, columns_of
 from gmodel.regression.formulas import Formula, formula_for
 
 MAX_GROUPS = 10_000
+MOST_UNPENALISED = 200  # with more columns for the location, the data choose a ridge unasked
 
 
 class Predictors(NamedTuple):
@@ -167,7 +168,7 @@ def _group_labels(groups: Any, table: CovariateTable) -> tuple[Any, str | None]:
 def _read_ridge(
     ridge: bool | float | None, tikhonov: ArrayLike | None, names: list[str]
 ) -> tuple[bool | float, Array | None]:
-    ridge = tikhonov is not None if ridge is None else ridge
+    ridge = (tikhonov is not None or len(names) > MOST_UNPENALISED) if ridge is None else ridge
     if not isinstance(ridge, Real) or not 0 <= float(ridge) < np.inf:
         raise InputError(f"ridge is {ridge!r}. Give True to let the data choose, or a number ≥ 0.")
     if ridge and not names:

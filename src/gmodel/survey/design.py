@@ -78,6 +78,28 @@ class SurveyDesign:
         """
         return self._covariance(scores) * student_factor(self.df)
 
+    def concentration(self, indicators: Array) -> Array:
+        """For sets of rows (rows, k): 1 if a set lies in one cluster, and 1 / m if evenly in m."""
+        totals = self._known @ indicators
+        variances = np.diag(self._covariance(indicators - totals / self.size))
+        return np.minimum(variances / np.maximum(totals * (1 - totals / self.size), 1e-9) ** 2, 1)
+
+    def take(self, rows: Array) -> "SurveyDesign":
+        """The design of these rows, if the others have no weight."""
+        parts = {name: getattr(self, name) for name in ("clusters", "strata", "replicates")}
+        taken = {name: values[rows] for name, values in parts.items() if values is not None}
+        return replace(self, each=self.each[rows], counts=self.counts[rows], **taken)
+
+    @cached_property
+    def lonely_strata(self) -> Array:
+        """Which strata have one sampled unit, and so no variance of their own."""
+        if self.strata is None:
+            return np.zeros(1, bool)
+        if self.clusters is None:
+            return np.bincount(self.strata, np.where(self._known > 0, self.counts, 0)) == 1
+        weights, strata = self._units
+        return np.bincount(strata, weights > 0, self.strata.max() + 1) == 1
+
     @cached_property
     def _known(self) -> Array:
         return np.nan_to_num(self.weights)
@@ -102,6 +124,7 @@ class SurveyDesign:
         if self.strata is not None:
             means = _totals(self.strata, self._known, scores)
             means /= np.maximum(np.bincount(self.strata, self._known), TINY)[:, None]
+            means[self.lonely_strata] = 0
             scores = scores - means[self.strata]
         if self.clusters is None:
             totals, repeats = scores, self._known * np.nan_to_num(self.each)
@@ -111,6 +134,7 @@ class SurveyDesign:
             weights, strata = self._units
         # A unit pulls its stratum's mean towards itself, which hides that share of its variance.
         leverage = weights / np.maximum(np.bincount(self._stratum, self._known), TINY)[strata]
+        leverage[self.lonely_strata[strata]] = 0
         return (totals.T * (repeats / np.maximum(1 - leverage, 0.1))) @ totals
 
 
@@ -168,18 +192,6 @@ def read_units(
                 f"how much clusters differ. Give {FEWEST_CLUSTERS} or more, or leave clusters out "
                 "to describe just these."
             )
-    if cluster is not None and stratum is not None:
-        first = np.unique(cluster[used], return_index=True)[1]
-        if (lonely := np.flatnonzero(np.bincount(stratum[used][first]) == 1)).size:
-            raise InputError(
-                f"Stratum {names.tolist()[lonely[0]]!r} has one cluster, so its variance is "
-                f"unknown ({len(lonely):,} such strata in all). Merge it with a similar stratum."
-            )
-    elif stratum is not None and (lonely := np.bincount(stratum[used]) == 1).any():
-        raise InputError(
-            f"Stratum {names.tolist()[lonely.argmax()]!r} has one row, so its variance is unknown "
-            f"({lonely.sum():,} such strata in all). Merge it with a similar stratum."
-        )
     return cluster, stratum
 
 

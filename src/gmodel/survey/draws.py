@@ -10,17 +10,17 @@ import numpy as np
 
 from gmodel.arrays import TINY, Array, chunks
 from gmodel.data.base import Data, Sample
-from gmodel.data.compression import coarsen, without_exact_rows
+from gmodel.data.compression import coarsen
 from gmodel.distribution.draws import Draws, perturbed
-from gmodel.distribution.support import Support, working_support
+from gmodel.distribution.prior import Distribution
+from gmodel.distribution.support import working_support
 from gmodel.grid.bayes import likelihood_matrix
-from gmodel.grid.interpolation import interpolate
+from gmodel.grid.scores import posterior_means
 from gmodel.priors.base import MOST_ROWS_UNCOARSENED, Family, Solution
 from gmodel.survey.design import SurveyDesign, student_factor
 
 MOST_DIRECTIONS = 12
 LEAST_INFORMATION = 0.02  # a direction is left alone if the data's part in it is less than this
-SCORE_ERROR_UNIT = 10.0  # scores are interpolated to about 2% of their SD
 FEW_CLUSTERS = 30
 HEAVY_TAILS = 4
 CORRECTIONS = 5
@@ -36,12 +36,16 @@ def adjust(
     prepared: Sample,
     grid: Array | None = None,
 ) -> Solution:
-    """The solution that `family` found for `prepared`, with draws that reflect the design."""
+    """The solution that `family` found for `prepared`, with draws that reflect the design.
+
+    `data` holds the design's rows, before any were compressed.
+    """
     draws = solution.draws
     places, gauges = _directions(draws, prepared)
     if len(gauges):
         moves = (places.T * draws.weights) @ (draws.mass - draws.average)
-        scores = _scores(data, design.weights > 0, draws, moves)
+        average = Distribution(draws.domain, draws.average)
+        scores = posterior_means(data, average, moves / draws.average).T
         stretch, effect = _stretch(scores, design, sampling_only=solution.plug_in)
         draws = _moved(draws, places @ stretch - places, moves, gauges)
         if _share_reached(draws, gauges, stretch) < LEAST_REACHED and effect > 1:
@@ -65,7 +69,8 @@ def _directions(draws: Draws, sample: Sample) -> tuple[Array, Array]:
         sample = coarsen(sample, domain.nodes)
     information = np.zeros((len(domain.points),) * 2)
     for rows in chunks(len(sample.data), CHUNK_ROWS):
-        ratios = _likelihood_ratios(sample.data.take(rows), domain, draws) - 1
+        matrix = likelihood_matrix(sample.data.take(rows), domain)[0]
+        ratios = matrix / (matrix @ draws.average + TINY)[:, None] - 1
         information += (ratios.T * sample.weights[rows]) @ ratios
     changes = draws.mass - draws.average
     scaled = np.sqrt(draws.weights)[:, None] * changes
@@ -75,30 +80,6 @@ def _directions(draws: Draws, sample: Sample) -> tuple[Array, Array]:
     kept = np.flatnonzero(values > LEAST_INFORMATION)[-MOST_DIRECTIONS:]
     gauges = (vectors[:, kept] / values[kept]).T @ root @ information
     return changes @ gauges.T, gauges
-
-
-def _likelihood_ratios(data: Data, domain: Support, draws: Draws) -> Array:
-    """Each row's likelihood at each point, over its marginal likelihood."""
-    matrix = likelihood_matrix(data, domain)[0]
-    return matrix / (matrix @ draws.average + TINY)[:, None]
-
-
-def _scores(data: Data, used: Array, draws: Draws, moves: Array) -> Array:
-    """The slope of each row's log-likelihood along each move, shape (rows, k)."""
-    domain = working_support(draws.domain, data.link)
-
-    def evaluate(part: Data) -> Array:
-        slopes = [
-            moves @ _likelihood_ratios(part.take(rows), domain, draws).T
-            for rows in chunks(len(part), CHUNK_ROWS)
-        ]
-        return np.vstack([np.full(len(part), error_unit), np.hstack(slopes)])
-
-    error_unit = SCORE_ERROR_UNIT * np.sqrt((moves**2 / draws.average).sum(axis=1).min())
-    scores = np.zeros((len(moves), len(data)))
-    rows = without_exact_rows(Sample(data if used.all() else data.take(used), used[used])).data
-    scores[:, used] = interpolate(rows, evaluate, domain)[1:]
-    return scores.T
 
 
 def _stretch(scores: Array, design: SurveyDesign, sampling_only: bool) -> tuple[Array, float]:
@@ -150,6 +131,11 @@ def _note(design: SurveyDesign) -> str:
         f"Intervals reflect the design ({', '.join(parts) or 'equal weights'}). G was fitted at an "
         f"effective sample size of {design.size:,.0f}."
     )
+    if lonely := np.count_nonzero(design.lonely_strata):
+        note += (
+            f" Strata with a single sampled unit ({lonely:,}) are centred at the overall mean, as "
+            'by lonely.psu="adjust" in R\'s survey package, which errs on the wide side.'
+        )
     if design.df < FEW_CLUSTERS:
         note += (
             f" The design has only about {design.df:.0f} degrees of freedom, so intervals are "

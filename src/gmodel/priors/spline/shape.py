@@ -52,6 +52,22 @@ class Shape:
         return any(getattr(self, field.name) is not field.default for field in others)
 
     @property
+    def is_anchored(self) -> bool:
+        values = (
+            self.support,
+            self.monotone,
+            self.symmetric_about,
+            self.mean,
+            self.variance,
+            self.atom,
+        )
+        return any(value is not None for value in values)
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.symmetric_about is not None
+
+    @property
     def limits(self) -> tuple[float, float]:
         """Where G may lie, given that a symmetric G ends equally far on both sides."""
         low, high = self.support or (None, None)
