@@ -75,7 +75,7 @@ def checks(replicates: int) -> None:
                 factors = {"right": 1, "SEs x 1.5": 1.5}
                 factors |= {f"{share} x variance": np.sqrt(share * whole) for share in (1.1, 1.5)}
                 for name, factor in factors.items():
-                    fit = gm.fit(gm.Estimates(estimate, factor * se))
+                    fit = gm.fit(estimate, factor * se, precision_dependence=False)
                     check = fit.predictive_check(replicates=400, rng=replicate)
                     failures[name].append(not check.passed)
         rows.append([f"{n:,}", *(f"{np.mean(failed):.0%}" for failed in failures.values())])

@@ -1,6 +1,7 @@
 """`Model` is what was asked for, and its `estimate` is the whole method. `Fitted` is the result."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, Protocol, TypeAlias
@@ -12,7 +13,7 @@ from gmodel.data.base import Data, Sample
 from gmodel.data.dependence import QUESTION, dependence_on_se, dependence_on_size, unbiased
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
-from gmodel.errors import GmodelError, InputError
+from gmodel.errors import ConvergenceError, GmodelError, InputError
 from gmodel.priors.base import Family, Solution
 from gmodel.priors.spline.family import Spline
 from gmodel.regression.conditional import Regression
@@ -25,6 +26,7 @@ from gmodel.survey.draws import adjust
 # The log-likelihood that a dependence on size must gain: about what chance gives, once in a
 # hundred times, to a slope and a bend in each of the mean and the SD.
 SIZE_GAIN = 6.6
+CLEARLY_BETTER = 3.0  # in log-likelihood; two fits to groups that do not differ lie closer
 SAVED = (
     "This needs the original rows, and a saved fit holds no person's data. To score persons, pass "
     "them: fit.posterior(estimate, se). Otherwise fit the data again."
@@ -102,17 +104,20 @@ class Model:
 
     def _regressed(self, rows: Rows, trend: Trend) -> tuple[Solution, Regression]:
         """G in the population, and each person's prior: G shifted and stretched, or else tilted."""
-        family = self.family
-        found = [] if family.is_anchored else [self._shifted(rows, trend)]
-        if family.is_anchored or (family.is_default and rows.predictors is not None):
-            whole = self._solve(sample := rows.prepared(family))
-            if family.is_anchored or has_spike(whole):
-                whole = self._under_design(whole, rows, rows.sample.data, sample)
-                tilt, shape = trend.anchored(whole, family.is_symmetric)
-                whole = replace(whole, log_likelihood=shape.log_likelihood)
-                found.append(
-                    (whole, trend.regression(shape, tilt, rows.counted_design, rows.alone))
-                )
+        family, found = self.family, []
+        if not family.is_anchored and not (family.is_default and rows.predictors is not None):
+            return self._shifted(rows, trend)
+        whole = self._solve(sample := rows.prepared(family))
+        if not family.is_anchored:
+            with suppress(ConvergenceError):
+                found.append(self._shifted(rows, trend))
+        # A shift would smear a point mass, and a stretch can fit far clusters worse than none.
+        to_beat = found[0][0].log_likelihood + CLEARLY_BETTER if found else -np.inf
+        if has_spike(whole) or whole.log_likelihood > to_beat:
+            whole = self._under_design(whole, rows, rows.sample.data, sample)
+            tilt, shape = trend.anchored(whole, family.is_symmetric)
+            whole = replace(whole, log_likelihood=shape.log_likelihood)
+            found.append((whole, trend.regression(shape, tilt, rows.counted_design, rows.alone)))
         return max(found, key=lambda pair: pair[0].log_likelihood)
 
     def _shifted(self, rows: Rows, trend: Trend) -> tuple[Solution, Regression]:
@@ -175,7 +180,7 @@ class Model:
 
 
 def has_spike(solution: Solution) -> bool:
-    """Whether G has a point mass beside a density, which a shift by group would smear."""
+    """Whether G has a large point mass, and is not all one point."""
     return bool(solution.prior.domain.nodes.size and 0.2 < solution.prior.atoms[1].sum() < 0.995)
 
 

@@ -92,7 +92,7 @@ def test_the_other_inputs_are_not_overwritten(run, people):
         ("--se bad", "se (column 'bad') is negative in line 6 ('-2') of a.csv"),
         ("--variance bad", "variance (column 'bad') is negative in line 6 ('-2') of a.csv"),
         ("--weights bad", "weights (column 'bad') is negative or infinite in line 6 ('-2')"),
-        ("--location gap", "'gap' is missing or infinite in line 4"),
+        ("--location log(bad)", "'log(bad)' is not a finite number in line 6"),
         ("--groups gap", "groups (column 'gap') is missing in line 4"),
         ("--location slip", "has text in line 7 ('4 years')"),
         ("--se void", "a value is missing in lines 4, 6, 7 of a.csv"),

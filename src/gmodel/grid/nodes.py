@@ -17,6 +17,7 @@ from gmodel.links import IDENTITY, Link
 NODES_PER_SD = 13
 FEWEST_NODES = 40  # between bounds that are close together
 WIDEST_LINKED_GAP = 0.25  # on a log or logit scale, a wider gap would move G's mean by over 0.5%
+MOST_ADDED = 400  # nodes to keep to that gap, which then span a factor of e¹⁰⁰
 TOWARDS_A_LIMIT = 6.0  # how far the working scale is followed towards a limit such as 0
 
 Bounds = tuple[float, float]
@@ -78,7 +79,8 @@ def automatic_grid(pilot: Pilot, link: Link, bounds: Bounds = UNBOUNDED) -> Grid
             [[low], pilot.from_axis(np.linspace(ends[0], ends[1], count)[1:-1]), [high]]
         )
     if link is not IDENTITY:
-        nodes = _no_wider(nodes, max(WIDEST_LINKED_GAP, 2 * pilot.spread / NODES_PER_SD))
+        widest = max(WIDEST_LINKED_GAP, 2 * pilot.spread / NODES_PER_SD, np.ptp(nodes) / MOST_ADDED)
+        nodes = _no_wider(nodes, widest)
     return Grid(Support(nodes, link=link, open_ends=open_ends, guarded=True), pilot)
 
 

@@ -74,7 +74,16 @@ def fit_pilot(sample: Sample) -> Pilot:
         pilot = replace(pilot, stretch=LINKED_STRETCH_FROM)
     ends = np.concatenate([_needed(sample, pilot), data.reach(weights) or []])
     low, high = pilot.from_axis(pilot.to_axis(np.array([ends.min(), ends.max()])) + MARGIN)
-    return replace(pilot, low=min(low, pilot.centre - reach), high=max(high, pilot.centre + reach))
+    down = up = reach
+    if data.link is not IDENTITY:
+        # Where results grow as exp θ, a few rows' normal tail would run away with G's mean and SD.
+        most = (
+            np.abs([ends.min(), ends.max()] - np.array(pilot.centre)) + 2 * pilot.noise + np.log(10)
+        )
+        down, up = np.where(
+            np.isinf([data.link.low, data.link.high]), np.minimum(most, reach), reach
+        )
+    return replace(pilot, low=min(low, pilot.centre - down), high=max(high, pilot.centre + up))
 
 
 def fit_normal(x: Array, width: Array, weights: Array) -> tuple[float, float, float, float]:

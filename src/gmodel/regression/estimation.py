@@ -18,9 +18,12 @@ from gmodel.regression.normal_approximation import NormalApproximation
 
 MAX_STEPS = 1_000
 MAX_PASSES = 200
+PASSES_FOR_START = (
+    12  # unless u is normal, the fit goes on under its own shape, and converges there
+)
 MEMORY = 4  # passes from which the next is extrapolated
 # A row pulls the location no harder than one whose posterior mean is this many SDs out. Its pull on
-# the scale fades from there, or a twentieth of the rows lying far out would run away with it.
+# the scale fades as far out, or a twentieth of the rows lying far out would run away with it.
 OUTLYING = 4.5
 SPENT_LEVERAGE = 0.99  # a row that fixes a coefficient alone says nothing about G
 LOG_SCALE_RANGE = 16.0  # how far the log scale may stray from that of the rows' whole spread
@@ -68,10 +71,15 @@ class Estimation:
         unexplained = self.location.unexplained(self.location_equation.design)
         return replace(self.rows, variance=self.rows.variance + unexplained)
 
-    def solved(self, tolerance: float) -> "Estimation":
-        """Alternate between the regressions until a step is `tolerance` in squared SEs."""
+    def solved(self, tolerance: float, enough: int | None = None) -> "Estimation":
+        """Alternate between the regressions until a step is `tolerance` in squared SEs.
+
+        Within a larger iteration, which judges convergence itself, so many steps are `enough`.
+        """
         state, length, last = self, 1.0, None
-        for _ in range(MAX_STEPS):
+        for number in range(MAX_STEPS):
+            if number == enough:
+                return state
             variance = state.variance
             state, moved = state._location_step(variance)
             score, information = (self.counts * v for v in state.scale_derivatives(variance))
@@ -155,7 +163,10 @@ class Estimation:
         score, information = self.seen.derivatives(self.mean, variance)
         reliability, square = variance * information, variance * score**2
         if not self.method.classical:
-            square = square * fading(square)
+            # A normal that stands in for a skewed likelihood can lie far out although the row does
+            # not.
+            least = 0.0 if self.rows.bend is None else 0.5
+            square = square * fading(square / np.maximum(reliability, least))
         slope = square - reliability + self.corrections[1]
         if self.rows.bend is not None:
             slope -= variance * self.rows.bend
@@ -184,7 +195,7 @@ class Estimation:
         # The levels are left to the shape, so only differences between rows are to be mended.
         for own, score, weight in zip(corrections, normal, self._informations(), strict=True):
             own -= weight * (self.counts @ (own + score)) / (self.counts @ weight)
-        return replace(self, corrections=corrections).solved(PASS_TOLERANCE)
+        return self.towards(replace(self, corrections=corrections).solved(PASS_TOLERANCE, 4), 1.0)
 
     def distance(self, other: "Estimation") -> float:
         """The largest change in a coefficient or an effect, in SEs."""
@@ -264,7 +275,7 @@ def estimate(
 
     visited: list[Array] = []
     reached: list[Array] = []
-    for _ in range(MAX_PASSES):
+    for _ in range(MAX_PASSES if method.classical else PASSES_FOR_START):
         mean, variance = state.mean, state.variance
         unexplained = state.location.unexplained(location.design)
         rows = state.rows.matched(data, mean, variance + unexplained)
@@ -280,7 +291,9 @@ def estimate(
             state = state.extrapolated(
                 np.array(visited[1:][-MEMORY:]), np.array(reached[1:][-MEMORY:])
             )
-    raise no_convergence()
+    if method.classical:
+        raise no_convergence()
+    return state
 
 
 def no_convergence() -> ConvergenceError:

@@ -97,6 +97,15 @@ class Linear:
     def moved(self, a: Array, b: Array) -> "Linear":
         return replace(self, coefficients=self.coefficients + a, effects=self.effects + b)
 
+    def widened(self, factor: float) -> "Linear":
+        """With SEs that are `factor` times as large."""
+        return replace(
+            self,
+            covariance=self.covariance * factor**2,
+            effect_variance=self.effect_variance * factor**2,
+            effect_root=None if self.effect_root is None else self.effect_root * factor,
+        )
+
     def towards(self, target: "Linear", length: float) -> "Linear":
         back = 1 - length
         return target.moved(

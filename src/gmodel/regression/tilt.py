@@ -234,7 +234,9 @@ class _Tilting:
             np.array([np.bincount(group, self.weights * s)[large] for s in scores**power])
             for power in (1, 2)
         )
-        variances = variances + TINY
+        # A group may lack the few rows with large scores, and so its own variance is not enough.
+        pooled = np.outer(scores**2 @ self.weights, sizes[large] / sizes.sum())
+        variances = np.maximum(variances, pooled) + TINY
         common = totals.sum(axis=1) ** 2 / variances.sum(axis=1)
         statistic = (totals**2 / variances).sum() - common.sum()
         return float(chdtrc(totals.size - len(scores), statistic))

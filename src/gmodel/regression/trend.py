@@ -39,17 +39,23 @@ from gmodel.survey.design import SurveyDesign
 PERSONS_FOR_START = 50_000  # the starting centre and SD are then known to 1%
 AGREEMENT = 0.25  # in SEs; each round leaves a third or less of the last one's change
 MOST_ROUNDS = 20
+MOST_OVERLAP = 0.3  # a slower round is due to a jump in the shape, as when a cluster splits off
 
 
 @dataclass(frozen=True)
 class Trend:
-    """Location and scale, as `estimation` has them for these `rows`."""
+    """Location and scale, as `estimation` has them for these `rows`.
+
+    `overlap` is the share of a change in them that a refitted shape takes back. Their SEs, which
+    take the shape as known, are too small by that share.
+    """
 
     rows: Sample
     spec: RegressionSpec
     curve: Curve | None
     units: tuple[Units, Units]
     estimation: Estimation
+    overlap: float = 0.0
 
     @classmethod
     def of(
@@ -77,15 +83,17 @@ class Trend:
 
         With normal noise they rest on means and variances alone, and agree from the start.
         """
-        trend = self
+        trend, changes = self, []
         for _ in range(MOST_ROUNDS):
             shape = solve(trend.sample)
             if self.rows.data.is_normal or self.estimation.method.classical:
                 return trend, shape
             last = trend.estimation
             trend = replace(trend, estimation=last.corrected(*trend._moments(shape.prior)))
-            if trend.estimation.distance(last) < AGREEMENT:
-                return trend, shape
+            changes.append(trend.estimation.distance(last))
+            if changes[-1] < AGREEMENT:
+                overlap = min(changes[1] / changes[0], MOST_OVERLAP) if changes[1:] else 0.0
+                return replace(trend, overlap=overlap), shape
         raise no_convergence()
 
     @cached_property
@@ -140,8 +148,8 @@ class Trend:
         )
         fit = replace(
             self.fit,
-            location=fits[0],
-            log_scale=fits[1],
+            location=fits[0].widened(1 / (1 - self.overlap)),
+            log_scale=fits[1].widened(1 / (1 - self.overlap)),
             members=self._members._replace(design=design),
             log_jacobian=float(jacobian),
         )
