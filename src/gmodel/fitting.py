@@ -81,7 +81,7 @@ def fit(
         What the mean of θ, and the log of its SD, are linear in: a formula such as
         `"~ age + C(school)"`, or a table of which every column is used.
     covariates : table, optional
-        The columns that the formulas name.
+        The columns that the formulas name. A missing value widens that row's prior.
     groups : array_like or str, optional
         Each row's group, or its column in `covariates`. Each group gets a mean and an SD of its
         own, pooled towards the others' as far as the data suggest.
@@ -90,7 +90,8 @@ def fit(
         of its trials, exposure or n. If this is left out, the default prior models a clear
         dependence on such a size, and asks about one on the SEs.
     ridge : bool or float, optional
-        λ in a penalty λ · β' T β / 2 on the location's coefficients; True lets the data choose it.
+        λ in a penalty λ · β' T β / 2 on the location's coefficients; True lets the data choose it,
+        as they do by default with over 200 columns.
     tikhonov : array_like, optional
         T. By default it holds the columns' variances, as in a ridge on standardised columns.
     sampling_weights : array_like, optional
