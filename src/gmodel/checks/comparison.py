@@ -45,8 +45,6 @@ def compare(
         raise InputError(f"folds is {folds!r}. Give a whole number of 2 or more.")
     given_cuts = None if cuts is None else _read_cuts(cuts)
     decided = model.estimate(rows)
-    if model.precision is None and any(family.constrained for family in families.values()):
-        decided = replace(model, precision=False).estimate(rows)  # a constraint holds for one G
     sample = without_exact_rows(_distinct(decided.rows.sample))
     held_out = _deal(sample.weights, folds, np.random.default_rng(rng))
     models = {name: replace(decided.model, family=family) for name, family in families.items()}
