@@ -5,11 +5,15 @@ from .data.base import Data as Data
 from .data.base import Sample as Sample
 from .data.binomial import Binomial as Binomial
 from .data.columns import read_columns as read_columns
+from .data.correlations import Correlations as Correlations
 from .data.estimates import Estimates as Estimates
+from .data.intraclass import IntraclassCorrelations as IntraclassCorrelations
 from .data.loglikelihood import LogLikelihood as LogLikelihood
+from .data.means import Means as Means
 from .data.poisson import Poisson as Poisson
 from .data.reliability import Alphas as Alphas
 from .data.reliability import Reliabilities as Reliabilities
+from .data.two_by_two import TwoByTwo as TwoByTwo
 from .distribution.draws import Draws as Draws
 from .distribution.prior import Distribution as Distribution
 from .errors import ConvergenceError as ConvergenceError

@@ -27,6 +27,7 @@ from gmodel.inference.bands import Band
 from gmodel.inference.bootstrap import bootstrap
 from gmodel.inference.bounds import Bounds, bounds
 from gmodel.inference.functionals import Functional, Inference
+from gmodel.inference.heterogeneity import Heterogeneity, heterogeneity, prediction
 from gmodel.irt.items import Items
 from gmodel.model import Fitted
 from gmodel.partitions import is_partitioned
@@ -347,6 +348,41 @@ class Fit:
     def chains(self) -> Chains:
         """The Markov chains behind a sampled fit, with their diagnostics. Print it for a table."""
         return sampling.chains(self._fitted)
+
+    # Studies
+
+    def prediction(self, level: float = 0.95) -> tuple[float, float]:
+        """The interval in which a new unit's true value lies, allowing for the uncertainty in G.
+
+        With few rows it is wider than `prior.interval`, which takes G as known. If the prior
+        depends on covariates, it is for a unit like the fitted ones; `given` chooses the unit.
+
+        Examples
+        --------
+        >>> import gmodel as gm
+        >>> schools = gm.datasets.eight_schools()
+        >>> low, high = gm.fit(schools["estimate"], schools["se"]).prediction()
+        >>> low < 0 < 15 < high
+        True
+        """
+        return prediction(self._fitted, level)
+
+    def heterogeneity(self, level: float = 0.95) -> Heterogeneity:
+        """Cochran's Q with its p-value, I-squared, and the share of the variance that is noise.
+
+        They are on the working scale, such as log ratios or Fisher's z, and for all rows together,
+        whatever the covariates. I-squared comes from the fitted G, so under `Gaussian("reml")` it
+        is metafor's default. Q takes the rows as independent and their noise as normal.
+
+        Examples
+        --------
+        >>> import gmodel as gm
+        >>> schools = gm.datasets.eight_schools()
+        >>> found = gm.fit(schools["estimate"], schools["se"]).heterogeneity()
+        >>> print(f"{found.q:.1f} {found.p_value:.2f}")
+        4.7 0.70
+        """
+        return heterogeneity(self._fitted, level)
 
     # Scores
 

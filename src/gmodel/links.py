@@ -43,11 +43,18 @@ def _exp(working: Array) -> Array:
     return np.exp(np.minimum(working, 300))
 
 
+def log_cosh(x: Array) -> Array:
+    """Without overflow, and with its digits near 0, where a large sample size multiplies it."""
+    size = np.abs(x)
+    return size + np.log1p(np.expm1(-2 * size) / 2)
+
+
 IDENTITY = Link("identity", np.asarray, np.asarray, np.zeros_like)
 LOG = Link("log", _exp, np.log, np.asarray, low=0)
 LOGIT = Link("logit", expit, logit, lambda u: log_expit(u) + log_expit(-u), low=0, high=1)
 RELIABILITY = Link(
     "reliability", lambda u: 1 - _exp(-u), lambda r: -np.log1p(-r), np.negative, high=1
 )
+FISHER_Z = Link("Fisher z", np.tanh, np.arctanh, lambda u: -2 * log_cosh(u), low=-1, high=1)
 
-LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, RELIABILITY)}
+LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, RELIABILITY, FISHER_Z)}

@@ -10,12 +10,14 @@ from gmodel.arrays import as_percent
 from gmodel.distribution.prior import Distribution
 from gmodel.inference.functionals import infer
 from gmodel.inference.groups import group_measures, listed_coefficients
+from gmodel.inference.heterogeneity import prediction
 from gmodel.model import Fitted
 from gmodel.priors.base import Solution
 from gmodel.regression.conditional import Regression
 
 PERCENTILES = {"5th percentile": 0.05, "median": 0.5, "95th percentile": 0.95}
 WIDTH = 88
+FEW_ROWS = 100  # past this, a prediction interval is hardly wider than the percentiles say
 MOST_LINES = 20  # of coefficients or of groups
 
 
@@ -64,6 +66,9 @@ def summarise(fit: Fitted) -> Summary:
     ):
         value, low, high = (number(v, _own_decimals(values, digits)) for v in values)
         table.append((name, value, f"{low} to {high}"))
+    if counts.persons <= FEW_ROWS:
+        low, high = (number(end, digits) for end in prediction(fit))
+        table.append(("a new unit (prediction)", "", f"{low} to {high}"))
     regression = fit.regression
     if regression is None:
         notes = [

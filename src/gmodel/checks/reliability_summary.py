@@ -8,11 +8,13 @@ from numpy.typing import ArrayLike
 
 from gmodel import scoring
 from gmodel.arrays import Array, frozen, weighted_quantile
-from gmodel.data.columns import as_numbers, tail_of
+from gmodel.data.columns import as_numbers, read_level
 from gmodel.data.reliability import ReliabilityData
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
 from gmodel.inference.functionals import Inference, infer
+from gmodel.inference.heterogeneity import prediction, working_variance
+from gmodel.links import FISHER_Z
 from gmodel.model import AnyFit, behind
 from gmodel.summary import Summary, number, summarise
 
@@ -41,7 +43,8 @@ class ReliabilitySummary:
     observed_quantiles, observed_below : ndarray
         The same of the estimates as given.
     noise : Inference
-        The share of the estimates' variance that is sampling noise, on the scale -log(1 - ρ).
+        The share of the estimates' variance that is sampling noise, on the scale -log(1 - ρ), or
+        for `Correlations` that of Fisher's z.
     prediction : (low, high)
         An interval for the true reliability of a new study, with the uncertainty in G.
     """
@@ -103,9 +106,11 @@ class ReliabilitySummary:
             table("Share of studies", below, self.observed_below, self.below, "{:.1%}".format),
         ]
         noise, (low, high) = self.noise, map(_three_places, self.prediction)
+        is_z = behind(self.fit).kind.link is FISHER_Z
+        scale = "of Fisher's z" if is_z else "-log(1 - reliability)"
         findings = [
             f"Sampling noise is {noise.estimate:.1%} ({noise.low:.1%} to {noise.high:.1%}) of the "
-            "variance between the estimates, on the scale -log(1 - reliability).",
+            f"variance between the estimates, on the scale {scale}.",
             f"A new study's true reliability: {low} to {high} ({percent} prediction interval).",
         ]
         return Summary(of_fit.facts, tables, findings + of_fit.notes)
@@ -114,7 +119,7 @@ class ReliabilitySummary:
 def summarise_reliabilities(
     given: AnyFit, thresholds: ArrayLike = THRESHOLDS, level: float = 0.95
 ) -> ReliabilitySummary:
-    tail, cuts, levels = tail_of(level), read_thresholds(thresholds), list(QUANTILES.values())
+    level, cuts, levels = read_level(level), read_thresholds(thresholds), list(QUANTILES.values())
     fit = behind(given)
     data, weights = fit.rows.sample
     assert isinstance(data, ReliabilityData)
@@ -122,10 +127,8 @@ def summarise_reliabilities(
     noise = np.average(data.noise_variance(), weights=weights)
 
     def noise_share(prior: Distribution) -> float:
-        points = prior.domain.points
-        return noise and noise / (noise + prior.mass @ (points - prior.mass @ points) ** 2)
+        return noise and noise / (noise + working_variance(prior))
 
-    low, high = Distribution(fit.draws.domain, fit.draws.average).ppf([tail, 1 - tail])
     return ReliabilitySummary(
         given,
         cuts,
@@ -135,7 +138,7 @@ def summarise_reliabilities(
         below=infer(fit, lambda prior: prior.cdf(just_under(cuts)), level=level),
         observed_below=frozen((observed < cuts[:, None]) @ weights / weights.sum()),
         noise=infer(fit, noise_share, level=level),
-        prediction=(float(low), float(high)),
+        prediction=prediction(fit, level),
     )
 
 

@@ -160,6 +160,7 @@ SHOWN: dict[str, Callable[[Settings], Finding]] = {
     "variance": lambda settings: _variance,
     "order": lambda settings: lambda scorer: scorer.posterior.stochastic_order(),
     "extremes": lambda settings: _extremes,
+    "heterogeneity": lambda settings: lambda scorer: scorer.fit.heterogeneity(scorer.results.level),
     "reliability": lambda settings: _reliability,
     "coefficients": _coefficients,
     "groups": _groups,

@@ -1,14 +1,16 @@
 """Each kind of data on the command line: which columns it reads, and the `Data` that they make."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import gmodel as gm
 from gmodel.cli.finder import ColumnFinder
 from gmodel.cli.messages import warn
-from gmodel.cli.reader import Reader, Source
+from gmodel.cli.reader import Reader, Rows, Source
 from gmodel.cli.settings import Settings
+from gmodel.data.estimates import Ratios
 from gmodel.errors import InputError
 from gmodel.tables import roles
 
@@ -25,6 +27,19 @@ IMPLIED_KINDS = {
     "counts": "poisson",
     "alpha": "alpha",
     "person": "responses",
+    "sd": "means",
+    "r": "correlation",
+    **dict.fromkeys(["icc", "raters"], "icc"),
+    **dict.fromkeys(["control_events", "control_n"], "two-by-two"),
+    **dict.fromkeys(["low", "high", "margin", "ratio"], "interval"),
+}
+# The kinds whose name on the command line is not that of their class.
+CLASS_KINDS = {
+    "Alphas": "alpha",
+    "Reliabilities": "reliability",
+    "Correlations": "correlation",
+    "IntraclassCorrelations": "icc",
+    "TwoByTwo": "two-by-two",
 }
 
 
@@ -39,9 +54,11 @@ def saved_kind(fit: "Fitted") -> str:
     name = fit.kind.__name__
     if name == "Scores":
         return fit.calibration["kind"]
+    if "level" in fit.calibration:
+        return "interval"
     if name == "Estimates":
         return "t" if "df" in fit.calibration else "normal"
-    kind = {"Alphas": "alpha", "Reliabilities": "reliability"}.get(name, name.lower())
+    kind = CLASS_KINDS.get(name, name.lower())
     if kind not in KINDS:
         raise InputError(
             f"The saved fit was made from {name}. Say with --kind what the file holds."
@@ -101,6 +118,59 @@ def _poisson(finder: ColumnFinder) -> Reader:
     return Reader(partial(gm.Poisson, zero_truncated=truncated), columns)
 
 
+def _interval(finder: ColumnFinder) -> Reader:
+    settings, header, saved = finder.settings, finder.table.columns, finder.calibration
+    ratio = bool(settings["ratio"] or saved.get("ratio"))
+    level = settings["confidence"] or saved.get("level", 0.95)
+    has_limits = any(r.name in settings or r.candidates(header) for r in (roles.LOW, roles.HIGH))
+    is_margin = "margin" in settings or (roles.MARGIN.candidates(header) and not has_limits)
+    is_ratio = ratio or not roles.ESTIMATE.candidates(header)
+    estimate = roles.RATIO if is_ratio and roles.RATIO.candidates(header) else roles.ESTIMATE
+    wanted = [estimate, roles.MARGIN] if is_margin else [estimate, roles.LOW, roles.HIGH]
+    columns = {role.name: finder.column(role) for role in wanted}
+
+    def make(rows: Rows) -> "gm.Estimates":
+        arrays = {role: rows.numbers(name) for role, name in columns.items()}
+        return gm.Estimates.from_interval(level=level, ratio=ratio, **arrays)
+
+    reader = Reader(partial(Ratios if ratio else gm.Estimates), columns, make)
+    return replace(reader, description=f"{reader}, as {100 * level:g}% intervals")
+
+
+def _means(finder: ColumnFinder) -> Reader:
+    columns = {
+        "mean": finder.column(roles.MEAN),
+        "sd": finder.column_or_number(roles.SD),
+        "n": finder.column_or_number(roles.SAMPLE_SIZE),
+    }
+    return Reader(partial(gm.Means), columns)
+
+
+def _two_by_two(finder: ColumnFinder) -> Reader:
+    columns = {
+        "events": finder.column(roles.EVENTS),
+        "n": finder.column_or_number(roles.TREATED_N),
+        "control_events": finder.column(roles.CONTROL_EVENTS),
+        "control_n": finder.column_or_number(roles.CONTROL_N),
+    }
+    return Reader(partial(gm.TwoByTwo), columns)
+
+
+def _correlation(finder: ColumnFinder) -> Reader:
+    n = finder.column_or_number(roles.SAMPLE_SIZE)
+    return Reader(partial(gm.Correlations), {"r": finder.column(roles.CORRELATION), "n": n})
+
+
+def _icc(finder: ColumnFinder) -> Reader:
+    form = finder.settings["form"] or finder.calibration.get("form", "3,1")
+    columns = {
+        "icc": finder.column(roles.ICC),
+        "n": finder.column_or_number(roles.TARGETS),
+        "raters": finder.column_or_number(roles.RATERS),
+    }
+    return Reader(partial(gm.IntraclassCorrelations, form=form), columns)
+
+
 def _alpha(finder: ColumnFinder) -> Reader:
     columns = {
         "alpha": finder.column(roles.ALPHA),
@@ -120,16 +190,21 @@ def _reliability(finder: ColumnFinder) -> Reader:
 
 
 def _any_reliability(finder: ColumnFinder) -> Reader:
-    """Alphas if there are sample sizes and numbers of items, and otherwise estimates with SEs."""
+    """Alphas if there are sizes; else estimates with SEs; else ICCs or correlations with sizes."""
     columns, settings = finder.table.columns, finder.settings
+
+    def has(*wanted: roles.Role) -> bool:
+        return all(role.name in settings or role.candidates(columns) for role in wanted)
+
     if any(name in settings for name in ("estimate", "se", "variance")):
         return _reliability(finder)
-    has_errors = any(role.candidates(columns) for role in (roles.SE, roles.VARIANCE))
-    has_alphas = all(
-        role.name in settings or role.candidates(columns)
-        for role in (roles.ALPHA, roles.SAMPLE_SIZE, roles.N_ITEMS)
-    )
-    return _reliability(finder) if has_errors and not has_alphas else _alpha(finder)
+    if has(roles.ALPHA, roles.SAMPLE_SIZE, roles.N_ITEMS):
+        return _alpha(finder)
+    if has(roles.SE) or has(roles.VARIANCE):
+        return _reliability(finder)
+    if has(roles.ICC):
+        return _icc(finder)
+    return _correlation(finder) if has(roles.CORRELATION) else _alpha(finder)
 
 
 def _responses(finder: ColumnFinder) -> Reader:
@@ -142,6 +217,11 @@ KINDS: dict[str, Callable[[ColumnFinder], Reader]] = {
     "normal": _normal,
     "t": _t,
     **{kind: partial(_scores, kind) for kind in IRT_SCORES},
+    "interval": _interval,
+    "means": _means,
+    "two-by-two": _two_by_two,
+    "correlation": _correlation,
+    "icc": _icc,
     "binomial": _binomial,
     "poisson": _poisson,
     "responses": _responses,

@@ -22,10 +22,13 @@ COUNT = click.IntRange(min=1)
 POSITIVE = click.FloatRange(0, 1e18, min_open=True)
 NUMBERS = Listed(click.FLOAT)
 
-KINDS = "normal t ml wle map eap binomial poisson responses alpha reliability"
+KINDS = (
+    "normal t interval ml wle map eap means two-by-two binomial poisson responses correlation "
+    "alpha icc reliability"
+)
 COLUMNS = "median map shrinkage conflict constrained triple-goal ranks largest smallest"
 ABOUT_ROWS = "variance order extremes"
-ABOUT_FIT = "reliability coefficients groups compare sensitivity predictive"
+ABOUT_FIT = "heterogeneity reliability coefficients groups compare sensitivity predictive"
 
 # What an option needs, for the message when it does not apply.
 WITH_SE = "a kind of data that has estimates and standard errors"
@@ -47,21 +50,41 @@ SEED = Option("--seed", "N", "Makes anything random repeatable.",
               "something random, such as --plausible-values or --bootstrap", type=click.IntRange(0))
 
 KIND = Option("--kind", "KIND", "normal, t: estimates with known SEs. ml, wle, map, eap: IRT "
-              "scores. binomial, poisson, responses, alpha, reliability.", type=_choice(KINDS))
+              "scores. interval, means, two-by-two, binomial, poisson, responses, correlation, "
+              "alpha, icc, reliability.", type=_choice(KINDS))
 ESTIMATES = [
     Option("--estimate", "COL", "The estimates.", WITH_SE),
     Option("--se", "COL|X", "Their standard errors: a column, or one number for all.", WITH_SE),
     Option("--variance", "COL", "Their sampling variances, in place of --se.", WITH_SE),
 ]
 WEIGHTS = Option("--weights", "COL", "How many persons each row stands for.")
-ALPHAS = [
+COEFFICIENTS = [
     Option("--alpha", "COL", "alpha: Cronbach's alphas.", "--kind alpha"),
-    Option("--n", "COL|X", "alpha: each study's number of persons.", "--kind alpha"),
+    Option("--n", "COL|X", "Each row's number of persons, pairs, targets or observations.",
+           "--kind alpha, correlation, icc, means or two-by-two"),
     Option("--n-items", "COL|X", "alpha: its number of items.", "--kind alpha"),
     Option("--inflation", "COL|X", "alpha: a multiple of the usual variance. [1]", "--kind alpha"),
+    Option("--r", "COL", "correlation: Pearson's r, as between test and retest.",
+           "--kind correlation"),
+    Option("--icc", "COL", "icc: intraclass correlations.", "--kind icc"),
+    Option("--raters", "COL|X", "icc: the number of raters or occasions.", "--kind icc"),
+    Option("--form", "FORM", "icc: 1,1 or 3,1 for one rating, 1,k or 3,k for the average. [3,1]",
+           "--kind icc"),
 ]
 OTHER_KINDS = [
     Option("--df", "COL|X", "t: degrees of freedom.", "--kind t"),
+    Option("--low", "COL", "interval: the lower confidence limits,", "--kind interval"),
+    Option("--high", "COL", "and the upper ones.", "--kind interval, with no --margin"),
+    Option("--margin", "COL", "interval: margins of error, in their place.", "--kind interval"),
+    Option("--confidence", "P", "interval: their level. [0.95]", "--kind interval",
+           type=PROBABILITY),
+    Option("--ratio", "", "interval: the estimates are odds, risk or hazard ratios.",
+           "--kind interval"),
+    Option("--mean", "COL", "means: each unit's mean,", "--kind means"),
+    Option("--sd", "COL|X", "and the SD of its --n observations.", "--kind means"),
+    Option("--events", "COL", "two-by-two: events among the --n treated,", "--kind two-by-two"),
+    Option("--control-events", "COL", "events among the controls,", "--kind two-by-two"),
+    Option("--control-n", "COL|X", "and the number of controls.", "--kind two-by-two"),
     Option("--scoring-prior", "MEAN SD", "map, eap: the normal prior behind the scores, often 0 1.",
            "--kind map or --kind eap", type=(float, float)),
     Option("--successes", "COL", "binomial: the number right.", "--kind binomial"),
@@ -69,7 +92,7 @@ OTHER_KINDS = [
     Option("--counts", "COL", "poisson: the number of events.", "--kind poisson"),
     Option("--exposure", "COL|X", "poisson: the exposure. [1]", "--kind poisson"),
     Option("--zero-truncated", "", "poisson: units with no event go unseen.", "--kind poisson"),
-    *ALPHAS,
+    *COEFFICIENTS,
 ]
 RESPONSES = [
     Option("--items", "FILE", "The item parameters, also as mirt and TAM export them.",
@@ -230,9 +253,10 @@ RELIABILITY = {
     "Output": [OUT, SAVE, *REPORT, SEED,
                Option("--level", "P", "Of every interval. [0.95]", type=PROBABILITY, default=0.95),
                Option("--thresholds", "X,Y", "Reliabilities to meet. [0.7,0.8,0.9]", type=NUMBERS)],
-    "Data": [Option("--kind", "KIND", "alpha, or reliability for any coefficient with its SE. "
-                    "[from the columns]", type=_choice("alpha reliability")),
-             *ALPHAS, *ESTIMATES, WEIGHTS, CLUSTERS],
+    "Data": [Option("--kind", "KIND", "alpha, correlation, icc, or reliability for any "
+                    "coefficient with its SE. [from the columns]",
+                    type=_choice("alpha correlation icc reliability")),
+             *COEFFICIENTS, *ESTIMATES, WEIGHTS, CLUSTERS],
     "The model": [PRIOR, *BOOTSTRAP],
     "Reading the file": READING,
 }

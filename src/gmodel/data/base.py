@@ -125,6 +125,10 @@ class Data(ABC):
         """1 / information on the reporting scale, if it is a factor per row times one per θ."""
         return None
 
+    def unbiased(self, weights: Array) -> tuple[Array, Array] | None:
+        """Estimates, and SEs that do not follow their noise, if `approximation`'s SEs would."""
+        return None
+
     def information(self, theta: ArrayLike) -> Array | None:
         """Each row's Fisher information at working-scale `theta`, if it varies by row and by θ."""
         return None

@@ -33,7 +33,11 @@ If each SE was computed from the same observations as its estimate, give those:
   test scores      Scores(estimate, se, kind="wle")   --kind wle (or ml, map, eap)
   proportions      Binomial(successes, trials)        --kind binomial
   counts, rates    Poisson(counts, exposure)          --kind poisson
-  means of a few   Estimates(estimate, se, df=n - 1)  --df
+  means            Means(mean, sd, n)                 --kind means
+  correlations     Correlations(r, n)                 --kind correlation
+  log odds ratios  TwoByTwo(events, n, control_events, control_n)   --kind two-by-two
+  ratios           Estimates.from_interval(estimate, low, high, ratio=True)   --ratio
+  SEs on few df    Estimates(estimate, se, df=n - 1)  --df
 If the SEs were fixed before the estimates were seen, let true values depend on them:
   precision_dependence=True    --precision-dependence
 To take the SEs as known and the noise as normal, with one prior for all rows:
@@ -102,6 +106,8 @@ def dependence_on_size(estimate: Array, se: Array, size: Array, weights: Array) 
 def unbiased(sample: Sample) -> tuple[Array, Array] | None:
     """Each row's own estimate, and an SE for it that does not depend on the row's outcome."""
     data, weights = sample
+    if (own := data.unbiased(weights)) is not None:
+        return own
     if data.bell_shaped:
         return data.approximation()
     estimate = data.observed()

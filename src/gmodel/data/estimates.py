@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Mapping
 from typing import Any, Self
 
@@ -13,8 +14,11 @@ from gmodel.arrays import TINY, Array
 from gmodel.data.base import Column, Coordinates, Data, Sample
 from gmodel.data.cells import Cells
 from gmodel.data.columns import Columns, read_columns
+from gmodel.data.factor_effects import FactorEffects
+from gmodel.data.intervals import from_limits, from_margin
 from gmodel.data.variances import PooledVariances
 from gmodel.errors import InputError
+from gmodel.links import LOG
 
 LARGEST = 1e100  # squares of larger estimates could overflow
 NORMAL_DF = 1e12  # stands in for df=inf
@@ -46,6 +50,9 @@ class Estimates(Data):
     #: Set once the rows are calibrated. If there are `_variances`, `se` is the moderated SE.
     _is_calibrated: bool = False
     _variances: PooledVariances | None = None
+    #: The level of any intervals that the SEs came from, and any doubts about their source.
+    _level: float | None = None
+    _cautions: tuple[str, ...] = ()
 
     def __init__(self, estimate: ArrayLike, se: ArrayLike, df: ArrayLike | None = None) -> None:
         columns = read_columns(estimate=estimate, se=se, **({} if df is None else {"df": df}))
@@ -64,6 +71,81 @@ class Estimates(Data):
             columns.refuse("df", columns["df"] <= 0, "is not positive", "Give df above 0.")
             columns.arrays["df"] = np.minimum(columns["df"], NORMAL_DF)
         super().__init__(columns.arrays, columns.index)
+
+    @staticmethod
+    def from_interval(
+        estimate: ArrayLike,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+        level: float = 0.95,
+        ratio: bool = False,
+        *,
+        margin: ArrayLike | None = None,
+    ) -> Estimates:
+        """Estimates with confidence limits, or with margins of error.
+
+        Parameters
+        ----------
+        estimate, low, high : array_like
+            If one limit is infinite, or a ratio's is 0, the other gives the SE.
+        level : float
+            The intervals' confidence level. The US Census Bureau's margins have 0.9.
+        ratio : bool
+            Whether these are odds, risk or hazard ratios. G is then smooth in their logs, and
+            every result is reported as a ratio.
+        margin : array_like, optional
+            In place of the limits, half the interval's width.
+
+        Examples
+        --------
+        >>> import gmodel as gm
+        >>> trials = gm.Estimates.from_interval([0.5, 0.8], [0.25, 0.5], [1.0, 1.28], ratio=True)
+        >>> trials.observed().round(2).tolist(), trials.se.round(2).tolist()
+        ([0.5, 0.8], [0.35, 0.24])
+        """
+        if margin is None and low is not None and high is not None:
+            columns, se = from_limits(estimate, low, high, level, ratio)
+        elif margin is not None and low is None and high is None and not ratio:
+            columns, se = from_margin(estimate, margin, level)
+        else:
+            raise InputError("Give low and high, or else margin. Ratios need low and high.")
+        rows = Ratios(np.log(columns["estimate"]), se) if ratio else Estimates(estimate, se)
+        rows.index, rows._level = columns.index, float(level)
+        return rows
+
+    @staticmethod
+    def from_regression(result: Any, term: str) -> Estimates:
+        """The effects of a factor's levels in a statsmodels regression, such as value added.
+
+        There is a row for every level, the reference too, labelled by the level. The effects are
+        centred on their mean. The SEs are quasi-standard errors, which leave out the error that
+        all coefficients share. If the errors are still materially correlated, a warning and the
+        fit's summary say so.
+
+        Parameters
+        ----------
+        result : statsmodels result
+            Of a formula with one outcome, such as `ols`, `wls`, `glm` or `logit`, in any coding.
+        term : str
+            The factor as the formula has it, such as "C(school)".
+
+        Examples
+        --------
+        >>> import pandas as pd, statsmodels.formula.api as smf, gmodel as gm
+        >>> pupils = pd.DataFrame({"school": list("aabbcc"), "score": [1, 3, 4, 6, 7, 9]})
+        >>> result = smf.ols("score ~ C(school)", pupils).fit()
+        >>> schools = gm.Estimates.from_regression(result, "C(school)")
+        >>> schools.index.tolist(), schools.se.round(2).tolist()
+        (['a', 'b', 'c'], [1.0, 1.0, 1.0])
+        """
+        import pandas as pd
+
+        found = FactorEffects.of(result, term)
+        rows = Estimates(pd.Series(found.effects, found.levels), found.se)
+        rows._cautions = found.caution()
+        for caution in rows._cautions:
+            warnings.warn(caution, stacklevel=2)
+        return rows
 
     @property
     def df(self) -> Array | None:
@@ -95,7 +177,7 @@ class Estimates(Data):
 
     def notes(self) -> tuple[str, ...]:
         if not self._is_calibrated:
-            return ()
+            return self._cautions
         if self._variances is None:
             return (
                 "The SEs are too few or too much alike to be estimates on their df, so each was "
@@ -163,7 +245,7 @@ class Estimates(Data):
 
     def calibration(self) -> dict[str, Any]:
         if (df := self.columns.get("df")) is None:
-            return {}
+            return {} if self._level is None else {"level": self._level}
         low, high = np.nanmin(df), np.nanmax(df)
         found: dict[str, Any] = {"df": float(low) if low == high else "by row"}
         return found | ({"variances": self._variances._asdict()} if self._variances else {})
@@ -176,6 +258,8 @@ class Estimates(Data):
 
     @classmethod
     def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
+        if "level" in calibration and (len(columns) == 3 or {"low", "margin"} & named.keys()):
+            return cls.from_interval(*columns, **{**calibration, **named})
         if len(columns) <= 2 and "df" not in named and "df" in calibration:
             if calibration["df"] == "by row":
                 raise InputError(
@@ -203,6 +287,25 @@ class Estimates(Data):
         rows = self.with_columns(se=se)
         rows.index, rows._variances, rows._is_calibrated = self.index, variances, True
         return rows
+
+
+class Ratios(Estimates):
+    """Logs of ratios with their SEs, reported as ratios. `Estimates.from_interval` makes them."""
+
+    link = LOG
+
+    def error_factors(self, theta: Array) -> tuple[Array, Array]:
+        return self.se**2, theta**2
+
+    def error_variance(self) -> Array:
+        return (self.se * self.observed()) ** 2
+
+    def calibration(self) -> dict[str, Any]:
+        return super().calibration() | {"ratio": True}
+
+    @classmethod
+    def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
+        return cls.from_interval(*columns, **{**calibration, **named})
 
 
 def refuse_negative_se(columns: Columns) -> None:

@@ -21,20 +21,23 @@ BELOW_ONE = np.nextafter(1, 0)
 
 
 class ReliabilityData(Data):
-    """Coefficients whose noise is nearly normal, and of known size, in -log(1 - ρ)."""
+    """Coefficients whose noise is nearly normal, and of known size, on the working scale."""
 
     link = RELIABILITY
     bell_shaped = True
 
     def noise_variance(self) -> Array:
-        """The sampling variance of -log(1 - coefficient)."""
+        """The sampling variance on the working scale."""
         return self.approximation()[1] ** 2
 
     def error_factors(self, theta: Array) -> tuple[Array, Array]:
-        return self.approximation()[1] ** 2, (1 - theta) ** 2
+        return self.approximation()[1] ** 2, self._squared_slope(theta)
 
     def error_variance(self) -> Array:
-        return self.noise_variance() * (1 - self.observed()) ** 2
+        return self.noise_variance() * self._squared_slope(self.observed())
+
+    def _squared_slope(self, reported: Array) -> Array:
+        return np.exp(2 * self.link.log_slope(self.link.work(reported)))
 
 
 class Alphas(ReliabilityData):
@@ -68,7 +71,7 @@ class Alphas(ReliabilityData):
         self, alpha: ArrayLike, n: ArrayLike, n_items: ArrayLike, inflation: ArrayLike = 1
     ) -> None:
         columns = read_columns(alpha=alpha, n=n, n_items=n_items, inflation=inflation)
-        _refuse_impossible(columns, "alpha")
+        refuse_impossible(columns, "alpha")
         for role, counted in ("n", "persons"), ("n_items", "items"):
             bad = (columns[role] < 2) | np.isinf(columns[role])
             remedy = f"Alpha needs 2 or more {counted}: correct the value, or mark it as missing."
@@ -83,11 +86,8 @@ class Alphas(ReliabilityData):
         return persons, persons * (self.n_items - 1)
 
     def log_likelihood(self, theta: Array) -> Array:
-        a, b = (df[:, None] / 2 for df in self.df)
-        k, log_f = self.n_items[:, None], self.link.work(self.alpha)[:, None] - theta
-        # log(1 + (F - 1) / k), written to keep its digits near F = 1 and not to overflow.
-        log_mix = np.log1p(np.expm1(np.minimum(log_f, 50)) / k) + np.maximum(log_f - 50, 0)
-        return a * (log_f - k * log_mix) + (b * np.log1p(-1 / k) - a * np.log(k) - betaln(a, b))
+        persons, residual = (df[:, None] for df in self.df)
+        return log_f_density(self.link.work(self.alpha)[:, None] - theta, persons, residual)
 
     def approximation(self) -> tuple[Array, Array]:
         persons, residual = self.df
@@ -161,7 +161,7 @@ class Reliabilities(ReliabilityData):
 
     def __init__(self, estimate: ArrayLike, se: ArrayLike) -> None:
         columns = read_columns(estimate=estimate, se=se)
-        _refuse_impossible(columns, "estimate")
+        refuse_impossible(columns, "estimate")
         refuse_negative_se(columns)
         super().__init__(columns.arrays, columns.index)
 
@@ -192,11 +192,19 @@ class Reliabilities(ReliabilityData):
         return self.with_columns(estimate=estimate, se=width * (1 - estimate))
 
 
+def log_f_density(log_f: Array, df: Array, other_df: Array) -> Array:
+    """The log density of the log of an F variate."""
+    a, b, k = df / 2, other_df / 2, 1 + other_df / df
+    # log(1 + (F - 1) / k), written to keep its digits near F = 1 and not to overflow.
+    log_mix = np.log1p(np.expm1(np.minimum(log_f, 50)) / k) + np.maximum(log_f - 50, 0)
+    return a * (log_f - k * log_mix) + (b * np.log1p(-1 / k) - a * np.log(k) - betaln(a, b))
+
+
 def _reported(position: Array) -> Array:
     return np.minimum(RELIABILITY.report(position), BELOW_ONE)
 
 
-def _refuse_impossible(columns: Columns, role: str) -> None:
+def refuse_impossible(columns: Columns, role: str) -> None:
     remedy = (
         "A reliability is below 1. Divide percentages by 100; for a value rounded up to 1, give "
         "more digits or mark it as missing."

@@ -28,10 +28,30 @@ class PooledVariances(NamedTuple):
 
     @classmethod
     def of(cls, se: Array, df: Array, weights: Array) -> "PooledVariances | None":
-        """By the mean and variance of log se². None if the SEs cannot be such estimates."""
+        """For SEs that are said to be estimates. None if they are too few, or too much alike."""
         rows = weights.sum()
         if rows < FEWEST_ROWS:
             return None
+        pooled, share = cls._by_logs(se, df, weights)
+        # log χ² has an excess kurtosis of up to 2, which halves the degrees of freedom here.
+        if share < LEAST_VARIANCE_SHARE and chdtr(rows / 2, share * rows / 2) < CLEARLY:
+            return None
+        return pooled._rescaled(se, df, weights)
+
+    @classmethod
+    def of_samples(cls, se: Array, df: Array, weights: Array) -> "PooledVariances":
+        """For the SEs of sample means, which are estimates however alike, and may be 0."""
+        varied = se > 0  # a 0 has no log, and counts in the scale alone
+        if weights[varied].sum() < FEWEST_ROWS:
+            variance = np.average(se**2 * (df + 1), weights=weights * df)
+            return cls(1.0, float(np.log(variance)), -1.0)  # worth one observation
+        pooled = cls._by_logs(se[varied], df[varied], weights[varied])[0]
+        return pooled._rescaled(se, df, weights)
+
+    @classmethod
+    def _by_logs(cls, se: Array, df: Array, weights: Array) -> tuple["PooledVariances", float]:
+        """By the mean and variance of log se², with that variance over what χ² alone gives."""
+        rows = weights.sum()
         unbiased, sizes = 2 * np.log(se) - _mean_log_chi2(df), _log_size(df)
         centre = weights @ sizes / rows
         spread = weights @ (sizes - centre) ** 2
@@ -42,17 +62,19 @@ class PooledVariances(NamedTuple):
 
         distinct, which = np.unique(df, return_inverse=True)
         of_noise = np.bincount(which, weights) @ polygamma(1, distinct / 2) / rows
-        share = variance / of_noise
-        # log χ² has an excess kurtosis of up to 2, which halves the degrees of freedom here.
-        if share < LEAST_VARIANCE_SHARE and chdtr(rows / 2, share * rows / 2) < CLEARLY:
-            return None
         # The other rows cannot tell more about a variance than their own degrees of freedom do.
         prior_df = min(_df_with_log_variance(variance - of_noise), weights @ df * (1 - 1 / rows))
         pooled = cls(float(prior_df), float(intercept + _mean_log_chi2(prior_df)), float(slope))
-        # The scale's likelihood equation makes it a weighted mean of se². Unlike a mean of logs,
-        # that is efficient, and is unbiased for outcomes that are not normal.
+        return pooled, variance / of_noise
+
+    def _rescaled(self, se: Array, df: Array, weights: Array) -> "PooledVariances":
+        """With the scale that solves its likelihood equation, which is a weighted mean of se².
+
+        Unlike a mean of logs, that is efficient, and is unbiased for outcomes that are not normal.
+        """
+        pooled = self
         for _ in range(10):
-            share = weights * df / ((prior_df + df) * pooled.moderated(se, df) ** 2)
+            share = weights * df / ((self.prior_df + df) * pooled.moderated(se, df) ** 2)
             step = np.log(share @ se**2 / (share @ pooled._scale(df)))
             pooled = pooled._replace(intercept=float(pooled.intercept + step))
         return pooled

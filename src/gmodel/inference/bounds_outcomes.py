@@ -79,10 +79,11 @@ class Outcomes:
         inverse_df = np.zeros(len(self.size)) if df is None else 1 / df
         names = [np.rint(np.log(self.size + TINY) / step), np.rint(inverse_df / step)]
         shares, se, inverse_df = _pooled(names, self.weights, self.size, inverse_df)
+        link = self.data.link
 
         def chance(threshold: float, strictly: bool) -> Array:
             with np.errstate(all="ignore"):
-                z = (threshold - theta) / se
+                z = (link.work(np.array(threshold)) - link.work(theta)) / se
             z[np.isnan(z)] = -np.inf if strictly else np.inf  # an exact value on the threshold
             return shares @ (ndtr(z) if df is None else stdtr(1 / inverse_df, z))
 

@@ -13,10 +13,14 @@ import numpy as np
 from gmodel.atomic import write_whole
 from gmodel.data.base import Data
 from gmodel.data.binomial import Binomial
-from gmodel.data.estimates import Estimates
+from gmodel.data.correlations import Correlations
+from gmodel.data.estimates import Estimates, Ratios
+from gmodel.data.intraclass import IntraclassCorrelations
 from gmodel.data.loglikelihood import LogLikelihood
+from gmodel.data.means import Means
 from gmodel.data.poisson import Poisson
 from gmodel.data.reliability import Alphas, Reliabilities
+from gmodel.data.two_by_two import TwoByTwo
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import Normal
 from gmodel.distribution.prior import Distribution
@@ -44,6 +48,11 @@ KINDS: dict[str, type[Data]] = {
     for kind in (
         Data,
         Estimates,
+        Ratios,
+        Means,
+        TwoByTwo,
+        Correlations,
+        IntraclassCorrelations,
         Binomial,
         Poisson,
         Alphas,

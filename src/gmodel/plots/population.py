@@ -18,7 +18,7 @@ from gmodel.checks.reliability_summary import (
     read_thresholds,
     threshold_label,
 )
-from gmodel.data.reliability import Alphas, Reliabilities
+from gmodel.data.reliability import ReliabilityData
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
 from gmodel.inference import bands
@@ -72,11 +72,11 @@ def reliability(
 ) -> Axes:
     """The distribution of true reliabilities, with the share below each of the `thresholds`.
 
-    `fit` is one of `Alphas` or `Reliabilities`, or its `reliability_summary`.
+    `fit` is one of reliability coefficients, such as `Alphas`, or its `reliability_summary`.
     """
     fit = getattr(fit, "fit", fit)
     fitted = expect(fit)
-    if not issubclass(fitted.kind, Alphas | Reliabilities):
+    if not issubclass(fitted.kind, ReliabilityData):
         raise InputError(
             f"This plot is for a fit of Alphas or Reliabilities, not {fitted.kind.__name__}. For "
             "the reliability of a set of scores, call fit.reliability()."

@@ -124,6 +124,25 @@ SAMPLE_SIZE = Role("sample size", "--n", "n ni sample_size n_persons n_responden
 N_ITEMS = Role("number of items", "--n-items", "n_items nitems number_of_items mi", "items k")
 INFLATION = Role("variance inflation", "--inflation", "inflation")
 RELIABILITY = Role("reliability", "--estimate", "reliability omega alpha icc rxx")
+MEAN = Role("mean", "--mean", "mean average avg mi", "m")
+SD = Role("standard deviation", "--sd", "sd std stdev std_dev standard_deviation sdi", "s")
+CORRELATION = Role("correlation", "--r", "r ri cor corr correlation pearson_r retest test_retest")
+ICC = Role("intraclass correlation", "--icc", "icc intraclass_correlation")
+TARGETS = Role("number of targets", "--n", f"{SAMPLE_SIZE.names} targets n_targets subjects")
+RATERS = Role("number of raters", "--raters", "raters n_raters judges occasions", "k")
+# The short names are those of R's metafor and meta.
+EVENTS = Role("number of events", "--events", "events treated_events treatment_events ai event_e")
+TREATED_N = Role("treated arm's size", "--n", "n treated_n treatment_n n1i n_e")
+CONTROL_EVENTS = Role("control arm's events", "--control-events", "control_events ci event_c")
+CONTROL_N = Role("control arm's size", "--control-n", "control_n n2i n_c")
+LOW = Role("lower limit", "--low", "low lower lcl ci_low ci_lower lower_ci ci_lb conf_low ci_start")
+HIGH = Role(
+    "upper limit", "--high", "high upper ucl ci_high ci_upper upper_ci ci_ub conf_high ci_end"
+)
+MARGIN = Role("margin of error", "--margin", "margin moe margin_of_error")
+RATIO = Role(
+    "ratio", "--estimate", "or rr hr irr ratio odds_ratio risk_ratio hazard_ratio", ESTIMATE.names
+)
 PERSON = Role("person", "--person", "person person_id pid student student_id subject", "id")
 ITEM = Role("item", "--item", "item item_id item_name question")
 RESPONSE = Role("response", "--response", "response resp answer", "score correct value")
