@@ -42,6 +42,11 @@ def positive(noise, rng, shape):
     return theta, theta * noise.rvs(shape, random_state=rng) / noise.mean()
 
 
+def two_kinds_of_unit(rng, shape):
+    theta = rng.choice([3, 8], (shape[0], 1), p=[0.7, 0.3]) * rng.lognormal(0, 0.1, (shape[0], 1))
+    return theta, rng.gamma(2, theta / 2, shape)
+
+
 def shifted(noise, rng, shape):
     theta = rng.normal(0, 0.5, (shape[0], 1))
     return theta, theta + (noise.rvs(shape, random_state=rng) - noise.mean()) / noise.std()
@@ -129,6 +134,7 @@ DESIGNS = {
     "Means, lognormal(1), n to 40": partial(
         means, partial(positive, stats.lognorm(1)), sizes=(5, 40)
     ),
+    "Means, gamma, G with two modes": partial(means, two_kinds_of_unit),
     "Means, whole days": partial(means, days),
     "Means, costs with zeros": partial(means, costs_with_zeros),
     "Means, added skewed noise": partial(means, partial(shifted, stats.expon())),

@@ -55,6 +55,44 @@ def reliabilities(z, rng):
     return theta, gm.Reliabilities(estimate, noise * (1 - estimate))
 
 
+def means(z, rng):
+    n = rng.integers(3, 12, N)
+    sd = 1.4 * np.sqrt(rng.chisquare(n - 1) / (n - 1))
+    return z, gm.Means(rng.normal(z, 1.4 / np.sqrt(n)), sd, n)
+
+
+def costs(z, rng):
+    theta = np.exp(0.4 * z)
+    values = rng.gamma(3, theta[:, None] / 3, (N, 8))
+    return theta, gm.Means(values.mean(axis=1), values.std(axis=1, ddof=1), 8)
+
+
+def correlations(z, rng):
+    theta = np.tanh(0.4 + 0.35 * z)
+    x, noise = rng.normal(size=(2, 30, N))
+    return theta, gm.Correlations(
+        stats.pearsonr(x, theta * x + np.sqrt(1 - theta**2) * noise)[0], 30
+    )
+
+
+def intraclass(z, rng):
+    theta = 1 - np.exp(-1.3 - 0.4 * z)
+    ratio = (1 + 2 * theta) / (1 - theta) * rng.f(39, 78, N)
+    return theta, gm.IntraclassCorrelations((ratio - 1) / (ratio + 2), 40, 3)
+
+
+def two_by_two(z, rng):
+    n, risk = rng.integers(40, 120, N), rng.normal(-1.2, 0.3, N)
+    treated, control = (rng.binomial(n, special.expit(risk + side * z / 2)) for side in (1, -1))
+    return z, gm.TwoByTwo(treated, n, control, n)
+
+
+def ratios(z, rng):
+    theta, se = np.exp(0.4 * z), rng.uniform(0.1, 0.3, N)
+    limits = theta * rng.lognormal(0, se) * np.exp(np.outer([0, -1.96, 1.96], se))
+    return theta, gm.Estimates.from_interval(*limits, ratio=True)
+
+
 KINDS = {
     "Estimates": estimates,
     "t": lambda z, rng: estimates(z, rng, df=5),
@@ -65,6 +103,12 @@ KINDS = {
     "Scores": scores,
     "Alphas": alphas,
     "Reliabilities": reliabilities,
+    "Means": means,
+    "costs": costs,
+    "Correlations": correlations,
+    "IntraclassCorrelations": intraclass,
+    "TwoByTwo": two_by_two,
+    "ratios": ratios,
 }
 FAMILIES = {
     "Spline": gm.Spline(),
@@ -88,7 +132,7 @@ def test_every_public_kind_and_family_is_covered():
         found = (getattr(gm, name) for name in gm.__all__)
         return {c for c in found if isinstance(c, type) and issubclass(c, base) and c is not base}
 
-    assert public(gm.Data) == {type(simulated(kind)[1]) for kind in KINDS}
+    assert public(gm.Data) == {type(simulated(kind)[1]) for kind in KINDS if kind != "ratios"}
     assert public(gm.Family) == {type(family) for family in FAMILIES.values()}
 
 

@@ -24,9 +24,8 @@ from gmodel.rows import Rows
 def score(data: Data, prior: Any, weights: ArrayLike | None = None) -> Posterior:
     """Posteriors under a prior that is taken as known."""
     rows = _read_rows(data, weights)
-    return _under(
-        Rows(data.calibrated(rows.counts), rows.counts, rows.complete), _known(prior, data)
-    )
+    data = data.calibrated(rows.counts)  # which can settle the working scale
+    return _under(Rows(data, rows.counts, rows.complete), _known(prior, data))
 
 
 def posterior(fit: Fitted, plug_in: bool | None = None) -> Posterior:

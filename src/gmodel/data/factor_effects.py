@@ -73,7 +73,7 @@ def _coding(result: Any, term: str) -> tuple[list, Array, Array]:
     """The factor's levels, its columns in the design, and the matrix (levels, columns)."""
     data = getattr(getattr(result, "model", None), "data", None)
     spec = getattr(data, "model_spec", None) or getattr(data, "design_info", None)
-    if spec is None or np.ndim(getattr(result, "params", None)) != 1:
+    if spec is None or np.ndim(getattr(result, "params", 0)) != 1:
         raise InputError(
             "from_regression needs the fit of a statsmodels formula with one outcome, such as "
             'smf.ols("score ~ before + C(school)", pupils).fit().'

@@ -46,9 +46,8 @@ def _by_series(cells: Array, theta: Array) -> Array:
     step = np.exp(-np.abs(theta - even))
     rising, falling = _polynomial(a, b, c, d, even, step), _polynomial(b, a, d, c, -even, step)
     is_low = theta < even
-    end = np.where(
-        is_low, first - a * np.maximum(theta, -1e200), last + b * np.minimum(theta, 1e200)
-    )
+    theta = np.clip(theta, -1e200, 1e200)  # so that a count of 0 makes even ±inf vanish
+    end = np.where(is_low, first - a * theta, last + b * theta)
     return -end - np.log(np.where(is_low, rising, falling))
 
 

@@ -75,10 +75,8 @@ class IntraclassCorrelations(ReliabilityData):
         return log_f_density(_log_ratio(own, k) - _log_ratio(theta, k), between, within)
 
     def approximation(self) -> tuple[Array, Array]:
-        between, within = self.df
-        # A true ICC is seldom negative, so the noise is taken at 0 for an estimate that is.
-        slope = (1 + (self._k - 1) * np.maximum(self.icc, 0)) / self._k
-        return self.link.work(self.icc), slope * np.sqrt(2 / between + 2 / within)
+        variance = 2 * self.raters / ((self.n - 1) * (self.raters - 1))  # of log F
+        return self.link.work(self.icc), self._slope * np.sqrt(variance)
 
     def observed(self) -> Array:
         return self.icc
@@ -98,16 +96,17 @@ class IntraclassCorrelations(ReliabilityData):
         return self.with_columns(icc=np.minimum((ratio - 1) / (ratio + self._k - 1), BELOW_ONE))
 
     def coordinates(self) -> Coordinates:
-        log_width = np.log(2 / (self.n - 1)) / 2  # that of log F, with many raters
-        position = _log_ratio(self.link.work(self.icc), self._k)
-        return Coordinates([position, log_width, ITEM_STEPS / self.raters])
+        position, width = self.approximation()
+        return Coordinates([position, np.log(width), ITEM_STEPS / 2 / self.raters])
 
     def at(self, coordinates: Coordinates) -> Self:
         position, log_width, steps = coordinates.axes
-        raters = 1 / np.clip(steps / ITEM_STEPS, 1e-6, 0.9)
-        rows = self.with_columns(n=1 + 2 * np.exp(-2 * log_width), raters=raters)
-        icc = np.expm1(position) / (np.exp(position) + rows._k - 1)
-        return rows.with_columns(icc=np.minimum(icc, BELOW_ONE))
+        rows = self.with_columns(raters=1 / np.clip(2 * steps / ITEM_STEPS, 1e-6, 0.9))
+        least = -0.99 / np.maximum(rows._k - 1, 1e-12)
+        rows = rows.with_columns(icc=np.clip(self.link.report(position), least, BELOW_ONE))
+        precision = np.exp(-2 * log_width) * rows._slope**2
+        n = 1 + 2 * precision * rows.raters / (rows.raters - 1)
+        return rows.with_columns(n=n)
 
     def notes(self) -> tuple[str, ...]:
         what = "the average rating" if self.form.endswith("k") else "a single rating"
@@ -115,6 +114,11 @@ class IntraclassCorrelations(ReliabilityData):
 
     def calibration(self) -> dict[str, Any]:
         return {"form": self.form}
+
+    @property
+    def _slope(self) -> Array:
+        """Of the working scale in log F. A true ICC is seldom negative, so it stops at 0."""
+        return (1 + (self._k - 1) * np.maximum(self.icc, 0)) / self._k
 
     @property
     def _k(self) -> Array:

@@ -17,6 +17,7 @@ from gmodel.data.estimates import LARGEST
 from gmodel.data.variance_function import VarianceFunction
 from gmodel.data.variances import PooledVariances
 from gmodel.errors import InputError
+from gmodel.links import IDENTITY, LOG, Link
 
 # A digest keeps rows apart that differ by this much in log sd or log n, or by this many SDs in the
 # mean. It takes under 0.1% from a variance.
@@ -31,6 +32,9 @@ class Means(Data):
     from all rows: constant for normal outcomes, and near θ² for costs or lengths of stay, whose
     means are then skewed too. The dispersions φᵢ are pooled across rows (Smyth 2004), which gives
     the noise the tails of Student's t. Results are in the units of the means.
+
+    If the means are positive and V rises at least as fast as they do, G is smooth in log θ, and
+    any coefficients are on that scale.
 
     Parameters
     ----------
@@ -72,6 +76,10 @@ class Means(Data):
         super().__init__(columns.arrays | {"sd": sd}, columns.index)
 
     @property
+    def link(self) -> Link:  # type: ignore[override]
+        return LOG if self._function.is_multiplicative else IDENTITY
+
+    @property
     def se(self) -> Array:
         """The scale of each row's noise, at its own mean."""
         if "se" in self.columns:
@@ -85,21 +93,32 @@ class Means(Data):
 
     def log_likelihood(self, theta: Array) -> Array:
         se, df = np.maximum(self.se, TINY**0.25)[:, None], self.df[:, None]
+        deviance = self._function.deviance(self.mean[:, None], self.link.report(theta))
         with np.errstate(over="ignore"):
-            squares = self._function.deviance(self.mean[:, None], theta) / (df * se**2)
+            squares = deviance / (df * se**2)
         constant = np.log(np.where(np.isinf(se), 1, se)) + np.log(df) / 2 + betaln(df / 2, 0.5)
         return -(df + 1) / 2 * np.log1p(np.minimum(squares, 1e300)) - constant
 
     def approximation(self) -> tuple[Array, Array]:
-        return self.mean, self.se
+        if self.link is IDENTITY:
+            return self.mean, self.se
+        # The log of the mean, but for means near 0 or at it.
+        low = self._function.low
+        return np.arcsinh(self.mean / (2 * low)) + np.log(low), self.se / np.hypot(
+            self.mean, 2 * low
+        )
+
+    def observed(self) -> Array:
+        return self.mean
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
-        unit = self.se / np.sqrt(self._function(self.mean))
+        theta, unit = self.link.report(theta), self.se / np.sqrt(self._function(self.mean))
         se = unit * np.sqrt(self._function(theta) * self.df / rng.chisquare(self.df))
         # A gamma variate with the mean, variance and skewness that V implies.
         skewness = se * self._function.log_slope(theta)
         shape = 4 / np.maximum(skewness**2, 1e-8)
         mean = theta + se * np.copysign(shape**-0.5, skewness) * (rng.gamma(shape) - shape)
+        mean = np.maximum(mean, self.link.low)
         return self.with_columns(mean=mean, se=unit * np.sqrt(self._function(mean)))
 
     def notes(self) -> tuple[str, ...]:
@@ -114,8 +133,8 @@ class Means(Data):
 
     @property
     def detail(self) -> Literal["any", "smooth"]:
-        # A quasi-likelihood has the right mean and variance, but only roughly the right tails.
-        return "smooth" if self._function.power else "any"
+        # With a floor, a ceiling or added skew, V has the right size but only roughly the tails.
+        return "smooth" if self._function.power and self.link is IDENTITY else "any"
 
     def unbiased(self, weights: Array) -> tuple[Array, Array]:
         variance = self._function(self.mean)
@@ -137,11 +156,15 @@ class Means(Data):
     # Pooling like rows
 
     def coordinates(self) -> Coordinates:
-        return Coordinates([self.mean, np.log(np.maximum(self.se, TINY)), np.log(self.n)])
+        position, width = self.approximation()
+        return Coordinates([position, np.log(np.maximum(width, TINY)), np.log(self.n)])
 
     def at(self, coordinates: Coordinates) -> Self:
-        mean, log_se, log_n = coordinates.axes
-        se, n = np.exp(log_se), np.exp(log_n)
+        mean, log_width, log_n = coordinates.axes
+        se, n, low = np.exp(log_width), np.exp(log_n), self._function.low
+        if self.link is LOG:
+            mean = 2 * low * np.sinh(mean - np.log(low))
+            se = se * np.hypot(mean, 2 * low)
         return self.with_columns(mean=mean, sd=se * np.sqrt(n), n=n, se=se)
 
     # Calibration

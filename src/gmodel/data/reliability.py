@@ -30,7 +30,7 @@ class ReliabilityData(Data):
         """The sampling variance on the working scale."""
         return self.approximation()[1] ** 2
 
-    def error_factors(self, theta: Array) -> tuple[Array, Array]:
+    def error_factors(self, theta: Array) -> tuple[Array, Array] | None:
         return self.approximation()[1] ** 2, self._squared_slope(theta)
 
     def error_variance(self) -> Array:

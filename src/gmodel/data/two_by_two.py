@@ -12,10 +12,10 @@ from gmodel.data.base import Column, Coordinates, Data
 from gmodel.data.columns import read_columns
 from gmodel.data.hypergeometric import log_probability
 
-EXACT_COUNTS = 4  # tables are pooled across different counts in a cell only from here on
-# Changes that count as small in the log ratios of a table's cells. At a given position and width
-# these ratios alter only the likelihood's skewness and kurtosis.
-BALANCE_UNIT, RARITY_UNIT = 3.0, 8.0
+EXACT_COUNTS = 2  # tables are pooled across different counts in a cell only from here on
+# Changes that count as small in a table's two measures of shape. At a given position and width
+# they alter only the likelihood's skewness and kurtosis.
+BALANCE_UNIT, RARITY_UNIT = 1.5, 2.5
 LARGEST_DRAWN = 30.0  # a log odds ratio at which a drawn table is at the end of its range
 
 
@@ -114,25 +114,27 @@ class TwoByTwo(Data):
         a, b, c, d = self.cells
         cells = np.minimum(a, d), np.minimum(b, c), np.maximum(b, c), np.maximum(a, d)
         key = np.zeros(len(self))
-        for cell in cells:
-            key = key * (EXACT_COUNTS + 1) + np.floor(np.minimum(cell, EXACT_COUNTS))
+        for cell in cells:  # a pooled table's fractions are not counts to keep
+            is_exact = (cell < EXACT_COUNTS) & (cell == np.rint(cell))
+            key = key * (EXACT_COUNTS + 1) + np.where(is_exact, cell, EXACT_COUNTS)
         a, b, c, d = (cell + 0.5 for cell in cells)
-        balance, rarity = np.log(a / b), np.log(c * d / (a * b))
-        axes = [balance + np.log(d / c), np.log(1 / a + 1 / b) / 2]
-        return Coordinates([*axes, balance / BALANCE_UNIT, rarity / RARITY_UNIT], key)
+        smaller, larger = 1 / a + 1 / b, 1 / c + 1 / d
+        shape = [(a - b) / (a + b) / BALANCE_UNIT, np.log(smaller / larger) / RARITY_UNIT]
+        return Coordinates([np.log(a * d / (b * c)), np.log(smaller + larger) / 2, *shape], key)
 
     def at(self, coordinates: Coordinates) -> Self:
         (position, log_width, balance, rarity), key = coordinates
         assert key is not None
-        balance, rarity = balance * BALANCE_UNIT, rarity * RARITY_UNIT
-        log_a = np.logaddexp(0, balance) - 2 * log_width
-        log_b = log_a - balance
-        log_d = (log_a + log_b + rarity + position - balance) / 2
-        logs = log_a, log_b, log_d - position + balance, log_d
-        small = np.unravel_index(np.rint(key).astype(int), [EXACT_COUNTS + 1] * 4)
+        balance = np.clip(balance * BALANCE_UNIT, -1 + 1e-6, 1 - 1e-6)
+        variance, rarity = np.exp(2 * log_width), np.exp(rarity * RARITY_UNIT)
+        larger = variance / (1 + rarity)
+        a_to_b = (1 + balance) / (1 - balance)
+        d_to_c = np.exp(position) / a_to_b
+        a, d = (1 + a_to_b) / (larger * rarity), (1 + d_to_c) / larger
+        exact = np.unravel_index(np.rint(key).astype(int), [EXACT_COUNTS + 1] * 4)
         a, b, c, d = (
-            np.where(count < EXACT_COUNTS, count, np.maximum(np.exp(log) - 0.5, 1))
-            for count, log in zip(small, logs, strict=True)
+            np.where(count < EXACT_COUNTS, count, np.maximum(cell - 0.5, 0.5))
+            for count, cell in zip(exact, (a, a / a_to_b, d / d_to_c, d), strict=True)
         )
         return self._of_cells(a, b, c, d)
 

@@ -41,7 +41,8 @@ class VarianceFunction(NamedTuple):
         low, high = weighted_quantile(mean, weights, [ENDS, 1 - ENDS])
         if (span := high - low) == 0:
             return cls()
-        origin = 0.0 if 0 < low < FAR_ORIGIN * span else low - FAR_ORIGIN * span
+        is_positive = mean.min() > 0 and low < FAR_ORIGIN * span
+        origin = 0.0 if is_positive else low - FAR_ORIGIN * span
         low = low if origin else low / 4  # positive outcomes keep their power towards 0
         # Rounded outwards, so that a saved fit holds no unit's own mean.
         step = 10 ** np.floor(np.log10(min(span, low - origin)) - 1)
@@ -61,6 +62,11 @@ class VarianceFunction(NamedTuple):
         power *= max(1 - 4 * error / max(power**2, TINY), 0)
         found = cls(*map(float, (power, origin, low, high)))
         return found._unbiased(mean, sd, n, weights) if power else cls()
+
+    @property
+    def is_multiplicative(self) -> bool:
+        """Whether outcomes are positive, and spread out with their mean as counts and costs do."""
+        return self.origin == 0 and self.power >= 1
 
     def dispersion(self, mean: Array, sd: Array, n: Array) -> Array:
         """Each row's own estimate of its variance over V(θ)."""
