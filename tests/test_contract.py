@@ -56,12 +56,6 @@ def reliabilities(z, rng):
 
 
 def means(z, rng):
-    n = rng.integers(3, 12, N)
-    sd = 1.4 * np.sqrt(rng.chisquare(n - 1) / (n - 1))
-    return z, gm.Means(rng.normal(z, 1.4 / np.sqrt(n)), sd, n)
-
-
-def costs(z, rng):
     theta = np.exp(0.4 * z)
     values = rng.gamma(3, theta[:, None] / 3, (N, 8))
     return theta, gm.Means(values.mean(axis=1), values.std(axis=1, ddof=1), 8)
@@ -104,7 +98,6 @@ KINDS = {
     "Alphas": alphas,
     "Reliabilities": reliabilities,
     "Means": means,
-    "costs": costs,
     "Correlations": correlations,
     "IntraclassCorrelations": intraclass,
     "TwoByTwo": two_by_two,

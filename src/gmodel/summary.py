@@ -18,6 +18,7 @@ from gmodel.regression.conditional import Regression
 PERCENTILES = {"5th percentile": 0.05, "median": 0.5, "95th percentile": 0.95}
 WIDTH = 88
 FEW_ROWS = 100  # past this, a prediction interval is hardly wider than the percentiles say
+PREDICTION = "A new unit's true value:"
 MOST_LINES = 20  # of coefficients or of groups
 
 
@@ -66,12 +67,14 @@ def summarise(fit: Fitted) -> Summary:
     ):
         value, low, high = (number(v, _own_decimals(values, digits)) for v in values)
         table.append((name, value, f"{low} to {high}"))
+    predicted = []
     if counts.persons <= FEW_ROWS:
         low, high = (number(end, digits) for end in prediction(fit))
-        table.append(("a new unit (prediction)", "", f"{low} to {high}"))
+        predicted = [f"{PREDICTION} {low} to {high} (95% prediction interval)."]
     regression = fit.regression
     if regression is None:
         notes = [
+            *predicted,
             *fit.notes,
             *_findings(fit.solution, found.low[1]),
             *fit.solution.interval_notes,
@@ -81,6 +84,7 @@ def summarise(fit: Fitted) -> Summary:
     facts.append(f"Depends on: {_dependence(regression)}")
     tables = [table, _coefficient_table(regression), _group_table(regression, digits)]
     notes = [
+        *predicted,
         *fit.notes,
         *_regression_notes(regression, _findings(regression.solution, np.nan)),
         *fit.solution.interval_notes,

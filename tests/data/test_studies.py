@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 import gmodel as gm
+from gmodel.data.compression import compress
 from gmodel.data.variance_function import VarianceFunction
 
 METAFOR = json.loads((Path(__file__).parents[1] / "fixtures" / "metafor.json").read_text())
@@ -111,15 +112,24 @@ def test_g_and_intervals_are_right_with_small_samples(name):
     "name",
     ["Means, exponential", "Correlations", "IntraclassCorrelations", "TwoByTwo, rare events"],
 )
-def test_many_rows_give_what_exact_rows_give(name, monkeypatch):
+def test_many_rows_give_what_exact_rows_give(name):
     _, data = design(name, 25_000)
-    fit = gm.fit(data, prior=gm.Gaussian())
+    fit = gm.fit(data)
     many, few = fit.posterior(), fit.posterior(data.take(slice(500)))
     assert_allclose((many.mean()[:500] - few.mean()) / few.std(), 0, atol=0.01)
-    monkeypatch.setattr(gm.Gaussian, "exact_rows", 25_000)
-    monkeypatch.setattr("gmodel.priors.base.MOST_ROWS_UNCOARSENED", 25_000)
-    monkeypatch.setattr("gmodel.data.means.MOST_ROWS_UNDIGESTED", 25_000)
-    assert fit.prior.std() == pytest.approx(gm.fit(data, prior=gm.Gaussian()).prior.std(), rel=0.01)
+
+    # Pooled rows, pooled again as a fit does, tell two spreads apart as the rows themselves do.
+    exact, prior = gm.Sample(data.calibrated(np.ones(25_000)), np.ones(25_000)), fit.prior
+    nodes = prior.domain.nodes
+    centre = prior.mass[: len(nodes)] @ nodes
+    sd = np.sqrt(prior.mass[: len(nodes)] @ (nodes - centre) ** 2)
+    theta = centre + sd * np.linspace(-5, 5, 61)
+    masses = special.softmax(stats.norm.logpdf(theta, centre, [[0.95 * sd], [1.05 * sd]]), axis=1)
+    gains = [
+        weights @ np.log(np.exp(rows.log_likelihood(theta)) @ masses.T + 1e-300) @ [-1, 1]
+        for rows, weights in (exact, compress(compress(exact.informative())))
+    ]
+    assert gains[1] == pytest.approx(gains[0], abs=2)
 
 
 @pytest.mark.parametrize(

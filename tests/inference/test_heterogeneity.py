@@ -50,5 +50,5 @@ def test_the_prediction_is_students_when_there_is_no_noise():
 
 def test_the_summary_predicts_when_rows_are_few():
     fit = gm.fit(EFFECTS)
-    assert "{:.2f} to {:.2f}".format(*fit.prediction()) in str(fit).split("prediction")[1]
+    assert "{:.2f} to {:.2f}".format(*fit.prediction()) + " (95% prediction" in str(fit)
     assert "prediction" not in str(gm.fit(np.random.default_rng(0).normal(size=300), 0.5))

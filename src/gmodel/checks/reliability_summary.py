@@ -16,7 +16,7 @@ from gmodel.inference.functionals import Inference, infer
 from gmodel.inference.heterogeneity import prediction, working_variance
 from gmodel.links import FISHER_Z
 from gmodel.model import AnyFit, behind
-from gmodel.summary import Summary, number, summarise
+from gmodel.summary import PREDICTION, Summary, number, summarise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -113,7 +113,8 @@ class ReliabilitySummary:
             f"variance between the estimates, on the scale {scale}.",
             f"A new study's true reliability: {low} to {high} ({percent} prediction interval).",
         ]
-        return Summary(of_fit.facts, tables, findings + of_fit.notes)
+        notes = [note for note in of_fit.notes if not note.startswith(PREDICTION)]
+        return Summary(of_fit.facts, tables, findings + notes)
 
 
 def summarise_reliabilities(

@@ -100,6 +100,8 @@ class VarianceFunction(NamedTuple):
         Most small samples of a skewed outcome miss its tail, and the rest have a large mean too.
         """
         own, variance = self.dispersion(mean, sd, n), self(mean)
+        # A mean past `high` is a row of its own in G's tail, and must not widen all the others.
+        own /= np.maximum((mean - self.origin) / (self.high - self.origin), 1) ** max(self.power, 0)
         own = np.minimum(own, MOST_LEVERAGE * weighted_quantile(own, weights, 0.75))
         variance = np.minimum(variance, MOST_LEVERAGE * weighted_quantile(variance, weights, 0.5))
         weights, bias = weights * (n - 1), 0.0

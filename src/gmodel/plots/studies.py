@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.special import ndtri
 
 from gmodel.data.base import even_rows
@@ -51,12 +52,16 @@ def funnel(fit: AnyFit, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
     ax.scatter(link.report(estimate[rows]), se[rows], size, INK, linewidths=0, zorder=3)
     if link is LOG:
         ax.set_xscale("log")
+        # Plain numbers, with 0.2, 0.5, 2 and 5 too unless the ratios span many powers of ten.
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if window.span < 7 else (1,)))
         ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter(NullFormatter())
     scale = "" if link is IDENTITY else f" ({link.name} scale)"
     ax.set(xlim=link.report(np.array(window)), ylim=(deepest, 0))
     ax.set(xlabel="Estimate", ylabel=f"Standard error{scale}")
+    ticks = [tick for tick in ax.get_yticks() if 0 <= tick <= deepest]
     legend(ax)
-    ax.set_yticks([tick for tick in ax.yaxis.get_major_locator()() if 0 <= tick <= deepest])
+    ax.set_yticks(ticks)
     if hidden := np.count_nonzero(~window.holds(estimate[rows]) | (se[rows] > deepest)):
         notes.append(f"{hidden:,} of the rows {'is' if hidden == 1 else 'are'} off the scale.")
     footnote(ax, notes)
