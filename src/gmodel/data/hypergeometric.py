@@ -4,6 +4,8 @@ With cells a, b, c and d and a log odds ratio θ, the chance is exp(aθ) / (a! b
 of such terms for every table with the same margins. Counts may be fractions, as in pooled rows.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.special import gammaln
 
@@ -22,7 +24,7 @@ def log_probability(a: Array, b: Array, c: Array, d: Array, theta: Array) -> Arr
     logs = np.empty(theta.shape)
     terms = cells[0] + cells[1]
     # Rows with like numbers of terms go together, so that short sums stay cheap.
-    for fewest, most in (-1, MOST_TERMS / 4), (MOST_TERMS / 4, MOST_TERMS):
+    for fewest, most in pairwise([-1, 5, 10, 16, 24, MOST_TERMS]):
         if (rows := (fewest < terms) & (terms <= most)).any():
             logs[rows] = _by_series(cells[:, rows, None], theta[rows])
     if (rows := ~(terms <= MOST_TERMS)).any():
@@ -44,18 +46,22 @@ def _by_series(cells: Array, theta: Array) -> Array:
     last = own - gammaln(a + b + 1) - gammaln(d + b + 1) - gammaln(c - b + 1)
     even = (first - last) / np.maximum(a + b, 1)  # the θ at which they are equal
     step = np.exp(-np.abs(theta - even))
-    rising, falling = _polynomial(a, b, c, d, even, step), _polynomial(b, a, d, c, -even, step)
-    is_low = theta < even
+    is_low, total = theta < even, np.empty(theta.shape)
+    for side, table, shift in (is_low, (a, b, c, d), even), (~is_low, (b, a, d, c), -even):
+        columns = np.flatnonzero(side.any(axis=0))
+        if len(columns):  # θ mostly comes in order, and then each end serves one stretch of it
+            part = np.s_[:, columns[0] : columns[-1] + 1]
+            np.copyto(total[part], _polynomial(*table, shift, step[part]), where=side[part])
     theta = np.clip(theta, -1e200, 1e200)  # so that a count of 0 makes even ±inf vanish
     end = np.where(is_low, first - a * theta, last + b * theta)
-    return -end - np.log(np.where(is_low, rising, falling))
+    return -end - np.log(total)
 
 
 def _polynomial(a: Array, b: Array, c: Array, d: Array, shift: Array, x: Array) -> Array:
     """The terms from the table with a = 0 on, over the first, at exp(θ) = x · exp(shift)."""
     k = np.arange(1, min(np.ceil((a + b).max()), MOST_TERMS) + 1)
     ratios = np.maximum(a + b - k + 1, 0) * (a + c - k + 1) / (k * (d - a + k)) * np.exp(shift)
-    total = np.ones(x.shape)
+    x, total = np.ascontiguousarray(x), np.ones(x.shape)
     with np.errstate(over="ignore", invalid="ignore"):  # only where the saddlepoint is used
         for ratio in ratios.T[::-1]:  # Horner's rule
             total *= x

@@ -107,7 +107,8 @@ class VarianceFunction(NamedTuple):
         weights, bias = weights * (n - 1), 0.0
         typical = np.average(own, weights=weights)
         # To second order V(mean) exceeds V(θ) by V″ / 2 times the variance of the mean.
-        excess = self.log_slope(mean) ** 2 * (1 - 1 / self.power) / 2 * self(mean) / n
+        base = np.clip(mean, self.low, self.high) - self.origin
+        excess = self.power * (self.power - 1) / (2 * base**2) * self(mean) / n
         for _ in range(20):
             dispersion = typical * np.exp(bias / np.sqrt(n))
             modelled = weights * variance * dispersion / np.clip(1 + excess * dispersion, 0.5, 2)
