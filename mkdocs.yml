@@ -69,6 +69,8 @@ nav:
       - true-scores.md
       - scoring.md
       - reliability.md
+      - meta-analysis.md
+      - many-effects.md
   - Data:
       - item-responses.md
       - score-tables.md

@@ -20,7 +20,7 @@ from gmodel.checks.reliability_summary import (
 from gmodel.data.base import Data
 from gmodel.data.columns import read_weights
 from gmodel.data.missing import complete_rows
-from gmodel.data.reliability import Alphas, Reliabilities, ReliabilityData
+from gmodel.data.reliability import ReliabilityData
 from gmodel.errors import InputError
 from gmodel.facade import Fit
 from gmodel.model import behind
@@ -238,7 +238,7 @@ def compare(
 
 
 def reliability_summary(
-    data: Alphas | Reliabilities | Fit,
+    data: ReliabilityData | Fit,
     *,
     thresholds: ArrayLike = THRESHOLDS,
     level: float = 0.95,
@@ -249,7 +249,7 @@ def reliability_summary(
 
     Parameters
     ----------
-    data : Alphas, Reliabilities, or a Fit of either
+    data : Alphas, Reliabilities, Correlations, IntraclassCorrelations, or a Fit of one
     thresholds : array_like
         Reliabilities to compare with. A value equal to a threshold meets it.
     level : float
@@ -272,7 +272,8 @@ def reliability_summary(
         return summarise_reliabilities(fit(data, **options), thresholds, level)
     if not (isinstance(data, Fit) and issubclass(behind(data).kind, ReliabilityData)):
         raise InputError(
-            "Give Alphas(alpha, n, n_items), Reliabilities(estimate, se), or a fit of either. For "
+            "Give Alphas(alpha, n, n_items), Reliabilities(estimate, se), Correlations(r, n), "
+            "IntraclassCorrelations(icc, n, raters), or a fit of one. For "
             "the reliability of a set of scores, call fit.reliability()."
         )
     if options:

@@ -10,12 +10,15 @@ from gmodel.arrays import as_percent
 from gmodel.distribution.prior import Distribution
 from gmodel.inference.functionals import infer
 from gmodel.inference.groups import coefficient_scale, group_measures, listed_coefficients
+from gmodel.inference.heterogeneity import prediction
 from gmodel.model import Fitted
 from gmodel.priors.base import Solution
 from gmodel.regression.conditional import Regression
 
 PERCENTILES = {"5th percentile": 0.05, "median": 0.5, "95th percentile": 0.95}
 WIDTH = 88
+FEW_ROWS = 100  # past this, a prediction interval is hardly wider than the percentiles say
+PREDICTION = "A new unit's true value:"
 MOST_LINES = 20  # of coefficients or of groups
 
 
@@ -64,9 +67,14 @@ def summarise(fit: Fitted) -> Summary:
     ):
         value, low, high = (number(v, _own_decimals(values, digits)) for v in values)
         table.append((name, value, f"{low} to {high}"))
+    predicted = []
+    if counts.persons <= FEW_ROWS:
+        low, high = (number(end, digits) for end in prediction(fit))
+        predicted = [f"{PREDICTION} {low} to {high} (95% prediction interval)."]
     regression = fit.regression
     if regression is None:
         notes = [
+            *predicted,
             *fit.notes,
             *_findings(fit.solution, found.low[1]),
             *fit.solution.interval_notes,
@@ -77,6 +85,7 @@ def summarise(fit: Fitted) -> Summary:
     public = regression.for_others()
     tables = [table, _coefficient_table(public), _group_table(public, digits)]
     notes = [
+        *predicted,
         *fit.notes,
         *_regression_notes(regression, _findings(regression.solution, np.nan)),
         *fit.solution.interval_notes,

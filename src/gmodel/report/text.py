@@ -10,6 +10,7 @@ from gmodel.arrays import Seed
 from gmodel.checks.marginal import observed_scores
 from gmodel.checks.predictive import PredictiveCheck
 from gmodel.checks.sensitivity import Sensitivity
+from gmodel.data.intraclass import IntraclassCorrelations
 from gmodel.data.reliability import Alphas, Reliabilities
 from gmodel.model import Fitted
 from gmodel.plots.canvas import percent
@@ -60,7 +61,7 @@ CAPTIONS = {
 
 
 def is_of_reliabilities(fit: Fitted) -> bool:
-    return issubclass(fit.kind, Alphas | Reliabilities)
+    return issubclass(fit.kind, Alphas | Reliabilities | IntraclassCorrelations)
 
 
 def findings(fit: Fitted, summary: Summary) -> list[str]:
