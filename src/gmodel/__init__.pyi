@@ -19,6 +19,7 @@ from .errors import MissingValuesWarning as MissingValuesWarning
 from .facade import Fit as Fit
 from .fitting import compare as compare
 from .fitting import fit as fit
+from .fitting import fit_joint as fit_joint
 from .fitting import load as load
 from .fitting import reliability_summary as reliability_summary
 from .fitting import score as score

@@ -23,6 +23,9 @@ from gmodel.data.missing import complete_rows
 from gmodel.data.reliability import Alphas, Reliabilities, ReliabilityData
 from gmodel.errors import InputError
 from gmodel.facade import Fit
+from gmodel.joint import arguments as joint_arguments
+from gmodel.joint import model as joint_model
+from gmodel.joint_facade import JointFit
 from gmodel.model import behind
 from gmodel.partitions import is_partitioned
 from gmodel.posterior.posterior import Posterior
@@ -151,6 +154,60 @@ def fit(
     return Fit(replace(model, regression=regression).estimate(rows))
 
 
+def fit_joint(
+    data: Mapping[Any, Data] | ArrayLike,
+    se: ArrayLike | None = None,
+    *,
+    cov: ArrayLike | None = None,
+    prior: Family | None = None,
+    weights: ArrayLike | None = None,
+    sampling_weights: ArrayLike | None = None,
+    precision_dependence: bool | None = None,
+) -> JointFit:
+    """Estimate the joint distribution of 2 to 10 true values per person.
+
+    Each person's values are then scored together, so that each borrows from the others.
+
+    Parameters
+    ----------
+    data : array_like of shape (n, d), or dict of Data
+        Estimates, with a column for each value and NaN where one is missing. Or a kind of data
+        for each value, such as `{"algebra": Responses(answers, items), "fluency": Binomial(k, n)}`,
+        with the same persons in the same order.
+    se : array_like, optional
+        The standard errors of bare estimates: shape (n, d), one for each column, or one for all.
+    cov : array_like, optional
+        In place of `se`, the errors' covariances, shape (n, d, d) or (d, d). Scores that share
+        items need it.
+    prior : Gaussian, optional
+        `Gaussian()` makes G normal on the working scales, which gives augmented subscores. By
+        default G is an average of a normal, two normal mixtures and a Gaussian copula.
+    weights, sampling_weights : array_like, optional
+        Frequency weights, and inverse chances of selection, as for `fit`.
+    precision_dependence : False, optional
+        Takes the SEs as known even if they are clearly related to the estimates.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import gmodel as gm
+    >>> rng = np.random.default_rng(0)
+    >>> theta = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 5000)
+    >>> fit = gm.fit_joint(rng.normal(theta, 0.6), 0.6)
+    >>> fit.prior.corr().round(1)
+    array([[1. , 0.8],
+           [0.8, 1. ]])
+    >>> fit.posterior().mean().shape
+    (5000, 2)
+    """
+    flexible = joint_arguments.is_flexible(prior)
+    battery = joint_arguments.read_battery(data, se, cov)
+    rows = joint_arguments.read_rows(battery, weights, sampling_weights)
+    joint_arguments.refuse_too_few(rows)
+    notes = joint_arguments.notes_on_data(rows, flexible, precision_dependence)
+    return JointFit(joint_model.estimate(rows, flexible, notes))
+
+
 def score(data: Data, prior: Any, *, weights: ArrayLike | None = None) -> Posterior:
     """Every person's posterior under a prior that is taken as known.
 
@@ -183,11 +240,11 @@ def score(data: Data, prior: Any, *, weights: ArrayLike | None = None) -> Poster
     return scoring.score(data, prior, weights)
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` wrote. It scores new persons exactly as the original did."""
-    from gmodel.io import saved
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read the `Fit` or `JointFit` that `save` wrote. It scores persons as the original did."""
+    from gmodel.io import joint, saved
 
-    return Fit(saved.load(path))
+    return JointFit(joint.load(path)) if joint.is_joint(path) else Fit(saved.load(path))
 
 
 def compare(

@@ -2,7 +2,7 @@
 
 import click
 
-from gmodel.cli import options
+from gmodel.cli import joint_options, options
 from gmodel.cli.command import Command
 
 main = click.Group(
@@ -44,6 +44,21 @@ main.add_command(
           gmodel score prior.json cohort.csv --out scores.csv""",
         [click.Argument(["saved"]), click.Argument(["file"])],
         options.SCORE,
+    )
+)
+main.add_command(
+    Command(
+        "joint",
+        """Fit and score several true values per row.
+
+        FILE has an estimate and a standard error for each value, such as a subject or an occasion.
+        An empty cell is a missing value.
+
+        \b
+          gmodel joint pupils.csv --estimates pre,post --ses pre_se,post_se \\
+              --combine gain=post-pre --out scores.csv""",
+        [click.Argument(["file"])],
+        joint_options.JOINT,
     )
 )
 main.add_command(

@@ -14,6 +14,7 @@ from gmodel.errors import InputError
 from gmodel.grid.bayes import chunk_rows
 from gmodel.grid.interpolation import interpolate
 from gmodel.posterior.persons import Persons
+from gmodel.posterior.tabulated import Tabulated
 
 LEEWAY = 5.0  # lets an interpolated z be off by 0.01
 _SEARCH = np.concatenate([[-30], np.linspace(-4, 4, 17), [30]])
@@ -46,6 +47,11 @@ class Conflict:
 def conflict(posterior: Persons, alpha: float) -> Conflict:
     if not 0 < alpha < 1:
         raise InputError(f"alpha is {alpha}. Give a probability between 0 and 1, such as 0.01.")
+    if isinstance(posterior.data, Tabulated):
+        raise InputError(
+            "conflict compares one value's own data with G, and this posterior draws on several. "
+            "Use score(data, fit.prior[name]).conflict()."
+        )
     draws = posterior.draws
     z = interpolate(posterior.data, partial(_scores, draws=draws), draws.domain)[1]
     p_value = 2 * ndtr(-np.abs(z))

@@ -17,6 +17,7 @@ from gmodel.errors import InputError
 from gmodel.grid.bayes import chunk_rows, own_posteriors, posteriors
 from gmodel.grid.interpolation import interpolate
 from gmodel.links import IDENTITY, Link
+from gmodel.posterior.tabulated import Tabulated
 from gmodel.regression.conditional import Regression
 from gmodel.regression.spec import Predictors
 
@@ -190,6 +191,9 @@ class Persons:
         """The exact posteriors, a chunk at a time, with the numbers of their rows."""
         for chunk in chunks(len(self), chunk_rows(self.draws.domain)):
             data = self.data.take(chunk)
+            if isinstance(data, Tabulated):
+                yield np.arange(chunk.start, chunk.stop), data.densities(self.link)
+                continue
             centre, width = data.approximation()
             sharp = self._is_sharp(centre, width)
             if len(ordinary := np.flatnonzero(~sharp)):
@@ -206,6 +210,9 @@ class Persons:
     @cached_property
     def _moments(self) -> Array:
         """The SD and the mean."""
+        data = self.data
+        if isinstance(data, Tabulated) and self.link is data.link and "sd" in data.columns:
+            return frozen([data.columns["sd"], data.columns["mean"]])
         summarise = self._equivariant if self.link is IDENTITY else self.summarise
         return frozen(summarise(lambda densities: densities.moments()[::-1]))
 

@@ -91,6 +91,13 @@ def report(
         "Checks": list(_checks(fit, checks, generator)),
         "Settings": [Block(tables=[text.settings(fit, summary, rng)])],
     }
+    return render(title, sections, persons, path)
+
+
+def render(
+    title: str, sections: dict[str, list[Block]], persons: bool, path: str | os.PathLike[str] | None
+) -> Report:
+    """The page, which is also written if there is a `path`."""
     source = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     page = Report(
@@ -173,12 +180,16 @@ def _drawn(name: str, plot: Callable[..., Any], rows: int = 0) -> Block:
         width, height = size_for(rows)
         figure = Figure((SHRINK * width, SHRINK * height), layout="constrained")
         plot(ax=figure.add_subplot())
-        # Pixels, as a vector drawing would hold the numbers behind it.
-        figure.savefig(png := io.BytesIO(), format="png", dpi=DPI, metadata={"Software": None})
         heading, caption = text.CAPTIONS[name]
-        return Block(heading, [caption], base64.b64encode(png.getvalue()).decode())
+        return Block(heading, [caption], as_picture(figure))
 
     return _attempt(name, draw)
+
+
+def as_picture(figure: Figure) -> str:
+    """Pixels, as a vector drawing would hold the numbers behind it."""
+    figure.savefig(png := io.BytesIO(), format="png", dpi=DPI, metadata={"Software": None})
+    return base64.b64encode(png.getvalue()).decode()
 
 
 def _attempt(name: str, make: Callable[[], Block]) -> Block:

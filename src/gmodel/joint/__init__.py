@@ -1,0 +1,1 @@
+"""Several true values per person: G in d dimensions, and the posteriors under it."""
