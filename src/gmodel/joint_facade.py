@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from gmodel.arrays import Seed
 from gmodel.errors import InputError
 from gmodel.inference.functionals import Inference
 from gmodel.joint import added_value, arguments, summary
@@ -130,6 +131,7 @@ class JointFit:
         title: str = "The joint distribution of true values",
         persons: bool = False,
         labels: Sequence[object] | None = None,
+        rng: Seed = 0,
     ) -> Report:
         """One self-contained web page: G, the correlations, the pairs, and the added value.
 
@@ -142,10 +144,12 @@ class JointFit:
             Whether to list persons' results. By default the page holds none.
         labels : sequence, optional
             Their names.
+        rng : int or Generator
+            For the random values from which the contours are drawn.
         """
         from gmodel.report.joint import report
 
-        return report(self._joint, path, title, persons, labels)
+        return report(self._joint, path, title, persons, labels, rng)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write G and its uncertainty as JSON, for `load`. The file holds no person's data."""

@@ -52,8 +52,6 @@ def run(settings: Settings, table: Table) -> None:
     wants_added_value = not loaded and settings["added_value"]
     if growth and not outputs.has_rows:
         raise InputError("--growth adds columns to the rows. Name their file with --out.")
-    if "report" in settings and "seed" in settings and not draws:
-        raise InputError("--seed does not apply here: it needs --plausible-values. Leave it out.")
     settings.refuse_unused()
 
     with _as_in_the_file(table):

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -114,5 +113,5 @@ def _normals(saved: dict[str, Any]) -> Normals:
 
 
 def _member(saved: dict[str, Any]) -> Member:
-    draws = partial(list, [_normals(draw) for draw in saved["draws"]])
-    return Member(saved["name"], saved["share"], _normals(saved["normals"]), draws)
+    draws = [_normals(draw) for draw in saved["draws"]]
+    return Member(saved["name"], saved["share"], _normals(saved["normals"]), draws.copy)

@@ -256,7 +256,7 @@ def _covariances(
     array = np.broadcast_to(array, (n, d, d))
     variances = np.diagonal(array, axis1=1, axis2=2)
 
-    def refuse(bad: Array, problem: str, remedy: str) -> None:
+    def refuse(bad: Any, problem: str, remedy: str) -> None:
         if bad.any():
             raise InputError(f"cov {problem} in {name_rows(np.flatnonzero(bad), index)}. {remedy}")
 

@@ -89,11 +89,13 @@ class Battery:
 
     def traits(self, weights: Array) -> Traits:
         """Units in which the middle of each value's estimates has mean 0 and SD 1."""
-        units = [
-            robust_centre_and_sd(*data.take(used).approximation(), weights[used])
-            for data, used in zip(self.kinds, self.seen & (weights > 0), strict=True)
-        ]
-        origin, unit = np.transpose(units)
+        origin, unit = np.empty((2, len(self.kinds)))
+        for j, (data, used) in enumerate(zip(self.kinds, self.seen & (weights > 0), strict=True)):
+            centre, width = data.take(used).approximation()
+            median, unit[j] = robust_centre_and_sd(centre, width, weights[used])
+            # A winsorised mean, since the median is one person's score and the origin is saved.
+            trimmed = np.clip(centre, median - 2 * unit[j], median + 2 * unit[j])
+            origin[j] = np.average(trimmed, weights=weights[used])
         return Traits(self.names, tuple(data.link for data in self.kinds), origin, unit)
 
 

@@ -164,10 +164,11 @@ class Posteriors:
         """Shape (d, persons)."""
         traits = self.parts[0].block.data.traits
         origin, unit = traits.origin[:, None, None], traits.unit[:, None, None]
-        return sum(
+        means = [
             np.einsum("akn,kn->an", origin + unit * p.means if p.is_linear else p.expansion.mean, q)
             for p, q in self
-        )
+        ]
+        return np.sum(means, axis=0)
 
     @cached_property
     def cov(self) -> Array:
@@ -179,7 +180,7 @@ class Posteriors:
         if not draws:
             return self.cov
         mean, fixed = self.mean, [None] * (len(self.parts) - len(draws[0]))
-        return sum(self._squares_about(mean, [*drawn, *fixed]) for drawn in draws) / len(draws)
+        return np.mean([self._squares_about(mean, [*drawn, *fixed]) for drawn in draws], axis=0)
 
     def random(self, generator: np.random.Generator) -> Array:
         """Reported values, shape (d, persons)."""

@@ -24,7 +24,6 @@ VAGUE = 4.0  # the prior variance of a shift in SDs, or of a log variance, commo
 #: Starting values of τ, for the groups: logit; mean on the first axis; on the others; log variance
 #: on the first axis; common scale of the others; covariances with the first axis; the rest.
 SPREADS = np.array([1.0, 1.0, 0.5, 0.7, 0.5, 0.3, 0.2])
-FREE_COMPONENTS = 5  # eight did no better at 2,000 persons
 CHAIN_PLACES = np.linspace(-2.8, 2.8, 10)  # in SDs along the first axis
 CHAIN_OVERLAP = 0.7  # a link's SD over their spacing, at which their sum is smooth
 CHAIN_LENGTH, CHAIN_RANK = 2.4, 6  # of the Matérn kernel by which neighbouring links are alike
@@ -102,13 +101,13 @@ def normal(mean: Array, cov: Array) -> Candidate:
     return Candidate(mean, axes, row, np.ones((1, 1)), np.empty(0), SPREADS, row)
 
 
-def free(mean: Array, cov: Array) -> Candidate:
-    """A few exchangeable components, for classes. They start in a row along the first axis."""
-    one, places = normal(mean, cov), np.linspace(-1.4, 1.4, FREE_COMPONENTS)
-    basis = np.column_stack([np.ones(FREE_COMPONENTS), helmert(FREE_COMPONENTS).T])
+def classes(mean: Array, cov: Array, count: int) -> Candidate:
+    """Exchangeable components. They start in a row along the first axis."""
+    one, places = normal(mean, cov), np.linspace(-1.4, 1.4, count)
+    basis = np.column_stack([np.ones(count), helmert(count).T])
     row = _in_a_row(one, places, variance=0.4)
     row[:, 0] = -(places**2) / 3
-    start, variances = np.linalg.solve(basis, row), np.ones(FREE_COMPONENTS - 1)
+    start, variances = np.linalg.solve(basis, row), np.ones(count - 1)
     return replace(one, base=0 * row, basis=basis, variances=variances, start=start)
 
 

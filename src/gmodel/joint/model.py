@@ -28,9 +28,11 @@ from gmodel.solver.mixture import Candidates, maximise
 
 # Gains in log-likelihood at which a fit stops. The normal's leaves it within 0.05 SE of its peak.
 NORMAL_TOLERANCE, MIXTURE_TOLERANCE = 1e-3, 0.1
-NORMAL_ODDS = 5.0  # nats that the stack must gain on the normal to get half of the weight
+NORMAL_ODDS = 7.0  # nats that the stack must gain on the normal to get half of the weight
 LEAST_SHARE = 0.01  # a candidate with less costs time and changes no score
-FEWEST_FOR_SHAPE = 30  # persons; fewer cannot earn those five nats
+FEWEST_FOR_SHAPE = 30  # persons; fewer cannot earn those nats
+MANY_CLASSES, MOST_CLASSES, PERSONS_FOR_MOST = 5, 8, 10_000  # eight did no better at 2,000 persons
+MARGIN_COST = 2.0  # nats; a margin's shape has about two effective coefficients (Akaike's charge)
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,8 +183,10 @@ def _fit_candidates(rows: FittedRows, flexible: bool) -> tuple[dict[str, Ascent]
 
     normal = _normal_of(ascents["normal"])
     mean, cov = normal.means[0], normal.covs[0]
-    for name, candidate in ("classes", candidates.free), ("chain", candidates.chain):
-        ascents[name] = ascend(candidate(mean, cov), blocks, weights, scale * MIXTURE_TOLERANCE)
+    many = MANY_CLASSES if weights.sum() < PERSONS_FOR_MOST else MOST_CLASSES
+    mixtures = {f"{count} classes": candidates.classes(mean, cov, count) for count in (2, many)}
+    for name, candidate in (mixtures | {"chain": candidates.chain(mean, cov)}).items():
+        ascents[name] = ascend(candidate, blocks, weights, scale * MIXTURE_TOLERANCE)
     if data.battery.error_correlations is not None:  # the likelihood is then no product over z
         return ascents, None
 
@@ -201,6 +205,8 @@ def _shares(ascents: dict[str, Ascent], rows: FittedRows) -> dict[str, float]:
     if len(ascents) == 1:
         return {"normal": 1.0}
     left_out = np.array([ascent.left_out(rows.leverage_factor) for ascent in ascents.values()])
+    if "copula" in ascents:  # its margins have seen the person who is left out
+        left_out[-1] -= MARGIN_COST * len(rows.data.traits) / rows.weights.sum()
     likelihood, _ = chances_of(left_out)
     choices = Candidates(np.arange(len(ascents)), likelihood)
     tolerance = 1e-6 * rows.weights.sum()

@@ -13,7 +13,7 @@ from gmodel.arrays import TINY, Array
 
 LOG_2PI = float(np.log(2 * np.pi))
 #: The normal scores at which a copula's margins are held. The two far ones continue the tails.
-KNOTS = np.concatenate([[-1e6], np.linspace(-4, 4, 81), [1e6]])
+KNOTS = np.concatenate([[-1e6], np.linspace(-4, 4, 161), [1e6]])
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,7 +82,7 @@ class JointDistribution:
         borders = (nodes[1:] + nodes[:-1])[:, None] / 2
         below = sum(share * ndtr((borders - m) / sd) @ w for share, w, m, sd in pieces)
         sd = np.sqrt(max(vector @ self.cov() @ vector, 1e-24 * (vector**2 @ self.std() ** 2)))
-        return _with_moments(_on_nodes(nodes, below, IDENTITY), vector @ self.mean(), sd)
+        return _with_moments(_on_nodes(nodes, below, IDENTITY), float(vector @ self.mean()), sd)
 
     def rvs(self, size: int = 1, *, rng: Seed = None) -> Array:
         """Random true values, shape (size, d)."""

@@ -140,15 +140,18 @@ class Propagation:
         return Sites(centre, variance, offset, exact.shared)
 
     def settle(self, normals: Normals) -> tuple[Update, Sites]:
-        """Sweep until no posterior mean moves."""
+        """Sweep until each person's means stop moving. No one's result depends on the others."""
         sites = self.first_sites(normals)
-        update = Update.of(normals, sites)
+        update, moving = Update.of(normals, sites), np.ones(len(self.data), bool)
         for _ in range(MOST_SWEEPS if self.tables else 0):
-            before = update.means()
-            sites = self.sweep(update, sites)
+            before, swept = update.means(), self.sweep(update, sites)
+            new = swept.centre, swept.variance, swept.offset
+            old = sites.centre, sites.variance, sites.offset
+            sites = Sites(*(np.where(moving, *pair) for pair in zip(new, old, strict=True)))
             update = Update.of(normals, sites)
-            moved = np.abs(update.means() - before) * chances_of(update.log_joint)[0]
-            if all((moved[j] < SETTLED * t.scale).all() for j, t in self.tables.items()):
+            moved = (np.abs(update.means() - before) * chances_of(update.log_joint)[0]).sum(axis=1)
+            moving &= np.any([moved[j] > SETTLED * t.scale for j, t in self.tables.items()], axis=0)
+            if not moving.any():
                 break
         return update, sites
 

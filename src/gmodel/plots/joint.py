@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from scipy.ndimage import gaussian_filter
 
-from gmodel.arrays import Array
+from gmodel.arrays import Array, Seed
 from gmodel.errors import InputError
 from gmodel.joint.model import JointFitted
 from gmodel.plots.canvas import AS_TYPED, BLUE, PALE
@@ -23,7 +23,7 @@ def size_of_pairs(values: int) -> tuple[float, float]:
     return side, side
 
 
-def pairs(fit: JointFitted, figure: Any = None) -> Figure:
+def pairs(fit: JointFitted, figure: Any = None, rng: Seed = 0) -> Figure:
     """Densities on the diagonal, contours below it and correlations above, without outliers."""
     prior, d = fit.bulk, len(fit.traits)
     if figure is None:
@@ -32,7 +32,7 @@ def pairs(fit: JointFitted, figure: Any = None) -> Figure:
         figure = pyplot.figure(figsize=size_of_pairs(d), layout="constrained")
     elif not isinstance(figure, FigureBase):
         raise InputError(f"figure is a {type(figure).__name__}. Give a matplotlib Figure, or none.")
-    axes, values = figure.subplots(d, d, sharex="col"), prior.rvs(POINTS, rng=0)
+    axes, values = figure.subplots(d, d, sharex="col"), prior.rvs(POINTS, rng=rng)
     low, high = np.quantile(values, [SHOWN, 1 - SHOWN], axis=0)
     edges = np.linspace(low - (high - low) / 20, high + (high - low) / 20, CELLS + 1).T
     middles = (edges[:, 1:] + edges[:, :-1]) / 2

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from matplotlib.figure import Figure
 
+from gmodel.arrays import Seed
 from gmodel.errors import InputError
 from gmodel.joint.added_value import MEASURES, added_value
 from gmodel.joint.model import JointFitted
@@ -35,11 +36,12 @@ def report(
     title: str,
     persons: bool,
     labels: Sequence[object] | None,
+    rng: Seed,
 ) -> Report:
     if labels is not None and not persons:
         raise InputError("labels name persons, whom a report leaves out. Pass persons=True too.")
     summary = summarise(fit)
-    figure = pairs(fit, Figure(size_of_pairs(len(fit.traits)), layout="constrained"))
+    figure = pairs(fit, Figure(size_of_pairs(len(fit.traits)), layout="constrained"), rng)
     sections = {
         "What was found": [Block("", [FOUND], tables=summary.tables), Block("", summary.notes)],
         "Pictures": [Block("The pairs of true values", [PAIRS], as_picture(figure))],
@@ -54,7 +56,7 @@ def _added_value(fit: JointFitted) -> Block:
     if fit.source is None:
         return Block("", ["This fit holds no data, so their errors of measurement are not known."])
     found = added_value(fit).to_numpy().reshape(len(fit.traits), len(MEASURES), -1)
-    table = [("Value", *MEASURES, "95% interval")]
+    table: list[tuple[str, ...]] = [("Value", *MEASURES, "95% interval")]
     for name, rows in zip(fit.traits.names, found, strict=True):
         interval = f"{rows[-1, 2]:.3f} to {rows[-1, 3]:.3f}"
         table.append((str(name), *(f"{value:.3f}" for value in rows[:, 0]), interval))
