@@ -97,8 +97,12 @@ def normal(mean: Array, cov: Array) -> Candidate:
     values, vectors = np.linalg.eigh(cov)
     axes = (vectors * np.sqrt(np.maximum(values, 1e-14)))[:, ::-1]
     axes = axes * np.where(axes.sum(axis=0) < 0, -1, 1)  # LAPACK's signs are arbitrary
-    row = np.zeros((1, 1 + len(mean) + len(symmetric_basis(len(mean)))))
-    return Candidate(mean, axes, row, np.ones((1, 1)), np.empty(0), SPREADS, row)
+    d = len(mean)
+    # The prior's centre lies above the start, so that it pulls as a factor of √det Σ would. That
+    # keeps a small sample's Σ from collapsing (Chung and others 2015), much as REML does.
+    lift = VAGUE / 2 * np.trace(symmetric_basis(d), axis1=1, axis2=2)
+    row = np.append(np.zeros(1 + d), lift)[None]
+    return Candidate(mean, axes, row, np.ones((1, 1)), np.empty(0), SPREADS, -row)
 
 
 def classes(mean: Array, cov: Array, count: int) -> Candidate:

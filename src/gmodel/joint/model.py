@@ -30,7 +30,9 @@ from gmodel.solver.mixture import Candidates, maximise
 NORMAL_TOLERANCE, MIXTURE_TOLERANCE = 1e-3, 0.1
 NORMAL_ODDS = 7.0  # nats that the stack must gain on the normal to get half of the weight
 LEAST_SHARE = 0.01  # a candidate with less costs time and changes no score
-FEWEST_FOR_SHAPE = 30  # persons; fewer cannot earn those nats
+# Persons for each of the normal's coefficients. With fewer, leverages are too large for the
+# formula that leaves one out, and the candidates cannot be compared.
+FEWEST_FOR_SHAPE = 6
 MANY_CLASSES, MOST_CLASSES, PERSONS_FOR_MOST = 5, 8, 10_000  # eight did no better at 2,000 persons
 MARGIN_COST = 2.0  # nats; a margin's shape has about two effective coefficients (Akaike's charge)
 
@@ -178,7 +180,7 @@ def _fit_candidates(rows: FittedRows, flexible: bool) -> tuple[dict[str, Ascent]
     first = candidates.normal(rough.means[0], rough.covs[0])
     ascents = {"normal": ascend(first, blocks, weights, scale * NORMAL_TOLERANCE)}
     shapeless = any(kind.detail == "normal" for kind in data.battery.kinds)
-    if not flexible or shapeless or weights.sum() < FEWEST_FOR_SHAPE:
+    if not flexible or shapeless or weights.sum() < FEWEST_FOR_SHAPE * first.start.size:
         return ascents, None
 
     normal = _normal_of(ascents["normal"])

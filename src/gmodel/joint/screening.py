@@ -8,7 +8,8 @@ from gmodel.joint.battery import BLOCK, EXACT, Standardised
 from gmodel.joint.normals import Normals, Update
 
 FAR_ALONE = 8.0  # robust SDs on one value, past which a person is kept out of the first moments
-FAR = 1e-9  # the tail of χ² past which a person is an outlier: one fit in 1,000 at a million rows
+FAR = 1e-9  # the tail of χ² within which nobody is an outlier; a million normal rows stay in it
+GAP = 1.5  # neighbouring distances in a lognormal tail are seldom in so large a ratio
 
 
 def rough_normal(data: Standardised, weights: Array) -> Normals:
@@ -30,24 +31,31 @@ def rough_normal(data: Standardised, weights: Array) -> Normals:
 
 
 def outliers(data: Standardised, weights: Array) -> Array:
-    """Who is so far from the rest, on one value or in profile, that they would bend the fit."""
+    """Who lies past an empty stretch, on one value or in profile, and would bend the fit.
+
+    A long tail has no such stretch. It is part of G's shape, and the candidates fit it.
+    """
     centre, variance = data.rough
-    far = (centre**2 > FAR_ALONE**2 * (1 + variance)).any(axis=0)
-    normal = rough_normal(data, weights * ~far)
-    limits = chdtri(np.arange(len(centre) + 1).clip(1), FAR)[data.battery.seen.sum(axis=0)]
+    remote = (centre**2 > FAR_ALONE**2 * (1 + variance)).any(axis=0)
+    normal, squares = rough_normal(data, weights * ~remote), np.empty(len(data))
     for rows in chunks(len(data), 8 * BLOCK):
         pull = Update.of(normal, data.take(rows).sites()).pull[:, 0]
-        far[rows] = ((centre[:, rows] - normal.means.T) * pull).sum(axis=0) > limits[rows]
-    return far
+        squares[rows] = ((centre[:, rows] - normal.means.T) * pull).sum(axis=0)
+    # Mahalanobis's distance, in units of the farthest that a normal person goes.
+    limits = chdtri(np.arange(len(centre) + 1).clip(1), FAR)[data.battery.seen.sum(axis=0)]
+    distance = np.sqrt(np.maximum(squares, 0) / limits) * (weights > 0)
+    ordered = np.sort(distance)
+    past_a_gap = ordered[1:][ordered[1:] > np.maximum(GAP * ordered[:-1], 1)]
+    return distance >= past_a_gap.min(initial=np.inf)
 
 
 def outlying_normal(data: Standardised, weights: Array, others: Array) -> Normals:
-    """One normal for all the outliers, at least as wide as the covariance of the `others`.
+    """One normal for all the outliers, widened by its mean's error as judged from the `others`.
 
     It is made from estimates rounded to whole SDs, so that it gives away no person's own.
     """
     centre, shares = np.rint(data.rough[0]), weights / weights.sum()
     mean = centre @ shares
     offsets = centre - mean[:, None]
-    cov = (offsets * shares) @ offsets.T + others + np.eye(len(mean)) / 12
+    cov = (offsets * shares) @ offsets.T + others / len(shares) + np.eye(len(mean)) / 12
     return Normals(np.ones(1), mean[None], cov[None])

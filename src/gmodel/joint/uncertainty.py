@@ -5,6 +5,8 @@ draws of those would leave the ridge of the likelihood. So each draw is moved an
 have the mean and covariance that the delta method gives it.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from gmodel.arrays import Array
@@ -26,11 +28,15 @@ def draw(
 ) -> list[Normals]:
     """Equally likely draws. Each is followed by its mirror image, so any first few are balanced."""
     shape, d = coefficients.shape, len(candidate.origin)
-    mean, cov = mixture_moments(*candidate.parameters(coefficients))
+    centre, cov = mixture_moments(*candidate.parameters(coefficients))
     root, whiten = matrix_power(cov, 0.5), matrix_power(cov, -0.5)
+    # On the scale where G is spherical, even a nearly singular one keeps its digits.
+    origin, axes = whiten @ (candidate.origin - centre), whiten @ candidate.axes
+    candidate = replace(candidate, origin=origin, axes=axes)
+    mean, cov = mixture_moments(*candidate.parameters(coefficients))
     nudged = coefficients + NUDGE * np.eye(coefficients.size).reshape(-1, *shape)
     means, covs = mixture_moments(*candidate.parameters(nudged))
-    mean_slopes, cov_slopes = (means - mean) / NUDGE, whiten @ (covs - cov) @ whiten / NUDGE
+    mean_slopes, cov_slopes = (means - mean) / NUDGE, (covs - cov) / NUDGE
 
     # The first scores are exactly uncorrelated, so they go to the directions that move the moments.
     factor = matrix_power(covariance, 0.5)
@@ -47,8 +53,9 @@ def draw(
     drawn = coefficients + np.clip(changes, -6, 6).reshape(-1, *shape)
     weights, means, covs = candidate.parameters(drawn)
     own_mean, own_cov = mixture_moments(weights, means, covs)
-    stretch = root @ wanted @ matrix_power(whiten @ own_cov @ whiten, -0.5) @ whiten
-    means = (mean + changes @ mean_slopes)[:, None] + (means - own_mean[:, None]) @ stretch.mT
+    stretch = root @ wanted @ matrix_power(own_cov, -0.5)
+    wanted_mean = centre + changes @ mean_slopes @ root
+    means = wanted_mean[:, None] + (means - own_mean[:, None]) @ stretch.mT
     covs = stretch[:, None] @ covs @ stretch.mT[:, None]
     return [
         Normals(weights[r], means[r], covs[r], None if quantiles is None else quantiles[r])
