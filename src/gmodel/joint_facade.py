@@ -114,10 +114,6 @@ class JointFit:
         """
         return added_value.added_value(self._joint, total, level)
 
-    def summary(self) -> Summary:
-        """The tables that printing the fit shows."""
-        return self._summary
-
     def plot(self, figure: Any = None) -> Any:
         """Each value's G, and the contours of each pair's. Returns the matplotlib Figure."""
         from gmodel.plots.joint import pairs

@@ -151,6 +151,15 @@ def test_an_outlier_neither_spoils_nor_is_crushed(outlier):
     assert "far from all the others: 1 " in " ".join(repr(fit).split())
 
 
+def test_wild_errors_of_t_noise_are_not_taken_for_true_values():
+    theta = normal_sample(2000)[1]
+    x = theta + 0.3 * np.random.default_rng(0).standard_t(2, theta.shape)
+    x[0], theta[0] = (40, 0), (0, 0)
+    fit = gm.fit_joint({j: gm.Estimates(x[:, j], 0.3, df=2) for j in (0, 1)})
+    np.testing.assert_allclose(fit.prior.cov(), np.cov(theta.T), atol=0.07)
+    assert np.abs(fit.posterior().mean()[0]).max() < 0.3
+
+
 def test_missing_values_are_inferred_from_the_others():
     x, theta = normal_sample(3000)
     x[x[:, 0] > 0.5, 1] = np.nan

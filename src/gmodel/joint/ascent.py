@@ -12,7 +12,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from gmodel.arrays import Array
 from gmodel.errors import ConvergenceError
-from gmodel.joint.candidates import Candidate
+from gmodel.joint.candidates import ShrunkenMixture
 from gmodel.joint.normals import Sites, Update, chances_of
 from gmodel.joint.propagation import Propagation
 
@@ -35,7 +35,7 @@ class Point(NamedTuple):
 class Ascent:
     """A fitted candidate. `covariance` is the inverse of its penalised curvature."""
 
-    candidate: Candidate
+    candidate: ShrunkenMixture
     point: Point
     prior_precision: Array
     covariance: Array
@@ -49,7 +49,7 @@ class Ascent:
 
 
 def ascend(
-    candidate: Candidate, blocks: list[Propagation], weights: Array, tolerance: float
+    candidate: ShrunkenMixture, blocks: list[Propagation], weights: Array, tolerance: float
 ) -> Ascent:
     """Climb until two steps in a row gain less than `tolerance`, or raise ConvergenceError."""
     start = candidate.normals(candidate.start)
@@ -92,7 +92,7 @@ def ascend(
 
 
 def _evaluate(
-    candidate: Candidate, coefficients: Array, blocks: list[Propagation], sites: list[Sites]
+    candidate: ShrunkenMixture, coefficients: Array, blocks: list[Propagation], sites: list[Sites]
 ) -> Point:
     """After one sweep of expectation propagation from the given sites."""
     normals, jacobian = candidate.normals(coefficients), candidate.jacobian(coefficients)
@@ -135,7 +135,9 @@ def _inverse(curvature: Array, precision: Array) -> Array:
     return cho_solve(_factor(curvature, precision), np.eye(len(precision)))
 
 
-def _tuned(candidate: Candidate, coefficients: Array, curvature: Array, spreads: Array) -> Array:
+def _tuned(
+    candidate: ShrunkenMixture, coefficients: Array, curvature: Array, spreads: Array
+) -> Array:
     """MacKay's (1992) update: τ² is the sum of squares over the effective number of coefficients.
 
     One more coefficient of modest size keeps τ above 0, and no step changes τ² over threefold.

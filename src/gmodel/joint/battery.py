@@ -16,6 +16,7 @@ from gmodel.links import IDENTITY, Link
 
 EXACT = 1e-6  # an SE of 0 counts as this many SDs, so that every likelihood has a density
 FLAT = 1e7  # the variance that stands for a missing value; more would cost the cavities digits
+RAREST = 30.0  # nats; a θ is never taken to be less likely than this, however far out it lies
 BLOCK = 1024  # persons at a time, whose arrays stay in the processor's cache
 
 
@@ -126,7 +127,19 @@ class Standardised:
                 place, width = (data if seen[j].all() else data.take(seen[j])).approximation()
                 centre[j, seen[j]] = (place - self.traits.origin[j]) / self.traits.unit[j]
                 variance[j, seen[j]] = np.clip(width / self.traits.unit[j], EXACT, 1e10) ** 2
+            if not data.is_normal:
+                rows = np.flatnonzero((np.abs(centre[j]) > 2) & (variance[j] > 2 * EXACT**2))
+                noisy = rows[self._is_noise(j, rows, centre[j, rows], variance[j, rows])]
+                variance[j, noisy] = np.maximum(variance[j, noisy], centre[j, noisy] ** 2)
         return centre, variance
+
+    def _is_noise(self, j: int, rows: Array, centre: Array, variance: Array) -> Array:
+        """Whether a far estimate is likelier a wild error, as under t noise, than a far θ."""
+        if not len(rows):
+            return np.zeros(0, bool)
+        theta = self.traits.origin[j] + self.traits.unit[j] * np.outer(centre, [0, 1])
+        among_others, out_there = self.battery.kinds[j].take(rows).log_likelihood(theta).T
+        return among_others > out_there + np.log(variance) / 2 - np.minimum(centre**2 / 2, RAREST)
 
     @cached_property
     def constants(self) -> Array:

@@ -33,7 +33,7 @@ class Hermite(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Conditioned:
     """The persons' posteriors in each component of one normal mixture or copula."""
 
     block: Propagation
@@ -41,7 +41,7 @@ class Part:
     update: Update
 
     @classmethod
-    def of(cls, block: Propagation, normals: Normals) -> "Part":
+    def of(cls, block: Propagation, normals: Normals) -> "Conditioned":
         update, sites = block.settle(normals)
         return cls(block, sites, update)
 
@@ -98,7 +98,11 @@ class Part:
 
         `under` is a draw of G. It is so near the estimate that the same sites serve.
         """
-        own = self if under is None else Part(self.block, self.sites, Update.of(under, self.sites))
+        own = (
+            self
+            if under is None
+            else Conditioned(self.block, self.sites, Update.of(under, self.sites))
+        )
         if self.is_linear:
             origin, unit = self.block.data.traits.origin, self.block.data.traits.unit
             means = origin[:, None, None] + unit[:, None, None] * own.means
@@ -136,7 +140,7 @@ _NORMAL_MASS = (np.exp(-(NODES**2) / 2) * np.gradient(NODES))[:, None, None]
 class Posteriors:
     """A block of persons under a G that has these `parts`, with these `shares`."""
 
-    parts: list[Part]
+    parts: list[Conditioned]
     shares: list[float]
 
     @classmethod
@@ -146,17 +150,18 @@ class Posteriors:
         tail = Normals(TAIL_MASSES / total, np.zeros((len(covs), d)), covs)
         plain = Propagation.of(data, tail)
         parts = [
-            Part.of(plain if g.quantiles is None else Propagation.of(data, g), g) for _, g in prior
+            Conditioned.of(plain if g.quantiles is None else Propagation.of(data, g), g)
+            for _, g in prior
         ]
         shares = [share for share, _ in prior]
-        return cls([*parts, Part.of(plain, tail)], [*shares, total])
+        return cls([*parts, Conditioned.of(plain, tail)], [*shares, total])
 
     @cached_property
     def chances(self) -> list[Array]:
         """Each person's chance of each component, part by part."""
         return self._chances([part.update.log_joint for part in self.parts])
 
-    def __iter__(self) -> Iterator[tuple[Part, Array]]:
+    def __iter__(self) -> Iterator[tuple[Conditioned, Array]]:
         return zip(self.parts, self.chances, strict=True)
 
     @cached_property

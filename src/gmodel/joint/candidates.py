@@ -30,7 +30,7 @@ CHAIN_LENGTH, CHAIN_RANK = 2.4, 6  # of the Matérn kernel by which neighbouring
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class ShrunkenMixture:
     """μ₀ is `origin`, W `axes`, Φ₀ `base`, B `basis` and v `variances`. C starts at `start`."""
 
     origin: Array
@@ -92,7 +92,7 @@ def symmetric_basis(d: int) -> Array:
     return np.array([np.diag(unit[0]), common, *crosses, *contrasts])
 
 
-def normal(mean: Array, cov: Array) -> Candidate:
+def normal(mean: Array, cov: Array) -> ShrunkenMixture:
     """One component, which starts at this mean and covariance."""
     values, vectors = np.linalg.eigh(cov)
     axes = (vectors * np.sqrt(np.maximum(values, 1e-14)))[:, ::-1]
@@ -102,10 +102,10 @@ def normal(mean: Array, cov: Array) -> Candidate:
     # keeps a small sample's Σ from collapsing (Chung and others 2015), much as REML does.
     lift = VAGUE / 2 * np.trace(symmetric_basis(d), axis1=1, axis2=2)
     row = np.append(np.zeros(1 + d), lift)[None]
-    return Candidate(mean, axes, row, np.ones((1, 1)), np.empty(0), SPREADS, -row)
+    return ShrunkenMixture(mean, axes, row, np.ones((1, 1)), np.empty(0), SPREADS, -row)
 
 
-def classes(mean: Array, cov: Array, count: int) -> Candidate:
+def classes(mean: Array, cov: Array, count: int) -> ShrunkenMixture:
     """Exchangeable components. They start in a row along the first axis."""
     one, places = normal(mean, cov), np.linspace(-1.4, 1.4, count)
     basis = np.column_stack([np.ones(count), helmert(count).T])
@@ -115,7 +115,7 @@ def classes(mean: Array, cov: Array, count: int) -> Candidate:
     return replace(one, base=0 * row, basis=basis, variances=variances, start=start)
 
 
-def chain(mean: Array, cov: Array) -> Candidate:
+def chain(mean: Array, cov: Array) -> ShrunkenMixture:
     """Components along a curve, which change smoothly. With C = 0 they add up to the normal."""
     one, places = normal(mean, cov), CHAIN_PLACES
     base = _in_a_row(one, places, variance=(CHAIN_OVERLAP * (places[1] - places[0])) ** 2)
@@ -132,7 +132,7 @@ def chain(mean: Array, cov: Array) -> Candidate:
     )
 
 
-def _in_a_row(one: Candidate, places: Array, variance: float) -> Array:
+def _in_a_row(one: ShrunkenMixture, places: Array, variance: float) -> Array:
     table = np.zeros((len(places), one.base.shape[1]))
     table[:, 0], table[:, 1] = -(places**2) / (2 * (1 - variance)), places
     table[:, 1 + len(one.origin)] = np.log(variance)

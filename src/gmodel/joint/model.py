@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -230,10 +230,8 @@ def _member(
         meat = rows.meat(ascent.point.scores.astype(float)) + np.diag(ascent.prior_precision)
         covariance = bread @ meat @ bread
 
-    def make_draws() -> list[Normals]:
-        shapes = margins.drawn(DRAWS) if margins and candidate.quantiles is not None else None
-        return draw(candidate, coefficients, covariance, persons, shapes)
-
+    own = None if candidate.quantiles is None else margins
+    make_draws = partial(draw, candidate, coefficients, covariance, persons, own)
     return Member(name, share, _normal_of(ascent), make_draws)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from gmodel.arrays import Array
 from gmodel.distribution.draws import student_scores
-from gmodel.joint.candidates import Candidate
+from gmodel.joint.candidates import ShrunkenMixture
+from gmodel.joint.copula import Margins
 from gmodel.joint.normals import Normals, matrix_power, mixture_moments
 
 DRAWS = 200  # enough for the 65 moments of ten values to have exactly their covariance
@@ -20,11 +21,11 @@ LEAST_DF = 3  # with fewer, a draw's variance would be infinite
 
 
 def draw(
-    candidate: Candidate,
+    candidate: ShrunkenMixture,
     coefficients: Array,
     covariance: Array,
     persons: float,
-    quantiles: Array | None = None,
+    margins: Margins | None = None,
 ) -> list[Normals]:
     """Equally likely draws. Each is followed by its mirror image, so any first few are balanced."""
     shape, d = coefficients.shape, len(candidate.origin)
@@ -57,6 +58,7 @@ def draw(
     wanted_mean = centre + changes @ mean_slopes @ root
     means = wanted_mean[:, None] + (means - own_mean[:, None]) @ stretch.mT
     covs = stretch[:, None] @ covs @ stretch.mT[:, None]
+    quantiles = None if margins is None else margins.drawn(DRAWS)
     return [
         Normals(weights[r], means[r], covs[r], None if quantiles is None else quantiles[r])
         for r in range(DRAWS)
