@@ -71,6 +71,8 @@ nav:
       - reliability.md
       - meta-analysis.md
       - many-effects.md
+      - subscores.md
+      - growth.md
   - Data:
       - item-responses.md
       - score-tables.md
@@ -90,6 +92,7 @@ nav:
       - command-line.md
       - saved-format.md
       - method.md
+      - joint-method.md
       - accuracy.md
       - speed.md
   - Python API:
@@ -98,5 +101,6 @@ nav:
       - api/priors.md
       - api/distributions.md
       - api/results.md
+      - api/joint.md
       - api/plots.md
       - api/extending.md

@@ -48,4 +48,6 @@ def run(settings: Settings, table: Table) -> None:
 def _load(path: Path) -> "gm.Fit":
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give one that `gmodel fit --save` wrote.")
-    return gm.load(path)
+    if not isinstance(fit := gm.load(path), gm.Fit):
+        raise InputError(f"{path} is a joint fit. Score with `gmodel joint FILE --load {path}`.")
+    return fit

@@ -1,6 +1,5 @@
 """Saved joint fits: versioned JSON that holds G and its uncertainty, and no person's data."""
 
-import hashlib
 import json
 import os
 from dataclasses import asdict
@@ -11,7 +10,7 @@ import numpy as np
 
 from gmodel.atomic import write_whole
 from gmodel.errors import InputError
-from gmodel.io.saved import KINDS, MAX_BYTES
+from gmodel.io.saved import KINDS, MAX_BYTES, checksum
 from gmodel.joint.battery import Traits
 from gmodel.joint.model import JointFitted, Member, Outlying
 from gmodel.joint.normals import Normals
@@ -54,7 +53,7 @@ def save(fit: JointFitted, path: str | os.PathLike[str]) -> None:
         "row_counts": asdict(fit.row_counts),
         "notes": list(fit.notes),
     }
-    head = {"format": FORMAT, "version": VERSION, "checksum": _checksum(content)}
+    head = {"format": FORMAT, "version": VERSION, "checksum": checksum(content)}
     write_whole(path, json.dumps(head | {"fit": content}, allow_nan=False).encode())
 
 
@@ -74,7 +73,7 @@ def load(path: str | os.PathLike[str]) -> JointFitted:
         if document["version"] > VERSION:
             raise InputError(f"{path} was saved by a newer gmodel. Upgrade gmodel.")
         saved = document["fit"]
-        if document["checksum"] != _checksum(saved):
+        if document["checksum"] != checksum(saved):
             raise ValueError("its content has changed since it was saved")
         links, far = tuple(LINKS[name] for name in saved["links"]), saved["outlying"]
         return JointFitted(
@@ -98,10 +97,6 @@ def load(path: str | os.PathLike[str]) -> JointFitted:
         raise InputError(
             f"{path} is damaged ({cause}). Restore it, or save the fit again."
         ) from None
-
-
-def _checksum(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _as_json(normals: Normals) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "checksum": _checksum(content),
+        "checksum": checksum(content),
         "fit": content,
     }
     write_whole(path, json.dumps(document, allow_nan=False).encode())
@@ -107,7 +107,7 @@ def load(path: str | os.PathLike[str]) -> Fitted:
                 f"this one reads up to version {VERSION}. Upgrade gmodel."
             )
         content = document["fit"]
-        if document["checksum"] != _checksum(content):
+        if document["checksum"] != checksum(content):
             raise ValueError("its content has changed since it was saved")
         if (kind := KINDS.get(content["kind"])) is None:
             raise ValueError("it names no kind of data")
@@ -125,7 +125,7 @@ def load(path: str | os.PathLike[str]) -> Fitted:
         raise InputError(damaged.format(error)) from None
 
 
-def _checksum(content: dict[str, Any]) -> str:
+def checksum(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmodel.arrays import Array
+from gmodel.arrays import Array, weighted_quantile
 from gmodel.data.base import Sample
 from gmodel.errors import ConvergenceError
 from gmodel.regression.linear import Equation, Linear, with_correlated_scores
@@ -26,6 +26,7 @@ MEMORY = 4  # passes from which the next is extrapolated
 # the scale fades as far out, or a twentieth of the rows lying far out would run away with it.
 OUTLYING = 4.5
 SPENT_LEVERAGE = 0.99  # a row that fixes a coefficient alone says nothing about G
+UNRESOLVED = 0.05  # of a precise row's SE; such an SD adds a four-hundredth to its variance
 LOG_SCALE_RANGE = 16.0  # how far the log scale may stray from that of the rows' whole spread
 PASS_TOLERANCE = 1e-3  # the squared change, in SEs, at which the approximations are left alone
 
@@ -49,6 +50,7 @@ class Estimation:
     counts: Array
     method: Method
     spread: float
+    least_sd: float
     rows: NormalApproximation
     location_equation: Equation
     scale_equation: Equation
@@ -155,8 +157,12 @@ class Estimation:
         # A half-normal prior keeps the scale off 0, where its logarithm would have no optimum.
         prior = (1e-9 if self.method.classical else 1.0) / self.counts.sum()
         wide = variance / self.spread**2 / (4 if self.rows.bend is None else 1)
-        return slope / dispersion + prior * (1 - wide), curvature / dispersion + 2 * prior * (
-            1 + wide
+        # Rows that vary less than their noise would overpower that prior, and leave the ratios of
+        # the scales, which stretch G, to chance. A barrier stops them where no row could tell.
+        barrier = UNRESOLVED**2 * np.minimum(self.least_sd**2 / variance, 1e6) ** 2
+        return (
+            slope / dispersion + prior * (1 - wide) + barrier,
+            curvature / dispersion + 2 * prior * (1 + wide) + 4 * barrier,
         )
 
     def _scale_likelihood(self, variance: Array) -> tuple[Array, Array]:
@@ -267,9 +273,9 @@ def estimate(
     centre, width = data.approximation()
     width = np.clip(width, 1e-9 * spread, 1e100 * spread)
     fits = location.start(middle), scale.start(np.log(spread))
-    state = Estimation(
-        counts, method, spread, NormalApproximation(centre, width**2), location, scale, *fits
-    )
+    least_sd = 0.0 if method.classical else UNRESOLVED * weighted_quantile(width, counts, 0.1)
+    rows = NormalApproximation(centre, width**2)
+    state = Estimation(counts, method, spread, float(least_sd), rows, location, scale, *fits)
     if data.is_normal:
         return state.solved(method.tolerance)
 
