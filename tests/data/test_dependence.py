@@ -87,8 +87,9 @@ def real_dependence(rng):
 
 
 @pytest.mark.parametrize("simulate", [proportions, triplicates, real_dependence])
-def test_either_answer_fits(simulate):
-    estimate, se = simulate(np.random.default_rng(0))
+@pytest.mark.parametrize("seed", [0, 1, 4])
+def test_either_answer_fits(simulate, seed):
+    estimate, se = simulate(np.random.default_rng(seed))
     with pytest.raises(gm.InputError, match=EVERY_ANSWER):
         gm.fit(estimate, se)
     for answer in True, False:

@@ -22,11 +22,11 @@ PASSES_FOR_START = (
     12  # unless u is normal, the fit goes on under its own shape, and converges there
 )
 MEMORY = 4  # passes from which the next is extrapolated
-# A row pulls the location no harder than one whose posterior mean is this many SDs out. Its pull on
-# the scale fades as far out, or a twentieth of the rows lying far out would run away with it.
+# A row pulls no harder than one whose posterior mean is this many SDs out. Its pull on the scale
+# fades as far from all the rows, or a twentieth of them lying out there would run away with it.
 OUTLYING = 4.5
 SPENT_LEVERAGE = 0.99  # a row that fixes a coefficient alone says nothing about G
-UNRESOLVED = 0.05  # of a precise row's SE; such an SD adds a four-hundredth to its variance
+UNRESOLVED = 0.1  # of a precise row's SE; such an SD adds a hundredth to its variance
 LOG_SCALE_RANGE = 16.0  # how far the log scale may stray from that of the rows' whole spread
 PASS_TOLERANCE = 1e-3  # the squared change, in SEs, at which the approximations are left alone
 
@@ -51,6 +51,8 @@ class Estimation:
     method: Method
     spread: float
     least_sd: float
+    #: The rows' own estimates, and the normal likelihoods that now stand in for theirs.
+    observed: NormalApproximation
     rows: NormalApproximation
     location_equation: Equation
     scale_equation: Equation
@@ -169,10 +171,11 @@ class Estimation:
         score, information = self.seen.derivatives(self.mean, variance)
         reliability, square = variance * information, variance * score**2
         if not self.method.classical:
-            # A normal that stands in for a skewed likelihood can lie far out although the row does
-            # not.
-            least = 0.0 if self.rows.bend is None else 0.5
-            square = square * fading(square / np.maximum(reliability, least))
+            # Measured by the spread of all rows, since the fitted scale would feed back on itself.
+            far = (self.observed.centre - self.mean) ** 2 / (
+                self.spread**2 + self.observed.variance
+            )
+            square = np.minimum(square, OUTLYING**2) * fading(far)
         slope = square - reliability + self.corrections[1]
         if self.rows.bend is not None:
             slope -= variance * self.rows.bend
@@ -273,9 +276,11 @@ def estimate(
     centre, width = data.approximation()
     width = np.clip(width, 1e-9 * spread, 1e100 * spread)
     fits = location.start(middle), scale.start(np.log(spread))
-    least_sd = 0.0 if method.classical else UNRESOLVED * weighted_quantile(width, counts, 0.1)
     rows = NormalApproximation(centre, width**2)
-    state = Estimation(counts, method, spread, float(least_sd), rows, location, scale, *fits)
+    least_sd = (
+        0.0 if method.classical else UNRESOLVED * float(weighted_quantile(width, counts, 0.1))
+    )
+    state = Estimation(counts, method, spread, least_sd, rows, rows, location, scale, *fits)
     if data.is_normal:
         return state.solved(method.tolerance)
 
