@@ -105,6 +105,7 @@ class Family(ABC):
 
     @property
     def is_symmetric(self) -> bool:
+        """Whether G must be symmetric, and so every person's prior too."""
         return False
 
     @property
