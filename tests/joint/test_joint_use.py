@@ -105,11 +105,11 @@ def test_correlations_means_and_tables_can_be_joined():
     z = rng.multivariate_normal([0, 0, 0], 0.3 * np.eye(3) + 0.7, n)
     stays = rng.exponential(np.exp(0.4 * z[:, :1]), (n, 10))
     treated = rng.binomial(100, 1 / (1 + np.exp(1 - 0.6 * z[:, 2])))
-    fit = gm.fit_joint(
-        {
-            "stay": gm.Means(stays.mean(axis=1), stays.std(axis=1, ddof=1), 10),
-            "r": gm.Correlations(np.tanh(0.3 * z[:, 1] + rng.normal(size=n) / 6), 39),
-            "effect": gm.TwoByTwo(treated, 100, rng.binomial(100, 0.269, n), 100),
-        }
-    )
+    data = {
+        "stay": gm.Means(stays.mean(axis=1), stays.std(axis=1, ddof=1), 10),
+        "r": gm.Correlations(np.tanh(0.3 * z[:, 1] + rng.normal(size=n) / 6), 39),
+        "effect": gm.TwoByTwo(treated, 100, rng.binomial(100, 0.269, n), 100),
+    }
+    fit = gm.fit_joint(data)
+    np.testing.assert_allclose(fit.posterior(data).mean(), fit.posterior().mean())
     assert np.abs(np.asarray(fit.prior.corr())[np.triu_indices(3, 1)] - 0.68).max() < 0.1

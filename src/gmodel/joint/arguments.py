@@ -150,13 +150,14 @@ def as_fitted(battery: Battery, fit: JointFitted) -> Battery:
     order = [battery.names.index(n) if n in battery.names else j for j, n in enumerate(names)]
     kinds = []
     for j, data in enumerate(battery.kinds[place] for place in order):
+        if isinstance(data, fit.kinds[j]):  # first, since a calibration can set the link
+            data = data.with_calibration(fit.calibrations[j])
         if data.link is not fit.traits.links[j]:
             raise InputError(
                 f"{names[j]!r} was fitted as {fit.kinds[j].__name__}, and {type(data).__name__} is "
                 "on another scale. Give the kind of data that was fitted."
             )
-        is_same = isinstance(data, fit.kinds[j])
-        kinds.append(data.with_calibration(fit.calibrations[j]) if is_same else data)
+        kinds.append(data)
     shared = battery.error_correlations
     shared = None if shared is None else shared[np.ix_(order, order)]
     if shared is not None and any(m.normals.quantiles is not None for m in fit.members):
