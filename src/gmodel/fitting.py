@@ -26,7 +26,7 @@ from gmodel.facade import Fit
 from gmodel.joint import arguments as joint_arguments
 from gmodel.joint import model as joint_model
 from gmodel.joint_facade import JointFit
-from gmodel.model import behind
+from gmodel.model import Fitted, behind
 from gmodel.partitions import is_partitioned
 from gmodel.posterior.posterior import Posterior
 from gmodel.priors.base import Family
@@ -243,9 +243,10 @@ def score(data: Data, prior: Any, *, weights: ArrayLike | None = None) -> Poster
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read the `Fit` or `JointFit` that `save` wrote. It scores persons as the original did."""
-    from gmodel.io import joint, saved
+    from gmodel.io import document, joint, saved
 
-    return JointFit(joint.load(path)) if joint.is_joint(path) else Fit(saved.load(path))
+    fitted = document.read(path, saved.FORMAT, joint.FORMAT)
+    return Fit(fitted) if isinstance(fitted, Fitted) else JointFit(fitted)
 
 
 def compare(

@@ -61,7 +61,7 @@ class Model:
 
         if trend is None:
             sample, regression = rows.prepared(self.family), None  # many rows become few here
-            solution = self._under_design(self._solve(sample), rows, rows.sample.data, sample)
+            solution = self._under_design(self._solve(sample), rows, sample)
         else:
             sample = rows.sample
             solution, regression = self._regressed(rows, trend)
@@ -84,10 +84,13 @@ class Model:
     def _grid(self, sample: Sample) -> Array | None:
         return sample.data.grid if self.grid is None else self.grid
 
-    def _under_design(self, found: Solution, rows: Rows, seen: Data, sample: Sample) -> Solution:
-        """What was `found` for the `sample`, which stands for the counted rows as `seen`."""
+    def _under_design(
+        self, found: Solution, rows: Rows, sample: Sample, seen: Data | None = None
+    ) -> Solution:
+        """What was `found` for a `sample` that stands for the counted rows, as is or as `seen`."""
         if (design := rows.counted_design) is None:
             return found
+        seen = rows.sample.data if seen is None else seen
         return adjust(found, design, seen, self.family, sample, self._grid(sample))
 
     def _trend(self, rows: Rows) -> Trend | None:
@@ -114,7 +117,7 @@ class Model:
         # A shift would smear a point mass, and a stretch can fit far clusters worse than none.
         to_beat = found[0][0].log_likelihood + CLEARLY_BETTER if found else -np.inf
         if has_spike(whole) or whole.log_likelihood > to_beat:
-            whole = self._under_design(whole, rows, rows.sample.data, sample)
+            whole = self._under_design(whole, rows, sample)
             tilt, shape = trend.anchored(whole, family.is_symmetric)
             whole = replace(whole, log_likelihood=shape.log_likelihood)
             found.append((whole, trend.regression(shape, tilt, rows.counted_design, rows.alone)))
@@ -126,11 +129,11 @@ class Model:
 
         trend, shape = trend.in_turn_with(lambda sample: self._solve(prepared(sample)))
         tilt, shape = trend.own_shapes(shape) if self.family.is_default else (None, shape)
-        regression = trend.regression(shape, tilt, None, rows.alone)
-        population = regression.marginal()
         if rows.design is None:
-            return population, regression
-        shape = self._under_design(shape, rows, trend.sample.data, prepared(trend.sample))
+            regression = trend.regression(shape, tilt, alone=rows.alone)
+            return regression.marginal(), regression
+        population = trend.regression(shape, tilt).marginal()
+        shape = self._under_design(shape, rows, prepared(trend.sample), trend.sample.data)
         # Which groups and covariates were drawn shows in the rows as they are, and not in u.
         draws = partial(self._population_draws, population, rows)
         population = replace(
@@ -140,9 +143,7 @@ class Model:
 
     def _population_draws(self, independent: Solution, rows: Rows) -> Draws:
         model = replace(self, family=Spline()) if self.family.constrained else self
-        return model._under_design(
-            independent, rows, rows.sample.data, rows.prepared(model.family)
-        ).draws
+        return model._under_design(independent, rows, rows.prepared(model.family)).draws
 
     def _ask_about_ses(self, rows: Rows, trend: Trend | None) -> tuple[str, ...]:
         """Stop if it matters why the SEs follow the estimates. A chosen family only gets a note."""

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from gmodel.arrays import Array
-from gmodel.data.base import Data, Sample, even_rows
+from gmodel.data.base import Data, Sample
 from gmodel.data.compression import without_exact_rows
-from gmodel.data.dependence import PERSONS_TESTED
+from gmodel.data.dependence import tested_persons
 from gmodel.errors import InputError
 from gmodel.priors.base import Family
 from gmodel.regression.spec import Predictors
@@ -27,6 +27,12 @@ class RowCounts:
     rows: int
     persons: float
     missing: int
+
+    def described(self, missing_as: str) -> str:
+        text = f"{self.rows:,} row{'s' if self.rows > 1 else ''}"
+        if self.persons != self.rows - self.missing:
+            text += f" for {self.persons:,.10g} persons"
+        return f"{text}, {self.missing:,} {missing_as}" if self.missing else text
 
 
 @dataclass(frozen=True)
@@ -75,10 +81,11 @@ class Rows:
     def counted_design(self) -> SurveyDesign | None:
         return self.design and self.design.take(self.counted)
 
-    @property
+    @cached_property
     def counted_predictors(self) -> Predictors | None:
-        is_whole = self.predictors is None or self.counted.all()
-        return self.predictors if is_whole else self.predictors.take(self.counted)  # type: ignore[union-attr]
+        if self.predictors is None or self.counted.all():
+            return self.predictors
+        return self.predictors.take(self.counted)
 
     @property
     def alone(self) -> Array | None:
@@ -119,10 +126,7 @@ class Rows:
 
     def tested(self, sample: Sample) -> Sample:
         """The persons on whom a relation to the SEs is tested, given the rows that bear on G."""
-        if self.persons is not None:
-            return self.persons
-        rows = even_rows(sample.weights, PERSONS_TESTED)
-        return Sample(sample.data.take(rows), np.ones(len(rows)))
+        return tested_persons(sample) if self.persons is None else self.persons
 
     @cached_property
     def _informative(self) -> Array:

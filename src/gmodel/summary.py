@@ -50,11 +50,7 @@ class Summary:
 
 def summarise(fit: Fitted) -> Summary:
     counts = fit.row_counts
-    size = f"{counts.rows:,} row{'s' if counts.rows > 1 else ''}"
-    if counts.persons != counts.rows - counts.missing:
-        size += f" for {counts.persons:,.10g} persons"
-    if counts.missing:
-        size += f", {counts.missing:,} with a missing value"
+    size = counts.described("with a missing value")
     facts = [
         f"Data: {fit.kind.__name__}, {size}",
         f"Prior: {fit.method}, log-likelihood {fit.log_likelihood:,.2f}",

@@ -13,7 +13,7 @@ from numpy.polynomial.legendre import legvander
 from scipy.special import chdtrc, fdtrc
 
 from gmodel.arrays import TINY, Array, robust_centre_and_sd, weighted_quantile
-from gmodel.data.base import Sample
+from gmodel.data.base import Sample, even_rows
 from gmodel.data.cells import Cells
 
 PERSONS_TESTED = 4_000  # a dependence that so many cannot show would hardly move a posterior
@@ -70,6 +70,12 @@ class Dependence(NamedTuple):
         if self.is_curve:
             return "se is a function of estimate"
         return "The SEs are related to the estimates"
+
+
+def tested_persons(sample: Sample) -> Sample:
+    """An even sample of persons, one to a row."""
+    rows = even_rows(sample.weights, PERSONS_TESTED)
+    return Sample(sample.data.take(rows), np.ones(len(rows)))
 
 
 def dependence_on_se(sample: Sample) -> Dependence:

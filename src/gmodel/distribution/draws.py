@@ -109,6 +109,11 @@ class Draws:
     def average(self) -> Array:
         return np.maximum(self.weights @ self.mass, TINY)
 
+    @property
+    def predictive(self) -> Distribution:
+        """The average draw, from which a new true value comes."""
+        return Distribution(self.domain, self.average)
+
     @cached_property
     def relative(self) -> Array:
         """Each draw over the average, with ratios so small that they only slow BLAS set to 0."""
@@ -181,6 +186,11 @@ def student_scores(count: int, dimension: int, df: float) -> Array:
     return normal_scores(count, dimension) * np.sqrt(df / np.tile(chi_squares, (2, 1)))
 
 
+def positive_factor(change: Array, least: float = -50.0) -> Array:
+    """1 + change, bent smoothly below 1/2 so that it stays above 0, and level past `least`."""
+    return np.where(change > -0.5, 1 + change, np.exp(2 * np.clip(change, least, -0.5) + 1) / 2)
+
+
 def perturbed(mass: Array, change: Array, rows: tuple[Array, Array] | None = None) -> Array:
     """mass · (1 + change), bent where it would near 0, and scaled to sum to one.
 
@@ -190,8 +200,7 @@ def perturbed(mass: Array, change: Array, rows: tuple[Array, Array] | None = Non
     Bending adds mass. Given the `rows`' likelihood matrix and weights, any excess that the data
     would notice is taken back, by Richardson and Lucy's steps towards the unbent marginals.
     """
-    factor = np.where(change > -0.5, 1 + change, np.exp(2 * np.clip(change, -50, -0.5) + 1) / 2)
-    draws = mass * factor
+    draws = mass * positive_factor(change)
     if rows is not None and (draws.sum(axis=-1).mean() - 1) ** 2 * rows[1].sum() > NOTICEABLE:
         matrix, weights = rows
         fitted = matrix @ mass + TINY

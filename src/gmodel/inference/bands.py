@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from gmodel.arrays import TINY, Array, frozen
 from gmodel.data.columns import MAX_GRID_POINTS, as_numbers, read_level
-from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
 from gmodel.inference.functionals import Inference, smooth_quantiles, spread
 from gmodel.model import Fitted
@@ -71,7 +70,7 @@ def _span(fit: Fitted) -> Array:
     low, high = fit.prior.ppf([0.001, 0.999])
     if low == high:  # one point mass: show how far it might have spread
         draws = fit.draws
-        low, high = Distribution(draws.domain, draws.average).ppf([0.001, 0.999])
+        low, high = draws.predictive.ppf([0.001, 0.999])
     return np.unique(np.linspace(low, high, POINTS))
 
 

@@ -105,7 +105,7 @@ def heterogeneity(fit: Fitted, level: float = 0.95) -> Heterogeneity:
 def prediction(fit: Fitted, level: float = 0.95) -> tuple[float, float]:
     """The central interval of the average draw of G, from which a new true value comes."""
     tail = tail_of(level)
-    low, high = Distribution(fit.draws.domain, fit.draws.average).ppf([tail, 1 - tail])
+    low, high = fit.draws.predictive.ppf([tail, 1 - tail])
     return float(low), float(high)
 
 

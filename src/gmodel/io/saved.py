@@ -1,16 +1,12 @@
 """Saved fits: versioned JSON that holds G and its uncertainty, and no person's data."""
 
-import hashlib
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gmodel.atomic import write_whole
 from gmodel.data.base import Data
 from gmodel.data.binomial import Binomial
 from gmodel.data.correlations import Correlations
@@ -25,7 +21,7 @@ from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import Normal
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
-from gmodel.errors import InputError
+from gmodel.io.document import Format
 from gmodel.irt.responses import Responses
 from gmodel.irt.scores.kind import Scores
 from gmodel.links import LINKS
@@ -40,9 +36,7 @@ from gmodel.regression.tilt import Basis, Tilt
 from gmodel.regression.units import Units
 from gmodel.rows import RowCounts
 
-FORMAT = "gmodel fit"
 VERSION = 2  # version 1 lacks the keys that are read with a default
-MAX_BYTES = 500_000_000
 #: A kind of the user's own is saved as the nearest of these that it derives from.
 KINDS: dict[str, type[Data]] = {
     kind.__name__: kind
@@ -67,9 +61,8 @@ KINDS: dict[str, type[Data]] = {
 
 def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
     fit = fit.for_others()
-    kind = next(kind for kind in fit.kind.__mro__ if kind in KINDS.values())
     content = {
-        "kind": kind.__name__,
+        "kind": kind_name(fit.kind),
         "learnt": dict(fit.calibration),
         "method": fit.method,
         "census": asdict(fit.row_counts),
@@ -77,56 +70,23 @@ def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
         "solution": _solution_as_json(fit.solution),
         "regression": fit.regression and _regression_as_json(fit.regression),
     }
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "checksum": checksum(content),
-        "fit": content,
-    }
-    write_whole(path, json.dumps(document, allow_nan=False).encode())
+    FORMAT.write(content, path)
 
 
-def load(path: str | os.PathLike[str]) -> Fitted:
-    file = Path(path).expanduser()
-    try:
-        raw = file.read_bytes() if file.stat().st_size <= MAX_BYTES else None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    if raw is None:
-        raise InputError(f"{path} is larger than any saved fit. Give the file that save() wrote.")
-    damaged = (
-        f"{path} is damaged or is not a saved gmodel fit ({{}}). Restore it, or save the fit again."
-    )
-    try:
-        document = json.loads(raw)
-        if document["format"] != FORMAT:
-            raise ValueError("it has another format")
-        if document["version"] > VERSION:
-            raise InputError(
-                f"{path} was saved by a newer gmodel, in format version {document['version']}; "
-                f"this one reads up to version {VERSION}. Upgrade gmodel."
-            )
-        content = document["fit"]
-        if document["checksum"] != checksum(content):
-            raise ValueError("its content has changed since it was saved")
-        if (kind := KINDS.get(content["kind"])) is None:
-            raise ValueError("it names no kind of data")
-        solution, counts = _solution(content["solution"]), RowCounts(**content["census"])
-        notes = tuple(content["data_notes"])
-        regression = content["regression"] and _regression(content["regression"])
-        return Fitted(
-            solution, regression, kind, content["learnt"], content["method"], counts, notes
-        )
-    except InputError:
-        raise
-    except KeyError as error:
-        raise InputError(damaged.format(f"it lacks {error}")) from None
-    except (ValueError, TypeError, AttributeError, IndexError, RecursionError) as error:
-        raise InputError(damaged.format(error)) from None
+def kind_name(kind: type[Data]) -> str:
+    return next(base for base in kind.__mro__ if base in KINDS.values()).__name__
 
 
-def checksum(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+def _fitted(content: dict[str, Any]) -> Fitted:
+    if (kind := KINDS.get(content["kind"])) is None:
+        raise ValueError("it names no kind of data")
+    solution, counts = _solution(content["solution"]), RowCounts(**content["census"])
+    notes = tuple(content["data_notes"])
+    regression = content["regression"] and _regression(content["regression"])
+    return Fitted(solution, regression, kind, content["learnt"], content["method"], counts, notes)
+
+
+FORMAT = Format("gmodel fit", VERSION, _fitted)
 
 
 def _solution_as_json(solution: Solution) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gmodel.arrays import TINY, Array, chunks
-from gmodel.data.base import Data, Sample, even_rows
+from gmodel.data.base import Data, Sample
 from gmodel.data.columns import (
     as_numbers,
     name_rows,
@@ -18,7 +18,7 @@ from gmodel.data.columns import (
     refuse_path,
     shared_index,
 )
-from gmodel.data.dependence import PERSONS_TESTED, dependence_on_se
+from gmodel.data.dependence import dependence_on_se, tested_persons
 from gmodel.data.estimates import Estimates
 from gmodel.errors import InputError, MissingValuesWarning
 from gmodel.joint.battery import Battery
@@ -129,8 +129,7 @@ def notes_on_data(rows: JointRows, flexible: bool, dependence: bool | None) -> t
         if lacking := np.count_nonzero(data.missing() & rows.complete):
             notes.append(f"{name}: missing in {lacking:,} rows, and inferred from their others.")
         if dependence is None and data.has_stated_ses:
-            tested = even_rows(rows.weights * seen, PERSONS_TESTED)
-            found = dependence_on_se(Sample(data.take(tested), np.ones(len(tested))))
+            found = dependence_on_se(tested_persons(Sample(data, rows.weights * seen)))
             if found.matters and flexible:
                 raise InputError(QUESTION.format(name=name, finding=found.finding))
             if found.matters:

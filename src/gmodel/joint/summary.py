@@ -20,11 +20,7 @@ def infer(fit: Any, functional: Any, level: float = 0.95) -> Inference:
 
 def summarise(fit: JointFitted) -> Summary:
     counts, names = fit.row_counts, [str(name) for name in fit.traits.names]
-    size = f"{counts.rows:,} rows"
-    if counts.persons != counts.rows - counts.missing:
-        size += f" for {counts.persons:,.10g} persons"
-    if counts.missing:
-        size += f", {counts.missing:,} with no value"
+    size = counts.described("with no value")
     kinds = ", ".join(dict.fromkeys(kind.__name__ for kind in fit.kinds))
     shares = ", ".join(f"{member.name} {as_percent(member.share)}" for member in fit.members)
     facts = [

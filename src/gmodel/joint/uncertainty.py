@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from gmodel.arrays import Array
-from gmodel.distribution.draws import student_scores
+from gmodel.distribution.draws import positive_factor, student_scores
 from gmodel.joint.candidates import ShrunkenMixture
 from gmodel.joint.copula import Margins
 from gmodel.joint.normals import Normals, matrix_power, mixture_moments
@@ -47,8 +47,7 @@ def draw(
     changes = scores.reshape(2, DRAWS // 2, -1).swapaxes(0, 1).reshape(DRAWS, -1) @ factor.T
 
     values, vectors = np.linalg.eigh(np.tensordot(changes, cov_slopes, 1))
-    # 1 + change, bent where it would near 0, as in `perturbed`.
-    values = np.where(values > -0.5, 1 + values, np.exp(2 * np.clip(values, -5, -0.5) + 1) / 2)
+    values = positive_factor(values, least=-5)
     wanted = (vectors * np.sqrt(values)[:, None]) @ vectors.mT
     # Student's tails are for the moments; a logarithm so far out would overflow them.
     drawn = coefficients + np.clip(changes, -6, 6).reshape(-1, *shape)

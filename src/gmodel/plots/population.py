@@ -174,7 +174,7 @@ def _scene(fit: Fitted, limits: ArrayLike | None) -> tuple[Values | None, Window
     if limits is not None:
         return observed, Window.given(limits)
     if observed is None or len(observed.distinct) < 2:
-        window = _window_of(fit.prior, Distribution(fit.draws.domain, fit.draws.average))
+        window = _window_of(fit.prior, fit.draws.predictive)
         return observed, window.including(observed.distinct if observed else (), np.inf)
     return observed, observed.window().including(fit.prior.ppf([0.002, 0.02, 0.98, 0.998]))
 

@@ -7,7 +7,6 @@ from scipy.special import ndtri
 
 from gmodel.data.base import even_rows
 from gmodel.data.columns import tail_of
-from gmodel.distribution.prior import Distribution
 from gmodel.links import IDENTITY, LOG
 from gmodel.model import AnyFit
 from gmodel.plots import canvas as look
@@ -34,7 +33,7 @@ def funnel(fit: AnyFit, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
         rows = np.unique(even_rows(weights, MOST_POINTS))
         notes.append(f"An even sample of {len(rows):,} of the {len(data):,} rows.")
     draws = fitted.draws.with_link(IDENTITY)
-    true = Distribution(draws.domain, draws.average)
+    true = draws.predictive
     centre, values = true.mean(), true.ppf((np.arange(TRUE_VALUES) + 0.5) / TRUE_VALUES)
     deepest = 1.05 * Values.of(se[rows]).window().high if se.any() else true.std() or 1.0
     heights = np.linspace(0, deepest, HEIGHTS)

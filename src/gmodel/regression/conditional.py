@@ -22,8 +22,8 @@ from gmodel.regression.spec import Predictors
 from gmodel.regression.tilt import Tilt
 
 DRAWS = 400
-MOST_STRATA, MOST_TILTED_STRATA = 150, 40  # a tilted one costs ten times as much
-# The sides of a cell of like persons. Wider ones would move a share by over 0.001.
+MOST_STRATA, MOST_TILTED_STRATA = 150, 40  # a tilted one needs its own masses under every draw
+# The sides of a cell of like persons: in SDs of their prior, in its log SD, and in η.
 LOCATION_STEP, LOG_SCALE_STEP, TILT_STEP = 0.25, 0.08, 0.15
 CANDIDATES = 2048  # values of u among which a simulated person's is chosen by their tilt
 
@@ -80,8 +80,7 @@ class Regression(LocationScale):
         count = len(data) if self.tilt is None else CANDIDATES
         u = working_grid(self.solution.prior.rvs(count, rng=rng), data.link)
         if self.tilt is not None:
-            designs = self.tilt.designs(*self.designs(predictors, self.precision(data)))
-            eta = np.array([fit(d) for fit, d in zip(self.tilt.fits, designs, strict=True)])
+            eta = self.tilt.eta(*self.designs(predictors, self.precision(data)))
             chosen = np.empty(len(data), np.intp)
             for rows in chunks(len(data), 256):
                 below = self.tilt.masses(u, np.ones(1), eta[:, rows]).cumsum(axis=1)[:, :-1]
@@ -123,8 +122,7 @@ class Regression(LocationScale):
         unit = np.exp(np.average(log_sd + floor, weights=members.weights))
         axes = [] if self.is_anchored else [mean / unit / LOCATION_STEP, log_sd / LOG_SCALE_STEP]
         if self.tilt is not None:
-            designs = self.tilt.designs(members.location, members.scale)
-            axes += [fit(d) / TILT_STEP for fit, d in zip(self.tilt.fits, designs, strict=True)]
+            axes += list(self.tilt.eta(members.location, members.scale) / TILT_STEP)
         unexplained = self.location.unexplained(members.location)
         if self.ridge is not None:  # shrunken fitted values lie closer together than the true ones
             slopes = members.location.columns[1:]

@@ -72,8 +72,9 @@ class Estimation:
     @property
     def seen(self) -> NormalApproximation:
         """The rows, with what their missing covariates leave open of the location as more noise."""
-        unexplained = self.location.unexplained(self.location_equation.design)
-        return replace(self.rows, variance=self.rows.variance + unexplained)
+        if (design := self.location_equation.design).gaps is None:
+            return self.rows
+        return replace(self.rows, variance=self.rows.variance + self.location.unexplained(design))
 
     def solved(self, tolerance: float, enough: int | None = None) -> "Estimation":
         """Alternate between the regressions until a step is `tolerance` in squared SEs.

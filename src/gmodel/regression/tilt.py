@@ -94,6 +94,11 @@ class Tilt:
     def designs(self, location: Design, scale: Design) -> list[Design]:
         return _designs(location, scale, len(self.fits), self.is_anchored)
 
+    def eta(self, location: Design, scale: Design) -> Array:
+        """Each row's η, shape (k, rows)."""
+        pairs = zip(self.fits, self.designs(location, scale), strict=True)
+        return np.array([fit(design) for fit, design in pairs])
+
     def masses(self, points: Array, mass: Array, eta: Array) -> Array:
         """Priors (1 or rows, points), tilted by `eta` (k, rows)."""
         return normalised_exp(np.log(mass + TINY) + eta.T @ self.basis(points))
@@ -105,12 +110,11 @@ class Tilt:
 
         If η is `uncertain` with variance v, the average tilt is exp(η h + v h² / 2).
         """
-        pairs = list(zip(self.fits, self.designs(location, scale), strict=True))
-        eta = np.array([fit(design) for fit, design in pairs])
+        pairs = zip(self.fits, self.designs(location, scale), strict=True)
         variance = np.array([fit.departure_variance(design) for fit, design in pairs])
         # Past 1 / OUTLYING that average would be ruled by the tails.
         variance = np.minimum(variance, 1 / OUTLYING) * (uncertain and self.is_anchored)
-        return TiltedView(data, self.basis, prior, np.vstack([eta, variance]))
+        return TiltedView(data, self.basis, prior, np.vstack([self.eta(location, scale), variance]))
 
 
 class TiltedView(DataView):
@@ -198,7 +202,7 @@ class _Tilting:
         chosen = slice(None, None, -(-len(sample.data) // MOST_ROWS))
         data, weights = sample.take(chosen)
         rows = cls(chosen, likelihood_matrix(data, prior.domain)[0], weights, prior, basis)
-        scores, mean = rows.scores(None)[0], rows.h @ prior.mass
+        scores, mean = rows.untilted[0], rows.h @ prior.mass
         information = (scores * weights) @ scores.T
         ridge = 1e-9 * (np.trace(information) + 1) * np.eye(len(scores))
         whiten = np.linalg.inv(np.linalg.cholesky(information + ridge))
@@ -209,6 +213,10 @@ class _Tilting:
     @cached_property
     def h(self) -> Array:
         return self.basis(self.prior.domain.points)
+
+    @cached_property
+    def untilted(self) -> tuple[Array, float]:
+        return self.scores(None)
 
     def scores(self, eta: Array | None) -> tuple[Array, float]:
         """E(h | data) - E h for each row under its tilt, (k, rows); and the log-likelihood."""
@@ -227,7 +235,7 @@ class _Tilting:
 
     def p_value(self, group: Array) -> float:
         """The score test that the large groups are alike in their third to sixth moments."""
-        sizes, scores = np.bincount(group, self.weights), self.scores(None)[0][2:6]
+        sizes, scores = np.bincount(group, self.weights), self.untilted[0][2:6]
         if np.count_nonzero(large := sizes >= FEWEST_TESTED) < 2:
             return 1.0
         totals, variances = (
@@ -248,7 +256,7 @@ class _Tilting:
         sources = [of[0]] * (len(designs) - 1) + [of[1]]
         equations = [_for_a_tilt(*pair) for pair in zip(sources, designs, strict=True)]
         fits = [equation.start(0.0) for equation in equations]
-        eta, untilted = np.zeros((len(fits), len(self.weights))), self.scores(None)[1]
+        eta, untilted = np.zeros((len(fits), len(self.weights))), self.untilted[1]
         last, reach = np.zeros_like(eta), 1.0
         for _ in range(MOST_STEPS):
             scores, log_likelihood = self.scores(eta)

@@ -120,7 +120,7 @@ class Trend:
             weights = draws.weights * draws.mass[:, len(draws.domain.nodes) :].any(axis=1)
             if not weights.all():
                 draws = replace(draws, weights=weights / weights.sum())
-                prior = Draws(draws.domain, draws.average[None], np.ones(1)).on(prior.domain)[0]
+                prior = Draws.of(draws.predictive).on(prior.domain)[0]
                 shape = replace(shape, prior=prior, draws=draws)
         tilt, gain = anchored_tilt(rows, prior, atoms, self._equations, is_symmetric)
         return tilt, replace(shape, log_likelihood=shape.log_likelihood + gain)
@@ -131,7 +131,11 @@ class Trend:
         return rows.centre - self.estimation.mean, np.sqrt(rows.variance)
 
     def regression(
-        self, shape: Solution, tilt: Tilt | None, design: SurveyDesign | None, alone: Array | None
+        self,
+        shape: Solution,
+        tilt: Tilt | None,
+        design: SurveyDesign | None = None,
+        alone: Array | None = None,
     ) -> Regression:
         """The whole regression, given G for u. A row that is `alone` stands for one person."""
         state = self.estimation if self.rows.data.is_normal else self.estimation.with_full_errors()

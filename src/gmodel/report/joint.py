@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 from matplotlib.figure import Figure
 
 from gmodel.arrays import Seed
-from gmodel.errors import InputError
 from gmodel.joint.added_value import MEASURES, added_value
 from gmodel.joint.model import JointFitted
 from gmodel.joint.posterior import JointPosterior
 from gmodel.joint.summary import summarise
 from gmodel.plots.joint import pairs, size_of_pairs
 from gmodel.report import text
-from gmodel.report.page import MOST_LISTED, Block, Report, as_picture, render
+from gmodel.report.page import MOST_LISTED, Block, Report, as_picture, check_options, render
 
 FOUND = (
     "These tables describe the true values, with the errors of measurement taken out. So the "
@@ -38,8 +37,7 @@ def report(
     labels: Sequence[object] | None,
     rng: Seed,
 ) -> Report:
-    if labels is not None and not persons:
-        raise InputError("labels name persons, whom a report leaves out. Pass persons=True too.")
+    check_options(path, persons, labels)
     summary = summarise(fit)
     figure = pairs(fit, Figure(size_of_pairs(len(fit.traits)), layout="constrained"), rng)
     sections = {

@@ -72,10 +72,7 @@ def report(
     rng: Seed = 0,
 ) -> Report:
     """One self-contained web page: what was found, then pictures, checks and settings."""
-    if path is not None:
-        _page_path(path)
-    if labels is not None and not persons:
-        raise InputError("labels name persons, whom a report leaves out. Pass persons=True too.")
+    check_options(path, persons, labels)
     generator = np.random.default_rng(rng)
     listed = list(_persons(fit, labels)) if persons else []
     summary, alone = summarise(fit), [] if persons else _groups_of_one(fit)
@@ -92,6 +89,16 @@ def report(
         "Settings": [Block(tables=[text.settings(fit, summary, rng)])],
     }
     return render(title, sections, persons, path)
+
+
+def check_options(
+    path: str | os.PathLike[str] | None, persons: bool, labels: Sequence[object] | None
+) -> None:
+    """Before any work is done."""
+    if path is not None:
+        _page_path(path)
+    if labels is not None and not persons:
+        raise InputError("labels name persons, whom a report leaves out. Pass persons=True too.")
 
 
 def render(

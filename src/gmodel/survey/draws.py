@@ -12,7 +12,6 @@ from gmodel.arrays import TINY, Array, chunks
 from gmodel.data.base import Data, Sample
 from gmodel.data.compression import coarsen
 from gmodel.distribution.draws import Draws, perturbed
-from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import working_support
 from gmodel.grid.bayes import likelihood_matrix
 from gmodel.grid.scores import posterior_means
@@ -44,8 +43,7 @@ def adjust(
     places, gauges = _directions(draws, prepared)
     if len(gauges):
         moves = (places.T * draws.weights) @ (draws.mass - draws.average)
-        average = Distribution(draws.domain, draws.average)
-        scores = posterior_means(data, average, moves / draws.average).T
+        scores = posterior_means(data, draws.predictive, moves / draws.average).T
         stretch, effect = _stretch(scores, design, sampling_only=solution.plug_in)
         draws = _moved(draws, places @ stretch - places, moves, gauges)
         if _share_reached(draws, gauges, stretch) < LEAST_REACHED and effect > 1:
