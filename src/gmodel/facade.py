@@ -15,7 +15,6 @@ from gmodel.arrays import Seed
 from gmodel.checks import predictive, score_reliability
 from gmodel.checks.levels import levels
 from gmodel.checks.predictive import PredictiveCheck, Statistic
-from gmodel.checks.reliability_summary import THRESHOLDS
 from gmodel.checks.sensitivity import Sensitivity, sensitivity
 from gmodel.data.base import Data
 from gmodel.data.columns import read_weights
@@ -618,43 +617,62 @@ class Fit:
         self,
         path: str | os.PathLike[str] | None = None,
         *,
-        title: str = "The distribution of true values",
+        title: str | None = None,
+        source: str | None = None,
+        noun: str | None = None,
+        level: float = 0.95,
+        scale: tuple[float, float] | Items | None = None,
+        cuts: ArrayLike | None = None,
+        level_names: Sequence[str] | None = None,
+        thresholds: ArrayLike | None = None,
         persons: bool = False,
         labels: Sequence[object] | None = None,
         checks: bool | None = None,
-        thresholds: Sequence[float] = THRESHOLDS,
         rng: Seed = 0,
     ) -> Report:
-        """One self-contained web page: what was found, then pictures, checks and settings.
+        """One self-contained web page, for a colleague who is not a statistician.
+
+        It opens with the answer in plain sentences. Pictures, tables and checks follow.
 
         Parameters
         ----------
         path : path, optional
             An .html file to write. The page is returned in any case.
-        title : str
+        title : str, optional
+        source : str, optional
+            Where the data came from, such as "scores.csv, column wle".
+        noun : str, optional
+            What the rows are, in the plural, such as "schools". The default is "studies",
+            "persons" or "units", by the kind of data.
+        level : float
+            The coverage of every interval.
+        scale : (intercept, slope) or Items, optional
+            The scale of the page: intercept + slope · θ, or number correct on these items.
+        cuts : array_like, optional
+            Increasing cut scores on that scale. They add the share at each level.
+        level_names : sequence of str, optional
+            One more name than there are cuts, lowest level first.
+        thresholds : array_like, optional
+            For reliabilities, those to compare with; by default 0.7, 0.8 and 0.9. `Correlations`
+            get that default only if 5% or more of the true ones reach 0.7.
         persons : bool
             Whether to add individual results: their plots, and a table of the first 1,000 rows.
         labels : sequence, optional
             The persons' names, one per row. The default is the input's pandas index.
         checks : bool, optional
             Whether to run the predictive and sensitivity checks; by default, up to 50,000 persons.
-        thresholds : sequence of float
-            For a fit of reliabilities, those to compare with.
         rng : int or Generator
             For the checks that simulate. With the same seed, one fit always gives the same page.
-        """
-        from gmodel.report import page
 
-        return page.report(
-            self._fitted,
-            path,
-            title=title,
-            persons=persons,
-            labels=labels,
-            checks=checks,
-            thresholds=thresholds,
-            rng=rng,
-        )
+        Returns
+        -------
+        Report
+        """
+        from gmodel.report.run import Run
+        from gmodel.report.single import report
+
+        run = Run(self._fitted, source, noun, level, scale, cuts, level_names, thresholds)
+        return report(run, path, title, persons, labels, checks, rng)
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
         """G with its band over the observed histogram. The options are those of `plots.prior`."""

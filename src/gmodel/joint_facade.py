@@ -124,18 +124,23 @@ class JointFit:
         self,
         path: str | os.PathLike[str] | None = None,
         *,
-        title: str = "The joint distribution of true values",
+        title: str = "How do the true values go together?",
+        source: str | None = None,
+        noun: str = "persons",
+        level: float = 0.95,
         persons: bool = False,
         labels: Sequence[object] | None = None,
         rng: Seed = 0,
     ) -> Report:
-        """One self-contained web page: G, the correlations, the pairs, and the added value.
+        """One self-contained web page: the answer in plain sentences, then tables and a picture.
 
         Parameters
         ----------
         path : path, optional
             Where to write it. The name ends in .html.
         title : str
+        source, noun, level
+            As for `Fit.report`.
         persons : bool
             Whether to list persons' results. By default the page holds none.
         labels : sequence, optional
@@ -145,7 +150,7 @@ class JointFit:
         """
         from gmodel.report.joint import report
 
-        return report(self._joint, path, title, persons, labels, rng)
+        return report(self._joint, path, title, source, noun, level, persons, labels, rng)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write G and its uncertainty as JSON, for `load`. The file holds no person's data."""

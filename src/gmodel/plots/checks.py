@@ -16,6 +16,7 @@ from gmodel.irt.scores.kind import Scores
 from gmodel.model import AnyFit, Fitted
 from gmodel.plots import canvas as look
 from gmodel.plots.canvas import BLUE, INK, ORANGE, PALE, canvas, expect, footnote, legend
+from gmodel.plots.scaled import Scale, scores_on_scale
 from gmodel.plots.window import Values, Window, draw_histogram
 
 FARTHEST = 6  # in SDs of the replicates
@@ -24,17 +25,25 @@ MOVES = {"mean_move": "Average", "largest_move": "Largest"}
 
 
 def marginal(
-    fit: AnyFit, *, limits: ArrayLike | None = None, rng: Seed = 0, ax: Axes | None = None
+    fit: AnyFit,
+    *,
+    limits: ArrayLike | None = None,
+    scale: Scale = None,
+    rng: Seed = 0,
+    ax: Axes | None = None,
 ) -> Axes:
     """The histogram of the observed scores, and the one that the fit predicts.
 
     The prediction is simulated, with `rng`. For up to 20,000 persons without a sampling design, a
-    band shows how far each bar varies between samples like this one. `limits` is as for `prior`.
+    band shows how far each bar varies between samples like this one. `limits` and `scale` are as
+    for `prior`, but that `limits` are on the scale of the data.
     """
     fitted = expect(fit)
-    observed = Values.of(*marginals.observed_scores(fitted))
+    scores, weights = marginals.observed_scores(fitted)
+    observed = Values.of(scores, weights)
     edges = observed.edges(observed.window() if limits is None else Window.given(limits))
-    predicted, widths = marginals.marginal(fitted, edges, rng), np.diff(edges)
+    predicted, edges = marginals.marginal(fitted, edges, rng), scores_on_scale(edges, scale)
+    observed, widths = Values.of(scores_on_scale(scores, scale), weights), np.diff(edges)
 
     ax, window = canvas(ax), Window(*edges[[0, -1]])
     draw_histogram(ax, observed, edges)

@@ -34,7 +34,7 @@ def shrinkage(fit: AnyFit | Posterior, *, ax: Axes | None = None) -> Axes:
     5,000 an even sample is drawn.
     """
     posterior, counts = _persons(fit)
-    raw, means = _observed(posterior), posterior.mean()
+    raw, means = observed_of(posterior), posterior.mean()
     counts = np.where(np.isnan(raw), 0, counts)
     rows, notes = np.flatnonzero(counts), []
     if (total := len(rows)) > MOST_POINTS:
@@ -91,7 +91,7 @@ def caterpillar(
     interval = f"{100 * level:g}% interval"
 
     if total <= MOST_NAMED:
-        ax, raw, place = canvas(ax, total), _observed(posterior)[rows], np.arange(total)
+        ax, raw, place = canvas(ax, total), observed_of(posterior)[rows], np.arange(total)
         window = window.including(raw, reach=1).padded()
         ax.plot(means[rows], place, "o", color=BLUE, label="Posterior mean", zorder=3)
         ax.hlines(place, low, high, PALE, linewidth=2.5, label=interval)
@@ -168,7 +168,7 @@ def histograms(fit: AnyFit | Posterior, *, ax: Axes | None = None) -> Axes:
         "Triple-goal": posterior.triple_goal(),
         "Constrained": posterior.constrained(),
         "Posterior mean": posterior.mean(),
-        "Observed": _observed(posterior),
+        "Observed": observed_of(posterior),
     }
     series = {name: Values.of(values, counts) for name, values in estimates.items()}
     series = {name: values for name, values in series.items() if values.size}
@@ -205,7 +205,7 @@ def _persons(fit: AnyFit | Posterior) -> tuple[Posterior, Array]:
     return posterior, np.nan_to_num(order.spread(persons.group_counts()))
 
 
-def _observed(posterior: Posterior) -> Array:
+def observed_of(posterior: Posterior) -> Array:
     persons, order = parts_of(posterior)
     return order.spread(persons.observed())
 

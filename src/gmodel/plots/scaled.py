@@ -1,0 +1,42 @@
+"""A fit as it is shown on a reporting scale: (intercept, slope), or number correct on items."""
+
+from dataclasses import replace
+from typing import TypeAlias
+
+from gmodel.arrays import Array
+from gmodel.checks.levels import _observed, _on_scale
+from gmodel.distribution.prior import Distribution
+from gmodel.irt.items import Items
+from gmodel.model import SAVED, Fitted
+from gmodel.priors.base import Solution
+
+Scale: TypeAlias = tuple[float, float] | Items | None
+
+
+def on_scale(fit: Fitted, scale: Scale) -> Fitted:
+    """G, its draws and its groups on the scale. The rows are on another, so they stay behind."""
+    if scale is None:
+        return fit
+    link = _on_scale(fit.prior, scale).domain.link
+
+    def moved(found: Solution) -> Solution:
+        prior = Distribution(replace(found.prior.domain, link=link), found.prior.mass)
+        return replace(found, prior=prior, draws=found.draws.with_link(link))
+
+    regression = fit.regression and replace(fit.regression, solution=moved(fit.shape))
+    return replace(fit, solution=moved(fit.solution), regression=regression, source=SAVED)
+
+
+def observed_on_scale(fit: Fitted, scale: Scale) -> tuple[Array, Array]:
+    """The scores of the rows that bear on G, and their weights."""
+    return _observed(fit, scale)
+
+
+def scores_on_scale(scores: Array, scale: Scale) -> Array:
+    if isinstance(scale, Items):
+        return scale.expected_score(scores)
+    return scores if scale is None else scale[0] + scale[1] * scores
+
+
+def prior_on_scale(prior: Distribution, scale: Scale) -> Distribution:
+    return _on_scale(prior, scale)
