@@ -74,7 +74,7 @@ def summarise(fit: Fitted) -> Summary:
             *fit.notes,
             *_findings(fit.solution, found.low[1]),
             *fit.solution.interval_notes,
-            *_edge_note(fit.prior),
+            *edge_note(fit.prior),
         ]
         return Summary(facts, [table], notes)
     facts.append(f"Depends on: {_dependence(regression)}")
@@ -200,7 +200,7 @@ def _landmarks(prior: Distribution) -> list[float]:
     return [prior.mean(), prior.std(), *prior.ppf(list(PERCENTILES.values()))]
 
 
-def _edge_note(prior: Distribution) -> list[str]:
+def edge_note(prior: Distribution) -> list[str]:
     """Mass piled at an end that the user's grid, and not the scale itself, puts there."""
     domain, grid = prior.domain, prior.grid
     if any(domain.open_ends) or len(grid) < 5:

@@ -17,6 +17,7 @@ from gmodel.report.pictures import picture
 from gmodel.report.run import Run
 
 MOST_CHECKED = 50_000
+FEWEST_FOR_BARS = 20  # a histogram of fewer agrees with anything
 FEATURES = {
     "maximum": "the highest value",
     "minimum": "the lowest value",
@@ -36,8 +37,9 @@ def checks(
         return [Block("", ["This fit holds no data, so it cannot be checked against them."])], []
     blocks: list[Block] = []
     cautions: list[str] = []
-    with suppress(GmodelError):  # some kinds of data cannot be simulated, as the next block says
-        blocks.append(_histogram(run, rng))
+    if fit.row_counts.persons >= FEWEST_FOR_BARS:
+        with suppress(GmodelError):  # some data cannot be simulated, as the next block says
+            blocks.append(_histogram(run, rng))
     if wanted is False or (wanted is None and fit.row_counts.persons > MOST_CHECKED):
         why = "" if wanted is False else ", as they are slow for so many data"
         return [*blocks, Block("", [f"The formal checks were not run{why}."])], []
@@ -53,8 +55,7 @@ def checks(
 def _histogram(run: Run, rng: np.random.Generator) -> Block:
     caption = (
         "The line is what would be observed if the true values are as estimated, once chance error "
-        "is added. The grey bars, which are the data, should follow it, and mostly stay within any "
-        "band."
+        "is added. The grey bars are the data. Their tops should follow the line, within any band."
     )
     plot = partial(plots.marginal, run.fit, scale=run.scale, rng=rng)
     return Block("Does the estimate agree with the data?", [caption], picture(plot))
@@ -102,8 +103,8 @@ def _other_errors(run: Run) -> list[Block]:
             (found,) = sensitivity(run.fit, measure, penalty=(), prior_sd=(), se=factor).variations
             table.append((name, *map(run.write, found.value)))
     text = (
-        "The analysis takes the size of the chance errors from the data as given. If they are "
-        "really larger, less of the observed spread is true, and if they are smaller, more."
+        "The analysis trusts what the data say about the size of their chance errors. The less "
+        "these figures move, the less that matters."
     )
     heading = "What if the errors are larger or smaller than stated?"
     return [Block(heading, [text], tables=[table])] * (len(table) > 2)

@@ -38,6 +38,8 @@ ADDED = (
     "A score is worth reporting by itself if it does better than the total."
 )
 
+_two_places = wording.writer(1.0)
+
 
 def report(
     fit: JointFitted,
@@ -61,7 +63,7 @@ def report(
     spreads = []
     for j, name in enumerate(names):
         mean, sd = figure("mean", j), figure("sd", j)
-        write = wording.writer(mean)
+        write = wording.writer(sd.high or abs(mean.value), mean.high - mean.low)
         values.append((name, *mean.cells(write), *sd.cells(write)))
         spreads.append(
             f"The true values of “{name}” average {write(mean.value)}, with a standard deviation "
@@ -71,9 +73,8 @@ def report(
         f"“{names[a]}” and “{names[b]}”": figure("corr", a, b)
         for a, b in combinations(range(len(names)), 2)
     }
-    write = wording.writer(*together.values())
     correlations: Table = [("Pair", "True correlation", interval)]
-    correlations += [(pair, *own.cells(write)) for pair, own in together.items()]
+    correlations += [(pair, *own.cells(_two_places)) for pair, own in together.items()]
     added, worth = _added_value(fit, names, level)
 
     answers = [_together(together, interval), *spreads * (len(names) <= MOST_IN_WORDS), *worth]
@@ -95,14 +96,14 @@ def report(
         individual=list(_individual_results(fit, labels, level)) if persons else [],
         terms=wording.terms(level, persons) | {"Correlation": CORRELATION},
         details=Block(
-            "", wording.analysts_notes(summary.notes), "", [wording.settings(summary.facts)]
+            "", wording.analysts_notes(summary.notes, noun), "", [wording.settings(summary.facts)]
         ),
         path=path,
     )
 
 
 def _together(correlations: dict[str, Estimate], interval: str) -> str:
-    write = wording.writer(*correlations.values())
+    write = _two_places
     ordered = sorted(correlations.items(), key=lambda pair: pair[1].value)
     (weakest, low), (strongest, high) = ordered[0], ordered[-1]
     if len(ordered) == 1:

@@ -17,7 +17,7 @@ from gmodel.report import wording
 from gmodel.report.page import Block, Table
 from gmodel.report.pictures import picture
 from gmodel.report.run import Run
-from gmodel.report.wording import Estimate, share
+from gmodel.report.wording import share
 
 MOST_LISTED = 1_000
 TOP = 10
@@ -39,8 +39,8 @@ def individual_results(run: Run, labels: Sequence[object] | None) -> list[Block]
         Block(
             "Best estimates, in order",
             [
-                "A best estimate is the observed value, moved towards what is usual for the "
-                f"others. The line through it is the {run.interval} for the true value."
+                "A best estimate combines a row's own data with what is usual for the others. The "
+                f"line through it is the {run.interval} for the true value."
             ],
             picture(estimates, count * (count <= MOST_NAMED)),
         ),
@@ -52,7 +52,7 @@ def individual_results(run: Run, labels: Sequence[object] | None) -> list[Block]
             ],
             picture(ranks, min(count, TOP) + 1),
         ),
-        listing("Every row", posterior, names, run.level, observed, _chances(run, posterior)),
+        listing("Row by row", posterior, names, run.level, observed, _chances(run, posterior)),
     ]
 
 
@@ -74,9 +74,9 @@ def listing(
     """A table of the first rows, with `more` columns."""
     means, lows, highs = (v[:MOST_LISTED] for v in (posterior.mean(), *posterior.interval(level)))
     rows = wording.estimates(means, lows, highs)
-    # The typical row sets the decimals. A missing one has NaN for its width.
-    typical = np.nanmedian(posterior.std())
-    write = wording.writer(Estimate(float(np.nanmax(np.abs(posterior.mean()))), 0, float(typical)))
+    # Two digits of the typical row's SD, or else four of an exact value.
+    size = float(np.nanmedian(posterior.std()) or np.nanmax(np.abs(posterior.mean())) / 100)
+    write = wording.writer(10 * size)
     table: Table = [("Row", "Observed", "Best estimate", wording.interval_name(level), *more)]
     for place, row in enumerate(rows):
         seen = "–" if np.isnan(observed[place]) else write(observed[place])

@@ -1,5 +1,6 @@
 """A fit with the settings of its run, and the figures that several parts of its page share."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +12,17 @@ from numpy.typing import ArrayLike
 from gmodel.arrays import Array
 from gmodel.checks.levels import levels
 from gmodel.checks.reliability_summary import THRESHOLDS, just_under, read_thresholds
+from gmodel.data.base import Data
+from gmodel.data.binomial import Binomial
 from gmodel.data.correlations import Correlations
+from gmodel.data.estimates import Ratios
+from gmodel.data.poisson import Poisson
 from gmodel.data.reliability import ReliabilityData
 from gmodel.data.two_by_two import TwoByTwo
 from gmodel.distribution.prior import Distribution
 from gmodel.inference.functionals import infer
+from gmodel.irt.responses import Responses
+from gmodel.irt.scores.kind import Scores
 from gmodel.model import Fitted
 from gmodel.plots.scaled import Scale, observed_on_scale, on_scale
 from gmodel.report import wording
@@ -25,6 +32,17 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PERCENTILES = (0.05, 0.5, 0.95)
+#: For each kind of data, what its rows are and what they measure. The first match counts.
+WORDS: dict[type[Data], tuple[str, str]] = {
+    Correlations: ("studies", "correlation"),
+    ReliabilityData: ("studies", "reliability"),
+    TwoByTwo: ("studies", "log odds ratio"),
+    Ratios: ("studies", "ratio"),
+    Binomial: ("units", "proportion"),
+    Poisson: ("units", "rate"),
+    Scores: ("persons", "score"),
+    Responses: ("persons", "score"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +66,21 @@ class Run:
     @property
     def noun(self) -> str:
         """What the rows are, in the plural."""
-        kind = self.fit.kind
-        if self.given_noun:
-            return self.given_noun
-        if issubclass(kind, ReliabilityData | TwoByTwo):
-            return "studies"
-        return "persons" if kind.__module__.startswith("gmodel.irt") else "units"
+        return self.given_noun or self._words[0]
 
     @property
-    def quantity(self) -> tuple[str, str]:
-        """What was measured, in the singular and the plural."""
-        if issubclass(self.fit.kind, Correlations):
-            return "correlation", "correlations"
-        if issubclass(self.fit.kind, ReliabilityData):
-            return "reliability", "reliabilities"
-        return "value", "values"
+    def value(self) -> str:
+        """What was measured."""
+        return self._words[1] if self.scale is None or self._words[1] == "score" else "value"
+
+    @property
+    def values(self) -> str:
+        return re.sub("y$", "ie", self.value) + "s"
+
+    @property
+    def _words(self) -> tuple[str, str]:
+        known = (words for kind, words in WORDS.items() if issubclass(self.fit.kind, kind))
+        return next(known, ("units", "value"))
 
     @property
     def interval(self) -> str:
@@ -81,7 +99,8 @@ class Run:
     @cached_property
     def write(self) -> Writer:
         """Writes a value on the page's scale."""
-        return wording.writer(self.landmarks[0], self.landmarks[3])
+        mean, sd, _, median, _ = self.landmarks
+        return wording.writer(sd.high or abs(mean.value), median.high - median.low)
 
     @cached_property
     def observed(self) -> tuple[Array, Array] | None:

@@ -27,13 +27,7 @@ from gmodel.summary import PREDICTION, summarise
 
 FEWEST_HIDDEN = 50  # among fewer, an observed percentile is one of the most extreme rows
 MOST_TABLED = 200  # groups or coefficients
-LANDMARKS = (
-    "Average",
-    "Standard deviation",
-    "1 in 20 is below",
-    "Half are below",
-    "1 in 20 is above",
-)
+LANDMARKS = ("Average", "Standard deviation", "Low end", "Middle", "High end")
 
 
 def report(
@@ -49,12 +43,11 @@ def report(
     read_level(run.level)
     if run.level_names is not None and run.cuts is None:
         raise InputError("level_names name the levels between cuts. Pass cuts too.")
-    levels, values = list(_levels(run)), run.quantity[1]
+    levels, values = list(_levels(run)), run.values
     individual = individual_results(run, labels) if persons else []
     checked_blocks, failed = checks(run, checked, np.random.default_rng(rng))
     sections = {
         f"The true {values}": list(_true_values(run)),
-        "Thresholds": list(_thresholds(run)),
         "Levels": levels,
         "Groups": list(_groups(run)),
         "What the true values depend on": list(_dependence(run)),
@@ -81,10 +74,8 @@ def _true_values(run: Run) -> Iterator[Block]:
     caption = (
         "The grey bars are the observed values. "
         * fit.has_rows
-        + "A dark line is the estimate of the true ones, and anything in pale blue shows how "
-        "uncertain that line is."
-        + " An orange stem marks a share that has one and the same value."
-        * is_spiky
+        + "The dark line is the estimate of the true values, and pale blue shows what else the "
+        "data allow." + " An orange stem marks a share that has one and the same value." * is_spiky
     )
     yield Block("Where they lie", [caption], picture(first))
     if is_spiky:
@@ -93,11 +84,18 @@ def _true_values(run: Run) -> Iterator[Block]:
             "The share at or below each value", [caption], picture(partial(plot, curve="cdf"))
         )
 
+    yield from _thresholds(run)
+
     seen = [run.write(value) for value in run.observed_moments or ()]
     if run.observed is not None and fit.row_counts.persons >= FEWEST_HIDDEN:
         seen += map(run.write, weighted_quantile(*run.observed, PERCENTILES))
     rows = {name: row.cells(run.write) for name, row in zip(LANDMARKS, run.landmarks, strict=True)}
-    yield Block("In figures", tables=[_beside_observed(run, "", rows, seen)])
+    text = (
+        "One in twenty lies below the low end, half below the middle, and one in twenty above the "
+        "high end. Each interval is for the true figure."
+    )
+    text += " A dash stands where the figure would be a single row's." * (len(seen) == 2)
+    yield Block("In figures", [text], tables=[_beside_observed(run, "", rows, seen)])
 
 
 def _thresholds(run: Run) -> Iterator[Block]:
@@ -108,11 +106,13 @@ def _thresholds(run: Run) -> Iterator[Block]:
             values, weights = run.observed
             seen = [share(np.average(values < cut, weights=weights)) for cut in run.below]
         text = (
-            f"The share of {run.noun} whose {run.quantity[0]} is below each threshold. A small "
+            f"The share of {run.noun} whose {run.value} is below each threshold. A small "
             "sample can land on the wrong side by chance, so the observed share need not be the "
             "true one."
         )
-        yield Block("", [text], tables=[_beside_observed(run, "Below", rows, seen)])
+        yield Block(
+            "How many fall short?", [text], tables=[_beside_observed(run, "Below", rows, seen)]
+        )
 
 
 def _levels(run: Run) -> Iterator[Block]:
@@ -183,10 +183,10 @@ def _dependence(run: Run) -> Iterator[Block]:
     if not regression.encoder.reads:
         return
     table: Table = [("Term", "Estimate", run.interval)]
-    for part, term, value, _, low, high in listed_coefficients(regression, run.level):
+    for part, term, value, se, low, high in listed_coefficients(regression, run.level):
         row = Estimate(value, low, high)
         name = f"{'Average' if part == 'location' else 'Spread'}: {term}"
-        table.append((name, *row.cells(wording.writer(row))))
+        table.append((name, *row.cells(wording.writer(10 * se))))
     unit = coefficient_scale(regression).replace("θ", "value")
     text = (
         f"An “Average” line gives the change in the true {unit} for one unit more of that term, or "
@@ -213,7 +213,7 @@ def _own_terms(run: Run) -> dict[str, str]:
         "How consistently a test or a rating measures, from 0 (all noise) to 1 (no noise). A "
         "study's own figure comes from a sample, and so has chance error too."
     )
-    return {"Reliability": meaning} if run.quantity[0] == "reliability" else {}
+    return {"Reliability": meaning} if run.value == "reliability" else {}
 
 
 def _details(run: Run, rng: Seed) -> Block:
@@ -237,4 +237,4 @@ def _details(run: Run, rng: Seed) -> Block:
     if "chains" in fit.solution.details:
         notes.append("G was sampled. Chains that have mixed wander over the same range.")
         chains = picture(partial(plots.trace, fit))
-    return Block("", wording.analysts_notes(notes), chains, [rows])
+    return Block("", wording.analysts_notes(notes, run.noun), chains, [rows])

@@ -13,6 +13,7 @@ from gmodel.summary import decimals, number
 
 Writer = Callable[[float], str]
 
+MOST_EXTRA_DIGITS = 6  # an interval that is narrower still is rounding error
 # A flag, a keyword argument or a call, which a reader of the page has no way to use.
 _CODE = re.compile(r"--[a-z]|\w=\w|\w\(\)")
 
@@ -38,12 +39,14 @@ def estimates(
     return [Estimate(*map(float, row)) for row in zip(values, low, high, strict=True)]
 
 
-def writer(*figures: Estimate) -> Writer:
-    """Writes numbers with the decimals that show the narrowest of these intervals to two digits."""
-    widths = [high - low for _, low, high in figures if high > low]
-    size = max(abs(figure.value) for figure in figures)
-    # Floats that differ by rounding alone must not ask for every digit.
-    digits = decimals(max(min(widths), 1e-5 * size) if widths else size) - bool(widths)
+def writer(spread: float, width: float = 0) -> Writer:
+    """Writes numbers that show a `spread` to three digits, as a printed fit does.
+
+    An outlier can inflate a spread, so an interval of this `width` keeps a digit in any case.
+    """
+    digits = decimals(spread)
+    if width > 0:
+        digits = int(np.clip(decimals(width) - 2, digits, digits + MOST_EXTRA_DIGITS))
     return lambda value: number(value, digits).replace("-", "\N{MINUS SIGN}")
 
 
@@ -61,14 +64,14 @@ def listed(parts: Sequence[str]) -> str:
 
 def about(counts: RowCounts, noun: str, source: str | None) -> str:
     """The page's first sentences: what was analysed, and why."""
-    size = "one observation" if counts.persons == 1 else f"{counts.persons:,.10g} {noun}"
-    text = f"The data are {size}" + (f" from {source}." if source else ".")
+    size = "a single row" if counts.persons == 1 else f"{counts.persons:,.10g} {noun}"
+    text = f"The data describe {size}" + (f", and come from {source}." if source else ".")
     if counts.missing:
         rows = "row has" if counts.missing == 1 else "rows have"
         text += f" Another {counts.missing:,} {rows} a missing value, and took no part."
     return (
-        f"{text} Each observed value is a true value plus some chance error. This page estimates "
-        "what would be seen without that error."
+        f"{text} Every measurement has some chance error. This page estimates the true values, "
+        "which would be seen without it."
     )
 
 
@@ -83,23 +86,21 @@ def terms(level: float, individual: bool) -> dict[str, str]:
         f"way should hold the right figure {100 * level:g}% of the time. The wider, the less sure.",
     }
     best = (
-        "An observed value, moved towards what is usual for the others: the less precise it is, "
-        "the further. On average it is nearer the true value than the observed one is. "
-        "Statisticians call it the posterior mean."
+        "The estimate of one row's true value, from its own data and from what is usual for the "
+        "others. The less precise its own data, the more the others count. Statisticians call it "
+        "the posterior mean."
     )
     return meanings | ({"Best estimate": best} if individual else {})
 
 
-def analysts_notes(notes: Iterable[str]) -> list[str]:
-    """A fit's notes, less the sentences that say what to type."""
-    kept = (
-        " ".join(part for part in re.split(r"(?<=\.) (?=\D)", note) if not _CODE.search(part))
-        for note in notes
-    )
-    return [
-        "In these notes G, or the prior, is the distribution of true values.",
-        *filter(None, kept),
-    ]
+def analysts_notes(notes: Iterable[str], noun: str) -> list[str]:
+    """A fit's notes, with the page's name for the rows and no sentence that says what to type."""
+    kept = ["In these notes G, or the prior, is the distribution of true values."]
+    for note in notes:
+        sentences = re.split(r"(?<=\.) ", note.replace("person's", "row's"))
+        text = " ".join(part for part in sentences if not _CODE.search(part))
+        kept += [text.replace(" persons", f" {noun}")] * bool(text)
+    return kept
 
 
 def settings(facts: Iterable[str]) -> Table:
