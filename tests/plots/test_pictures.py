@@ -271,3 +271,38 @@ def test_a_new_figure_is_the_only_trace_left(fit):
     pyplot.close(plots.league(fit).figure)
     assert pyplot.get_fignums() == figures
     assert dict(matplotlib.rcParams) == settings
+
+
+def test_a_scale_moves_g_the_scores_and_the_cuts(fit, scores, ax):
+    fit.plot(ax, scale=(500, 100), cuts=[450, 5000])
+    x, y = drawn(ax, "True values (G)").get_data()
+    truth = stats.norm(500 + 100 * scores.mean(), 100 * np.sqrt(scores.var() - 0.25))
+    np.testing.assert_allclose(y, truth.pdf(x), atol=2e-5)
+    assert words(ax) == "450"
+    other = plots.marginal(fit, scale=(500, 100), ax=Figure().add_subplot())
+    for own in ax, other:
+        heights, edges, _ = drawn(own, "Observed").get_data()
+        np.testing.assert_allclose(
+            heights, np.histogram(500 + 100 * scores, edges, density=True)[0]
+        )
+    x, y = drawn(other, "Predicted by the fit").get_data()
+    np.testing.assert_allclose(y, stats.norm(truth.mean(), 100 * scores.std()).pdf(x), atol=2e-4)
+
+
+def test_draws_of_g_replace_a_band_that_would_be_a_wall(ax):
+    schools = gm.datasets.eight_schools()
+    gm.fit(schools["estimate"], schools["se"]).plot(ax)
+    assert ax.get_legend_handles_labels()[1] == ["Observed", "True values (G)", "Also plausible"]
+    assert "cut off" not in words(ax)
+
+
+def test_a_spike_does_not_flatten_the_rest_of_a_group(ax):
+    rng = np.random.default_rng(0)
+    is_null = np.r_[np.arange(300) < 240, np.arange(300) < 150]
+    values = rng.normal(np.where(is_null, 0, rng.normal(4, 1, 600)), 0.3)
+    plots.groups(gm.fit(values, 0.3, groups=np.repeat(["a", "b"], 300)), ax=ax)
+    for row, ridge in enumerate(ax.patches):
+        heights, edges, _ = ridge.get_data()
+        assert heights[np.searchsorted(edges, 4)] - row > 0.6
+    shares = [float(text.get_text().rstrip("%")) for text in ax.texts]
+    assert shares == pytest.approx([80, 50], abs=4)

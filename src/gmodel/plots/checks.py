@@ -42,8 +42,8 @@ def marginal(
     scores, weights = marginals.observed_scores(fitted)
     observed = Values.of(scores, weights)
     edges = observed.edges(observed.window() if limits is None else Window.given(limits))
-    predicted, edges = marginals.marginal(fitted, edges, rng), scores_on_scale(edges, scale)
-    observed, widths = Values.of(scores_on_scale(scores, scale), weights), np.diff(edges)
+    predicted, edges = marginals.marginal(fitted, edges, rng), scores_on_scale(fitted, edges, scale)
+    observed, widths = Values.of(scores_on_scale(fitted, scores, scale), weights), np.diff(edges)
 
     ax, window = canvas(ax), Window(*edges[[0, -1]])
     draw_histogram(ax, observed, edges)

@@ -1,7 +1,7 @@
 """A fit as it is shown on a reporting scale: (intercept, slope), or number correct on items."""
 
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from gmodel.arrays import Array
 from gmodel.checks.levels import _observed, _on_scale
@@ -17,7 +17,7 @@ def on_scale(fit: Fitted, scale: Scale) -> Fitted:
     """G, its draws and its groups on the scale. The rows are on another, so they stay behind."""
     if scale is None:
         return fit
-    link = _on_scale(fit.prior, scale).domain.link
+    link = rescaled(fit.prior, scale).domain.link
 
     def moved(found: Solution) -> Solution:
         prior = Distribution(replace(found.prior.domain, link=link), found.prior.mass)
@@ -32,11 +32,14 @@ def observed_on_scale(fit: Fitted, scale: Scale) -> tuple[Array, Array]:
     return _observed(fit, scale)
 
 
-def scores_on_scale(scores: Array, scale: Scale) -> Array:
+def scores_on_scale(fit: Fitted, scores: Array, scale: Scale) -> Array:
+    """Any values from the scale of the data, even those past its ends, as a bin's edge can be."""
+    rescaled(fit.prior, scale)  # which refuses a scale that does not suit
     if isinstance(scale, Items):
         return scale.expected_score(scores)
     return scores if scale is None else scale[0] + scale[1] * scores
 
 
-def prior_on_scale(prior: Distribution, scale: Scale) -> Distribution:
-    return _on_scale(prior, scale)
+def rescaled(result: Any, scale: Scale) -> Any:
+    """G or a posterior."""
+    return _on_scale(result, scale)

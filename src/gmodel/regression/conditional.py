@@ -35,12 +35,14 @@ class Regression(LocationScale):
     """Location and scale, with u drawn from `solution.prior` under any `tilt`.
 
     `public` holds the fields as they would be without the persons who have a group or a coefficient
-    to themselves, if there are any.
+    to themselves, if there are any. Among those fields, `lone` names these groups and coefficients,
+    each as ("group", "location" or "log scale", its name).
     """
 
     solution: Solution = field(repr=False, kw_only=True)
     tilt: Tilt | None = field(default=None, repr=False, kw_only=True)
     public: Mapping[str, Any] = field(default_factory=dict, repr=False, kw_only=True)
+    lone: frozenset[tuple[str, str]] = field(default=frozenset(), repr=False, kw_only=True)
 
     @property
     def is_anchored(self) -> bool:

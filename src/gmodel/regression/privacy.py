@@ -1,5 +1,6 @@
 """The regression as others may see it: no named group or level gives one person's value back."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -21,9 +22,9 @@ def without_lone_members(
 
     `alone` marks the rows that stand for one person. Nothing changes if there are no such persons.
     """
-    group = state.location_equation.design.group
-    is_sole = np.zeros(len(alone), bool) if group is None else np.bincount(group)[group] == 1
-    lone = alone & (is_sole | (state.leverage() > SPENT_LEVERAGE))
+    owners = {name: row for name, row in _sole_rows(state, fit) if alone[row]}
+    lone = alone & (state.leverage() > SPENT_LEVERAGE)
+    lone[list(owners.values())] = True
     if not lone.any():
         return {}
     counts, variance = state.counts * ~lone + 1e-12 * lone.all(), state.variance
@@ -40,6 +41,7 @@ def without_lone_members(
     of_location = state.location_derivatives(state.mean, variance)
     location, scale = state.location_equation, state.scale_equation
     fields: dict[str, Any] = {
+        "lone": frozenset(owners),
         "location": refitted(fit.location, location, of_location, state.spread),
         "log_scale": refitted(fit.log_scale, scale, state.scale_derivatives(variance), 1.0),
         "location_units": fit.location_units.correlated_as(location.design.columns[1:], counts),
@@ -56,3 +58,23 @@ def without_lone_members(
             fits.append(replace(old, coefficients=new.coefficients, effects=new.effects))
         fields["tilt"] = replace(tilt, fits=tuple(fits))
     return fields
+
+
+def _sole_rows(state: Estimation, fit: LocationScale) -> Iterator[tuple[tuple[str, str], int]]:
+    """Each group or term that has a single row, with that row.
+
+    Leverage alone would miss a term of the scale, and one that a ridge holds back.
+    """
+    encoder, group = fit.encoder, state.location_equation.design.group
+    if group is not None:
+        for row in np.flatnonzero(np.bincount(group)[group] == 1):
+            yield ("group", encoder.levels[group[row]]), row
+    for part, formula, equation in (
+        ("location", encoder.location, state.location_equation),
+        ("log scale", encoder.scale, state.scale_equation),
+    ):
+        names = formula.names if formula else []
+        for name, column in zip(names, equation.design.columns[1:], strict=False):
+            # If all rows but one agree, so do two of the first three.
+            if len(odd := np.flatnonzero(column != np.median(column[:3]))) == 1:
+                yield (part, name), odd[0]

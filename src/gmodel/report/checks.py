@@ -10,7 +10,7 @@ from gmodel.checks.predictive import predictive_check
 from gmodel.checks.sensitivity import sensitivity
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import GmodelError
-from gmodel.plots.scaled import prior_on_scale
+from gmodel.plots.scaled import rescaled
 from gmodel.report import wording
 from gmodel.report.page import Block, Table
 from gmodel.report.pictures import picture
@@ -93,7 +93,7 @@ def _other_errors(run: Run) -> list[Block]:
         return []
 
     def measure(prior: Distribution) -> tuple[float, float]:
-        prior = prior_on_scale(prior, run.scale)
+        prior = rescaled(prior, run.scale)
         return prior.mean(), prior.std()
 
     table: Table = [("Supposing", "True average", "True SD")]

@@ -154,6 +154,11 @@ def _outliers(run: Run) -> Iterator[str]:
             f"{count:,} {lie} far from the rest, further than chance error explains. {they} in the "
             "average and the standard deviation, so make sure that this is no mistake in the data."
         )
+    elif (clusters := run.fit.solution.details.get("clusters", 1)) > 1:
+        yield (
+            f"The {run.noun} fall into {clusters} clusters that lie far apart, so one average and "
+            "one standard deviation describe them poorly."
+        )
 
 
 def _weak_evidence(run: Run) -> Iterator[str]:

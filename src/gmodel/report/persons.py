@@ -9,9 +9,8 @@ from gmodel import plots, scoring
 from gmodel.arrays import Array
 from gmodel.checks.marginal import observed_scores
 from gmodel.checks.reliability_summary import just_under, threshold_label
-from gmodel.irt.items import Items
 from gmodel.plots.persons import MOST_NAMED, observed_of, row_names
-from gmodel.plots.scaled import observed_on_scale
+from gmodel.plots.scaled import observed_on_scale, rescaled
 from gmodel.posterior.posterior import Posterior, parts_of
 from gmodel.report import wording
 from gmodel.report.page import Block, Table
@@ -20,15 +19,12 @@ from gmodel.report.run import Run
 from gmodel.report.wording import share
 
 MOST_LISTED = 1_000
-TOP = 10
+TOP = 15
+IN_VIEW = 15  # a table of more rows may scroll within its own frame
 
 
 def individual_results(run: Run, labels: Sequence[object] | None) -> list[Block]:
-    posterior = scoring.posterior(run.fit)
-    if isinstance(run.scale, Items):
-        posterior = posterior.number_correct(run.scale)
-    elif run.scale is not None:
-        posterior = posterior.rescaled(*run.scale)
+    posterior = rescaled(scoring.posterior(run.fit), run.scale)
     names, count = names_of(posterior, labels), len(posterior)
     estimates = partial(plots.caterpillar, posterior, labels=names, level=run.level)
     ranks = partial(plots.league, posterior, labels=names, level=run.level, top=TOP)
@@ -84,7 +80,8 @@ def listing(
         blank = ("missing", *[""] * (len(cells) - 1))
         table.append((str(names[place]), *(blank if np.isnan(row.value) else cells)))
     cut = [f"The first {MOST_LISTED:,} of {len(posterior):,} rows."] * (len(posterior) > len(rows))
-    return Block(heading, cut, tables=[table])
+    scroll = ["Scroll within the table to see more rows."] * (len(rows) > IN_VIEW)
+    return Block(heading, [" ".join(cut + scroll)] * bool(scroll), tables=[table])
 
 
 def _chances(run: Run, posterior: Posterior) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """The page about one true value, for a colleague who is not a statistician."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from numbers import Integral
@@ -28,6 +29,7 @@ from gmodel.summary import PREDICTION, summarise
 FEWEST_HIDDEN = 50  # among fewer, an observed percentile is one of the most extreme rows
 MOST_TABLED = 200  # groups or coefficients
 LANDMARKS = ("Average", "Standard deviation", "Low end", "Middle", "High end")
+LONE = "A group or category with a single member is left out, as it would give that member away."
 
 
 def report(
@@ -43,18 +45,19 @@ def report(
     read_level(run.level)
     if run.level_names is not None and run.cuts is None:
         raise InputError("level_names name the levels between cuts. Pass cuts too.")
-    levels, values = list(_levels(run)), run.values
+    # These come first, so that a wrong scale or cut is refused before the slow parts.
+    levels, true_values = list(_levels(run)), list(_true_values(run))
     individual = individual_results(run, labels) if persons else []
     checked_blocks, failed = checks(run, checked, np.random.default_rng(rng))
     sections = {
-        f"The true {values}": list(_true_values(run)),
+        f"The true {run.values}": true_values,
         "Levels": levels,
         "Groups": list(_groups(run)),
         "What the true values depend on": list(_dependence(run)),
         "Checks": checked_blocks,
     }
     return render(
-        f"How much do the true {values} differ?" if title is None else title,
+        f"How much do the true {run.values} differ?" if title is None else title,
         opening(run, failed),
         sections,
         individual=individual,
@@ -154,7 +157,11 @@ def _groups(run: Run) -> Iterator[Block]:
     except InputError:
         yield Block("", ["The groups are not compared, since one of them has no usable data."])
         return
-    names = regression.encoder.levels
+    names = [name for name in regression.encoder.levels if ("group", name) not in regression.lone]
+    # A saved fit does not say who was alone, but with so few persons some were.
+    if not names or (not run.fit.has_rows and run.fit.row_counts.persons < 2 * len(names)):
+        yield Block("", [LONE])
+        return
     table: Table = [("Group", "True average", run.interval, "True SD")]
     for name in names[:MOST_TABLED]:
         mean, sd = (found.loc[name, measure] for measure in ("mean", "sd"))
@@ -163,10 +170,10 @@ def _groups(run: Run) -> Iterator[Block]:
     text = [
         f"Each shape shows where a group's true values lie. The dot is their average, and the line "
         f"its {run.interval}. A small group's figures are drawn towards those of the others.",
-        *_lone_members(run),
+        *[LONE] * (len(names) < len(regression.encoder.levels)),
         *[f"The table has the first {MOST_TABLED} groups."] * (len(names) > MOST_TABLED),
     ]
-    plot = partial(plots.groups, run.shown, level=run.level)
+    plot = partial(plots.groups, run.shown, only=names, level=run.level)
     yield Block("Group by group", text, picture(plot, min(len(names), MOST_GROUPS) + 4), [table])
 
 
@@ -184,9 +191,10 @@ def _dependence(run: Run) -> Iterator[Block]:
         return
     table: Table = [("Term", "Estimate", run.interval)]
     for part, term, value, se, low, high in listed_coefficients(regression, run.level):
-        row = Estimate(value, low, high)
-        name = f"{'Average' if part == 'location' else 'Spread'}: {term}"
-        table.append((name, *row.cells(wording.writer(10 * se))))
+        if term != "Intercept" and (part, term) not in regression.lone:
+            plain = re.sub(r"\[(?:T\.)?(.*?)\]", r" = \1", term)  # as in school[T.north]
+            cells = Estimate(value, low, high).cells(wording.writer(10 * se))
+            table.append((f"{'Average' if part == 'location' else 'Spread'}: {plain}", *cells))
     unit = coefficient_scale(regression).replace("θ", "value")
     text = (
         f"An “Average” line gives the change in the true {unit} for one unit more of that term, or "
@@ -196,16 +204,9 @@ def _dependence(run: Run) -> Iterator[Block]:
         + " These figures are on the scale of the data, not that of the rest of this page."
         * (run.scale is not None)
     )
+    lone = [LONE] * any(part != "group" for part, _ in regression.lone)
     cut = [f"The table has the first {MOST_TABLED} terms."] * (len(table) > MOST_TABLED + 1)
-    yield Block("", [text, *_lone_members(run), *cut], tables=[table[: MOST_TABLED + 1]])
-
-
-def _lone_members(run: Run) -> list[str]:
-    text = (
-        "A group or category with a single member is shown as it would be without that member, "
-        "whose result it would otherwise give away."
-    )
-    return [text] * bool(run.fit.regression and run.fit.regression.public)
+    yield Block("", [text, *lone, *cut], tables=[table[: MOST_TABLED + 1]])
 
 
 def _own_terms(run: Run) -> dict[str, str]:
