@@ -221,14 +221,16 @@ def point_masses(prior: Distribution) -> tuple[Array, Array]:
 def _scene(
     fit: Fitted, limits: ArrayLike | None, scale: Scale = None
 ) -> tuple[Fitted, Values | None, Window]:
+    shown = on_scale(fit, scale)
     observed = Values.of(*observed_on_scale(fit, scale)) if fit.has_rows else None
-    fit = on_scale(fit, scale)
     if limits is not None:
-        return fit, observed, Window.given(limits)
-    if observed is None or len(observed.distinct) < 2:
-        window = _window_of(fit.prior, fit.draws.predictive)
-        return fit, observed, window.including(observed.distinct if observed else (), np.inf)
-    return fit, observed, observed.window().including(fit.prior.ppf([0.002, 0.02, 0.98, 0.998]))
+        window = Window.given(limits)
+    elif observed is None or len(observed.distinct) < 2:
+        window = _window_of(shown.prior, shown.draws.predictive)
+        window = window.including(observed.distinct if observed else (), np.inf)
+    else:
+        window = observed.window().including(shown.prior.ppf([0.002, 0.02, 0.98, 0.998]))
+    return shown, observed, window
 
 
 def _window_of(*priors: Distribution) -> Window:

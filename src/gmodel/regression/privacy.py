@@ -68,7 +68,7 @@ def _sole_rows(state: Estimation, fit: LocationScale) -> Iterator[tuple[tuple[st
     encoder, group = fit.encoder, state.location_equation.design.group
     if group is not None:
         for row in np.flatnonzero(np.bincount(group)[group] == 1):
-            yield ("group", encoder.levels[group[row]]), row
+            yield ("group", encoder.levels[group[row]]), int(row)
     for part, formula, equation in (
         ("location", encoder.location, state.location_equation),
         ("log scale", encoder.scale, state.scale_equation),
@@ -77,4 +77,4 @@ def _sole_rows(state: Estimation, fit: LocationScale) -> Iterator[tuple[tuple[st
         for name, column in zip(names, equation.design.columns[1:], strict=False):
             # If all rows but one agree, so do two of the first three.
             if len(odd := np.flatnonzero(column != np.median(column[:3]))) == 1:
-                yield (part, name), odd[0]
+                yield (part, name), int(odd[0])

@@ -43,7 +43,7 @@ def checks(
     if wanted is False or (wanted is None and fit.row_counts.persons > MOST_CHECKED):
         why = "" if wanted is False else ", as they are slow for so many data"
         return [*blocks, Block("", [f"The formal checks were not run{why}."])], []
-    heading = "Does anything in the data stand out?"
+    heading = "Does the estimate reproduce the data's main features?"
     try:
         block, cautions = _simulations(run, heading, rng)
     except GmodelError:
@@ -75,7 +75,7 @@ def _simulations(run: Run, heading: str, rng: np.random.Generator) -> tuple[Bloc
         f"The data were compared with {replicates:,} sets simulated from the estimate. A feature "
         "fails if fewer than 1 in 100 of those are as unusual."
     )
-    block = Block(heading, ["No. " * check.passed + method], tables=[table])
+    block = Block(heading, [("Yes. " if check.passed else "Not all. ") + method], tables=[table])
     if check.passed:
         return block, []
     failed = wording.listed([FEATURES[name] for name in check.failed])

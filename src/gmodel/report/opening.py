@@ -20,6 +20,7 @@ from gmodel.report.wording import share
 from gmodel.summary import FEW_ROWS, edge_note
 
 NOTABLE_MASS = 0.05  # a smaller point mass changes none of the percentiles that the page gives
+FEW = 5  # fewer rows make no crowd, from which another row or cluster could stand apart
 FAR = 5.0  # in SDs; nearer values are the ordinary tail of a skewed population
 
 
@@ -137,7 +138,7 @@ def _new_one(run: Run) -> Iterator[str]:
 
 def _outliers(run: Run) -> Iterator[str]:
     """Rows that neither the others' spread nor their own error explains. No value is given."""
-    if not run.fit.has_rows or len(run.fit.rows.sample.data) < 5:
+    if not run.fit.has_rows or len(run.fit.rows.sample.data) < FEW:
         return
     data, weights = run.fit.rows.sample
     (centre, width), rows = data.approximation(), len(data)
@@ -154,7 +155,7 @@ def _outliers(run: Run) -> Iterator[str]:
             f"{count:,} {lie} far from the rest, further than chance error explains. {they} in the "
             "average and the standard deviation, so make sure that this is no mistake in the data."
         )
-    elif (clusters := run.fit.solution.details.get("clusters", 1)) > 1:
+    elif 1 < (clusters := run.fit.solution.details.get("clusters", 1)) <= rows / FEW:
         yield (
             f"The {run.noun} fall into {clusters} clusters that lie far apart, so one average and "
             "one standard deviation describe them poorly."

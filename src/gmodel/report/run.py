@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from gmodel.arrays import Array
 from gmodel.checks.levels import levels
 from gmodel.checks.reliability_summary import THRESHOLDS, just_under, read_thresholds
-from gmodel.data.base import Data
 from gmodel.data.binomial import Binomial
 from gmodel.data.correlations import Correlations
 from gmodel.data.estimates import Ratios
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
 
 PERCENTILES = (0.05, 0.5, 0.95)
 #: For each kind of data, what its rows are and what they measure. The first match counts.
-WORDS: dict[type[Data], tuple[str, str]] = {
+WORDS: dict[type, tuple[str, str]] = {
     Correlations: ("studies", "correlation"),
     ReliabilityData: ("studies", "reliability"),
     TwoByTwo: ("studies", "log odds ratio"),
@@ -142,5 +141,5 @@ class Run:
         if given is None and issubclass(kind, Correlations) and self.landmarks[-1].value < cuts[0]:
             return {}
         found = infer(self.fit, lambda prior: prior.cdf(just_under(cuts)), self.level)
-        shares = wording.estimates(found.estimate, found.low, found.high)
+        shares = wording.shares(found.estimate, found.low, found.high)
         return dict(zip(cuts.tolist(), shares, strict=True))

@@ -125,7 +125,7 @@ def _levels(run: Run) -> Iterator[Block]:
     if run.level_names is not None:
         ranges = [f"below {levels['end'].iloc[0]:g}", *(f"from {s:g}" for s in levels["start"][1:])]
         names = [f"{name} ({span})" for name, span in zip(names, ranges, strict=True)]
-    shares = wording.estimates(levels["estimate"], levels["low"], levels["high"])
+    shares = wording.shares(levels["estimate"], levels["low"], levels["high"])
     rows = {name: row.cells(share) for name, row in zip(names, shares, strict=True)}
     seen = list(map(share, levels.get("observed", ())))
     text = (

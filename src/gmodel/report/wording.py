@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gmodel.plots.canvas import percent
 from gmodel.report.page import Table
@@ -37,6 +38,13 @@ def estimates(
     values: Iterable[float], low: Iterable[float], high: Iterable[float]
 ) -> list[Estimate]:
     return [Estimate(*map(float, row)) for row in zip(values, low, high, strict=True)]
+
+
+def shares(values: ArrayLike, low: ArrayLike, high: ArrayLike) -> list[Estimate]:
+    """With ends near 0 or 1 rounded outwards, since "under 1% to 1%" would puzzle."""
+    low, high = np.asarray(low), np.asarray(high)
+    low = np.where(low < 0.005, 0, np.minimum(low, 0.99))
+    return estimates(np.asarray(values), low, np.where(high > 0.995, 1, np.maximum(high, 0.01)))
 
 
 def writer(spread: float, width: float = 0) -> Writer:
