@@ -32,6 +32,7 @@ from .inference.rubin import pool as pool
 from .irt.items import Items as Items
 from .irt.responses import Responses as Responses
 from .irt.scores.kind import Scores as Scores
+from .irt.sum_scores import SumScores as SumScores
 from .partitions.dask import Partitioned as Partitioned
 from .posterior.posterior import Posterior as Posterior
 from .priors.base import Family as Family

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from gmodel import scoring
 from gmodel.arrays import Seed
 from gmodel.checks import predictive, score_reliability
+from gmodel.checks.classification import classification, classification_table
 from gmodel.checks.levels import levels
 from gmodel.checks.predictive import PredictiveCheck, Statistic
 from gmodel.checks.reliability_summary import THRESHOLDS
@@ -429,6 +430,75 @@ class Fit:
         return levels(
             self._fitted, cuts, names=names, scale=scale, cumulative=cumulative, level=level
         )
+
+    def classification(
+        self,
+        cuts: ArrayLike,
+        *,
+        scale: tuple[float, float] | Items | None = None,
+        raw_cuts: ArrayLike | None = None,
+        by_group: bool = False,
+        level: float = 0.95,
+        rng: Seed = 0,
+    ) -> pd.DataFrame:
+        """How often persons' observed levels are their true ones, and would be the same again.
+
+        Parameters
+        ----------
+        cuts : array_like
+            Increasing cuts on the true values. A value equal to a cut has reached the level above.
+        scale : (intercept, slope) or Items, optional
+            The scale of the cuts: intercept + slope · θ, or number correct on these items.
+        raw_cuts : array_like, optional
+            The least raw score of each level above the lowest, if levels are given by raw scores.
+            Otherwise a person's observed level is that of their own score, as in `levels`.
+        by_group : bool
+            Whether to give each of the fit's groups its own rows.
+        level : float
+            The intervals' coverage.
+        rng : int or Generator
+            For the kinds of data whose scores must be simulated.
+
+        Returns
+        -------
+        DataFrame
+            A row for each cut, or "overall", and each measure, with `estimate`, `se`, `low` and
+            `high`. `accuracy` is the share whose observed level is the true one; `false_positive`
+            and `false_negative` are the shares observed above and below it. `consistency` is the
+            share who would get one level on two testings, and `kappa` is Cohen's for them.
+
+        Examples
+        --------
+        >>> import gmodel as gm
+        >>> scores = gm.datasets.number_right_scores()
+        >>> fit = gm.fit(gm.Binomial(scores["score"], 20), weights=scores["examinees"])
+        >>> found = fit.classification([12], scale=(0, 20))
+        >>> print(f"{found.loc[('overall', 'accuracy'), 'estimate']:.2f}")
+        0.81
+        """
+        options = {"scale": scale, "raw_cuts": raw_cuts, "by_group": by_group, "rng": rng}
+        return classification(self._fitted, cuts, level=level, **options)
+
+    def classification_table(
+        self, cuts: ArrayLike, *, names: Sequence[str] | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """The share of all persons in each true level (rows) and observed level (columns).
+
+        Parameters
+        ----------
+        cuts : array_like
+            Increasing cuts on the true values.
+        names : sequence of str, optional
+            One more name than there are cuts, lowest level first.
+        **options
+            `scale`, `raw_cuts`, `by_group` and `rng`, as for `classification`.
+
+        Returns
+        -------
+        DataFrame
+            Shares that sum to 1. The diagonal sums to the overall accuracy.
+        """
+        return classification_table(self._fitted, cuts, names=names, **options)
 
     def reliability(self, level: float = 0.95) -> pd.DataFrame:
         """The share of the scores' variance that is true, by each definition, with intervals.

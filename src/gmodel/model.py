@@ -79,7 +79,7 @@ class Model:
         return self._by_size(fitted) if self._size_matters(rows, trend, sample) else fitted
 
     def _solve(self, sample: Sample) -> Solution:
-        return self.family.solve(sample, self._grid(sample))
+        return self.family.solve_within_error(sample, self._grid(sample))
 
     def _grid(self, sample: Sample) -> Array | None:
         return sample.data.grid if self.grid is None else self.grid

@@ -140,7 +140,7 @@ def test_a_short_test_with_guessing_gives_g_no_false_lumps():
     fit = gm.fit(gm.Scores(*answers.scores("wle"), "wle"))
     low, high = fit.posterior().interval(0.9)
     assert np.mean((low < theta) & (theta < high)) == pytest.approx(0.9, abs=0.03)
-    assert "no detail of shape" in " ".join(fit._fitted.notes)
+    assert "The likelihood is approximate" in repr(fit)
 
 
 def test_an_ordinary_score_with_no_se_is_missing():

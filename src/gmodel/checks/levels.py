@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array
+from gmodel.data.base import Data
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
 from gmodel.inference.functionals import infer
 from gmodel.irt.items import Items
 from gmodel.irt.responses import Responses
+from gmodel.irt.sum_scores import SumScores
 from gmodel.model import Fitted
 from gmodel.posterior.selection import read_cuts
 
@@ -34,8 +36,8 @@ def levels(
     import pandas as pd
 
     edges = read_cuts(cuts)
-    labels = _read_names(names, edges, cumulative)
-    link = _on_scale(fit.prior, scale).domain.link
+    labels = level_names(names, edges, cumulative)
+    link = on_scale(fit.prior, scale).domain.link
     if ((edges < link.low) | (edges > link.high)).all():
         raise InputError(
             f"Every cut is outside {link.low:g} to {link.high:g}, where the true values lie. Give "
@@ -47,7 +49,7 @@ def levels(
         return reached if cumulative else reached - np.append(reached[1:], 0.0)
 
     def true_shares(draw: Distribution) -> Array:
-        draw = _on_scale(draw, scale)
+        draw = on_scale(draw, scale)
         return shares(draw.sf(edges) + draw.pmf(edges))
 
     found = infer(fit, true_shares, level)
@@ -63,7 +65,7 @@ def levels(
     return pd.DataFrame(columns, index=pd.Index(labels, name="level"))
 
 
-def _on_scale(prior: Distribution, scale: Any) -> Distribution:
+def on_scale(prior: Distribution, scale: Any) -> Distribution:
     if scale is None:
         return prior
     if isinstance(scale, Sequence) and len(scale) == 2:
@@ -73,11 +75,20 @@ def _on_scale(prior: Distribution, scale: Any) -> Distribution:
     raise InputError(f"scale is {scale!r}. Give (intercept, slope), or Items for number correct.")
 
 
+def raw_scores(data: Data) -> SumScores | None:
+    """The summed scores, if everybody took one calibrated form whole."""
+    if isinstance(data, Responses) and np.isin(data.n_answered, [0, len(data.items)]).all():
+        return SumScores(data.sum_score, data.items)
+    return data if isinstance(data, SumScores) else None
+
+
 def _observed(fit: Fitted, scale: Any) -> tuple[Array, Array]:
     """The informative rows' own scores on the scale of the cuts, and their weights."""
     data, weights = fit.rows.sample
     if isinstance(data, Responses) and isinstance(scale, Items):
         scores = _number_correct(data, scale)
+    elif isinstance(data, SumScores) and isinstance(scale, Items) and data.is_on(scale):
+        scores = data.score
     elif isinstance(scale, Sequence):
         scores = scale[0] + scale[1] * data.observed()
     else:
@@ -94,7 +105,7 @@ def _number_correct(data: Responses, items: Items) -> Array:
     return scores
 
 
-def _read_names(names: Sequence[str] | None, edges: Array, cumulative: bool) -> list[str]:
+def level_names(names: Sequence[str] | None, edges: Array, cumulative: bool = False) -> list[str]:
     if names is None and cumulative:
         return ["all", *(f"{edge:g} and above" for edge in edges)]
     if names is None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmodel.arrays import Array, Seed
-from gmodel.checks.predictive import replicate_scores, with_ends
+from gmodel.checks.predictive import replicate
 from gmodel.irt.scores.kind import Scores
 from gmodel.model import Fitted
 from gmodel.scoring import fitted_persons
@@ -48,7 +48,7 @@ def marginal(fit: Fitted, edges: Array, rng: Seed) -> Marginal:
     count = int(np.clip(USUAL_VALUES // size, 40, 200))
     shares = np.empty((count, len(edges) - 1))
     for row in range(count):
-        again = replicate_scores(persons, (row + 0.5) / count, generator)
+        again = replicate(persons, (row + 0.5) / count, generator).observed()
         if seen is not None:
             again = _blurred(again, (seen.min(), seen.max()), edges, generator)
         shares[row] = np.histogram(again, edges)[0] / size
@@ -63,6 +63,7 @@ def _blurred(
 
     They take a few values that only come close to the real test's, and would make a comb.
     """
-    scores = with_ends(scores, *ends)
+    for end in ends:  # simulated zero and perfect scores would just miss the real ones
+        scores = np.where(np.abs(scores - end) < 0.02 * np.ptp(ends), end, scores)
     widths = np.interp(scores, (edges[1:] + edges[:-1]) / 2, np.diff(edges))
     return scores + generator.uniform(-0.5, 0.5, len(scores)) * widths * ~np.isin(scores, ends)

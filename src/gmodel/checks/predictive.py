@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from gmodel.arrays import Array, Seed, frozen
+from gmodel.data.base import Data
 from gmodel.errors import InputError
 from gmodel.irt.scores.kind import Scores
 from gmodel.links import IDENTITY
@@ -101,17 +102,16 @@ def predictive_check(
     named = _read_statistics(statistics)
     generator = np.random.default_rng(rng)
     persons = _persons(fit)
-    scores = frozen(persons.observed())
+    scores = frozen(persons.observations.replicable())
     count = _read_replicates(replicates, len(scores))
     seen = _evaluate(named, scores)
     # A table of scores does not say which scores its test can give, so replicates only come close.
-    rough, ends = issubclass(fit.kind, Scores), (scores.min(), scores.max())
+    rough = issubclass(fit.kind, Scores)
 
     values = np.empty((count, len(named)))
     below, equal = np.zeros((2, len(scores)), np.int32)
     for row, choice in enumerate(generator.random(count)):
-        again = replicate_scores(persons, choice, generator)
-        again = with_ends(again, *ends) if rough else again
+        again = replicate(persons, choice, generator).replicable()
         below += again < scores
         equal += again == scores
         values[row] = _evaluate(named, again)
@@ -155,20 +155,13 @@ def _persons(fit: Fitted) -> Persons:
     return persons.take(np.repeat(np.arange(len(counts)), counts.astype(np.intp)))
 
 
-def replicate_scores(persons: Persons, level: float, generator: np.random.Generator) -> Array:
-    """New scores for new true values, under the draw of G at this level of their weights."""
+def replicate(persons: Persons, level: float, generator: np.random.Generator) -> Data:
+    """New data for new true values, under the draw of G at this level of their weights."""
     given = persons.with_link(IDENTITY).given(int(persons.draws.pick(level)))
     theta = given.draws[0].rvs(len(persons), rng=generator)
     if given.location is not None:
         theta = given.location + given.scale * theta
-    return Persons.of(persons.observations.simulate(theta, generator), persons.draws).observed()
-
-
-def with_ends(values: Array, low: float, high: float) -> Array:
-    """Simulated zero and perfect scores, which would just miss the real ones, moved onto them."""
-    for end in low, high:
-        values = np.where(np.abs(values - end) < 0.02 * (high - low), end, values)
-    return values
+    return persons.observations.simulate(theta, generator)
 
 
 def _evaluate(named: Mapping[str, Statistic], scores: Array) -> Array:

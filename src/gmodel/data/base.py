@@ -3,12 +3,12 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmodel.arrays import Array, frozen
+from gmodel.arrays import Array, frozen, robust_centre_and_sd
 from gmodel.errors import InputError
 from gmodel.links import IDENTITY, Link
 
@@ -77,6 +77,10 @@ class Data(ABC):
         """Each row's own unshrunken estimate, on the reporting scale."""
         return self.link.report(self.approximation()[0])
 
+    def replicable(self) -> Array:
+        """`observed`, in as much detail as `simulate` can reproduce."""
+        return self.observed()
+
     def reach(self, weights: Array) -> tuple[float, float] | None:
         """A working-scale range that the grid must cover although no row points to it."""
         return None
@@ -103,10 +107,13 @@ class Data(ABC):
         """Whether `approximation` is the exact likelihood, and its width is known in advance."""
         return False
 
-    @property
-    def detail(self) -> Literal["any", "smooth", "normal"]:
-        """How much of G's shape the likelihood can show, if it is only approximate."""
-        return "any"
+    def likelihood_error(self) -> Array | None:
+        """If the likelihood is approximate, by what share it may misjudge each row's noise."""
+        return None
+
+    def chance_below(self, cuts: Array, theta: Array) -> Array | None:
+        """P(`observed` < cut) at one working-scale θ per row, shape (rows, cuts), if known."""
+        return None
 
     @property
     def has_stated_ses(self) -> bool:
@@ -241,6 +248,19 @@ class Sample(NamedTuple):
 
     def informative(self) -> "Sample":
         return self.where(self.is_informative())
+
+    def worth(self) -> float:
+        """The share of its weight that the sample's evidence is worth. It is 1 if exact.
+
+        If the noise is a share s of the scores' variance and is misjudged by e, that variance is
+        off by e·s. Sampling n persons puts it off by √(2 / n). The two errors add in squares.
+        """
+        if (error := self.data.likelihood_error()) is None:
+            return 1.0
+        centre, width = self.data.approximation()
+        _, sd = robust_centre_and_sd(centre, width, self.weights)
+        bias = np.average(error * np.minimum(width / sd, 1) ** 2, weights=self.weights)
+        return float(1 / (1 + self.weights.sum() * bias**2 / 2))
 
     def thin(self, persons: int) -> "Sample":
         """An even sample of at most so many persons, who stand for them all."""

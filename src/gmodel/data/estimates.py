@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Mapping
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaln
+from scipy.special import betaln, ndtr, stdtr
 
 from gmodel.arrays import TINY, Array
-from gmodel.data.base import Column, Coordinates, Data, Sample
+from gmodel.data.base import Column, Coordinates, Data, Sample, even_rows
 from gmodel.data.cells import Cells
 from gmodel.data.columns import Columns, read_columns
 from gmodel.data.factor_effects import FactorEffects
 from gmodel.data.intervals import from_limits, from_margin
+from gmodel.data.reporting import (
+    NO_LIMITS,
+    Frequencies,
+    Limits,
+    Reporting,
+    log_between,
+    read_limits,
+    seen_in_estimates,
+)
 from gmodel.data.variances import PooledVariances
 from gmodel.errors import InputError
 from gmodel.links import LOG
@@ -23,6 +33,7 @@ from gmodel.links import LOG
 LARGEST = 1e100  # squares of larger estimates could overflow
 NORMAL_DF = 1e12  # stands in for df=inf
 DF_STEPS = 25  # cells of similar rows per unit of 1/df
+PERSONS_LOOKED_AT = 2000  # for a lattice; the persons at the two ends are all counted
 DIGEST_STEP = 0.01  # in log se and log df; it takes 1e-5 from the variance of either
 
 
@@ -40,6 +51,12 @@ class Estimates(Data):
         then pooled across rows, and the noise is Student's t. SEs that vary too little to be such
         estimates, such as one number for all, are kept as the scales of t noise. Without `df` the
         SEs are known, and the noise is normal.
+    limits : (low, high), optional
+        The lowest and highest obtainable scores, with None for an open end. A score at a limit
+        stands for all beyond it. Without `df`, a pile-up at either end is seen unaided.
+    step : float, optional
+        What the estimates were rounded to, or 0 to take them as they are. Without `df`, rounding
+        that is coarse beside the SEs is seen unaided.
     """
 
     bell_shaped = True
@@ -53,8 +70,19 @@ class Estimates(Data):
     #: The level of any intervals that the SEs came from, and any doubts about their source.
     _level: float | None = None
     _cautions: tuple[str, ...] = ()
+    #: The limits and the step that the user stated, and what holds once the rows are calibrated.
+    _stated: tuple[Limits | None, float | None] = (None, None)
+    reporting = Reporting()
 
-    def __init__(self, estimate: ArrayLike, se: ArrayLike, df: ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        estimate: ArrayLike,
+        se: ArrayLike,
+        df: ArrayLike | None = None,
+        *,
+        limits: ArrayLike | None = None,
+        step: float | None = None,
+    ) -> None:
         columns = read_columns(estimate=estimate, se=se, **({} if df is None else {"df": df}))
         refuse_negative_se(columns)
         columns.refuse(
@@ -70,6 +98,9 @@ class Estimates(Data):
         if df is not None:
             columns.refuse("df", columns["df"] <= 0, "is not positive", "Give df above 0.")
             columns.arrays["df"] = np.minimum(columns["df"], NORMAL_DF)
+        if step is not None and not (isinstance(step, Real) and 0 <= step < np.inf):
+            raise InputError(f"step is {step!r}. Give what the estimates were rounded to, or 0.")
+        self._stated = (None if limits is None else read_limits(limits, columns)), step
         super().__init__(columns.arrays, columns.index)
 
     @staticmethod
@@ -154,6 +185,24 @@ class Estimates(Data):
         return own if own is None or self._variances is None else own + self._variances.prior_df
 
     def log_likelihood(self, theta: Array) -> Array:
+        logs = self._log_density(theta)
+        if self.reporting:
+            low, high = self.reporting.intervals(self.estimate)
+            rows = np.flatnonzero((low < high) & (self.se > 0) & np.isfinite(self.se))
+            at = np.broadcast_to(theta, logs.shape)[rows]
+            logs[rows] = self.take(rows)._log_chance(low[rows, None], high[rows, None], at)
+        return logs
+
+    def _log_chance(self, low: Array, high: Array, theta: Array) -> Array:
+        """Of an estimate between these. It is per step, to compare with other fits' densities."""
+        low, high, df = (low - theta) / self.se[:, None], (high - theta) / self.se[:, None], self.df
+        if df is None:
+            logs = log_between(low, high)
+        else:
+            logs = log_between(low, high, lambda z: np.log(stdtr(df[:, None], z) + TINY))
+        return logs - np.log(self.reporting.step or 1.0)
+
+    def _log_density(self, theta: Array) -> Array:
         se = np.maximum(self.se, TINY)[:, None]
         log_se = np.log(np.where(np.isinf(se), 1.0, se))
         with np.errstate(over="ignore"):
@@ -169,15 +218,23 @@ class Estimates(Data):
         )
 
     def approximation(self) -> tuple[Array, Array]:
+        if step := self.reporting.step:  # Sheppard's correction
+            return self.estimate, np.hypot(self.se, (self.se > 0) * step / np.sqrt(12))
         return self.estimate, self.se
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         noise = rng.standard_normal(len(self)) if self.df is None else rng.standard_t(self.df)
-        return self.with_columns(estimate=theta + np.where(np.isinf(self.se), 0, self.se) * noise)
+        estimate = theta + np.where(np.isinf(self.se), 0, self.se) * noise
+        return self.with_columns(
+            estimate=self.reporting.report(estimate) if self.reporting else estimate
+        )
 
     def notes(self) -> tuple[str, ...]:
-        if not self._is_calibrated:
-            return self._cautions
+        return (*self._cautions, *self.reporting.notes(), *self._notes_on_variances())
+
+    def _notes_on_variances(self) -> tuple[str, ...]:
+        if not self._is_calibrated or "df" not in self.columns:
+            return ()
         if self._variances is None:
             return (
                 "The SEs are too few or too much alike to be estimates on their df, so each was "
@@ -195,8 +252,16 @@ class Estimates(Data):
 
     @property
     def _has_own_likelihood(self) -> bool:
-        """False in a subclass that replaces the likelihood, for which no closed form holds."""
-        return type(self).log_likelihood is Estimates.log_likelihood
+        """False for intervals, or if a subclass replaces the likelihood: no closed form holds."""
+        return type(self).log_likelihood is Estimates.log_likelihood and not self.reporting
+
+    def chance_below(self, cuts: Array, theta: Array) -> Array | None:
+        if type(self).log_likelihood is not Estimates.log_likelihood:
+            return None
+        edges = self.reporting.least_to_reach(self.link.work(cuts))
+        with np.errstate(over="ignore"):
+            z = (edges - theta[:, None]) / np.maximum(self.se, TINY)[:, None]
+        return ndtr(z) if self.df is None else stdtr(self.df[:, None], z)
 
     @property
     def has_stated_ses(self) -> bool:
@@ -226,10 +291,13 @@ class Estimates(Data):
 
     def coordinates(self) -> Coordinates:
         axes = [self.estimate, np.log(np.maximum(self.se, TINY))]
-        return Coordinates([*axes, DF_STEPS / self.columns["df"]] if "df" in self.columns else axes)
+        axes += [DF_STEPS / self.columns["df"]] if "df" in self.columns else []
+        return Coordinates(axes, self.reporting.side(self.estimate) if self.reporting else None)
 
     def at(self, coordinates: Coordinates) -> Self:
         estimate, log_se, *inverse_df = coordinates.axes
+        if coordinates.key is not None:
+            estimate = self.reporting.placed(estimate, side=coordinates.key)
         columns = {"estimate": estimate, "se": np.exp(log_se)}
         if inverse_df:
             columns["df"] = DF_STEPS / np.maximum(inverse_df[0], DF_STEPS / NORMAL_DF)
@@ -238,28 +306,43 @@ class Estimates(Data):
     # Calibration
 
     def calibrated(self, weights: Array) -> Self:
-        if self._is_calibrated or "df" not in self.columns:
+        if self._is_calibrated:
             return self
-        data, weights = self.digest(weights)
-        return self._moderated(PooledVariances.of(data.columns["se"], data.columns["df"], weights))
+        (limits, step), variances = self._stated, None
+        if "df" in self.columns:
+            data, counts = self.digest(weights)
+            variances = PooledVariances.of(data.columns["se"], data.columns["df"], counts)
+            limits, step = limits or NO_LIMITS, step or 0.0
+        data, counts = self._looked_at(weights)
+        if not len(data):
+            return self._read_as(Reporting(), variances)
+        table = Frequencies.of(data.columns["estimate"], data.columns["se"], counts)
+        return self._read_as(seen_in_estimates(table, limits, step), variances)
 
     def calibration(self) -> dict[str, Any]:
+        found: dict[str, Any] = {"reporting": self.reporting.as_json()} if self.reporting else {}
         if (df := self.columns.get("df")) is None:
-            return {} if self._level is None else {"level": self._level}
+            return found if self._level is None else found | {"level": self._level}
         low, high = np.nanmin(df), np.nanmax(df)
-        found: dict[str, Any] = {"df": float(low) if low == high else "by row"}
+        found["df"] = float(low) if low == high else "by row"
         return found | ({"variances": self._variances._asdict()} if self._variances else {})
 
     def with_calibration(self, calibration: Mapping[str, Any]) -> Self:
-        if self._is_calibrated or "df" not in self.columns or "df" not in calibration:
+        has_df = "df" in self.columns
+        if (
+            self._is_calibrated
+            or self._stated != (None, None)
+            or (has_df and "df" not in calibration)
+        ):
             return self
-        variances = calibration.get("variances")
-        return self._moderated(PooledVariances(**variances) if variances else None)
+        variances = calibration.get("variances") if has_df else None
+        reporting = Reporting.from_json(calibration.get("reporting"))
+        return self._read_as(reporting, PooledVariances(**variances) if variances else None)
 
     @classmethod
     def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
         if "level" in calibration and (len(columns) == 3 or {"low", "margin"} & named.keys()):
-            return cls.from_interval(*columns, **{**calibration, **named})
+            return cls.from_interval(*columns, **{"level": calibration["level"], **named})
         if len(columns) <= 2 and "df" not in named and "df" in calibration:
             if calibration["df"] == "by row":
                 raise InputError(
@@ -273,7 +356,9 @@ class Estimates(Data):
         return "df" in arguments
 
     def digest(self, weights: Array) -> Sample:
-        """One row for each small cell of se and df. An SE of 0 has no log, and is left out."""
+        """With df, a row for each small cell of se and df, but for SEs of 0, which have no log."""
+        if "df" not in self.columns:
+            return self._looked_at(weights)
         used = Sample(self, weights).is_counted() & (self.se > 0)
         if not used.any():
             return Sample(self, weights).take(used)
@@ -282,10 +367,26 @@ class Estimates(Data):
         se, df = (np.exp(cells.mean(values)) for values in logs)
         return Sample(self.with_columns(estimate=0 * se, se=se, df=df), cells.weights)
 
-    def _moderated(self, variances: PooledVariances | None) -> Self:
+    def _looked_at(self, weights: Array) -> Sample:
+        """An even sample of the noisy rows, and one row for all who are at each end."""
+        noisy = (self.se > 0) & (self.se < np.inf) & (weights > 0) & ~np.isnan(self.estimate)
+        sample = Sample(self, weights).where(noisy)
+        if len(sample.data) <= PERSONS_LOOKED_AT:
+            return sample
+        scores, counts = sample.data.columns["estimate"], sample.weights.copy()
+        ends = [np.flatnonzero(scores == end) for end in {scores.min(), scores.max()}]
+        at_ends = [counts[rows].sum() for rows in ends]
+        counts[np.concatenate(ends)] = 0
+        inner = even_rows(counts, PERSONS_LOOKED_AT)
+        rows = np.append([rows[0] for rows in ends], inner)
+        each = np.full(len(inner), counts.sum() / max(len(inner), 1))
+        return Sample(sample.data.take(rows), np.append(at_ends, each))
+
+    def _read_as(self, reporting: Reporting, variances: PooledVariances | None) -> Self:
         se = self.se if variances is None else variances.moderated(self.se, self.columns["df"])
         rows = self.with_columns(se=se)
         rows.index, rows._variances, rows._is_calibrated = self.index, variances, True
+        rows.reporting = reporting
         return rows
 
 
@@ -305,7 +406,8 @@ class Ratios(Estimates):
 
     @classmethod
     def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
-        return cls.from_interval(*columns, **{**calibration, **named})
+        settings = {name: calibration[name] for name in ("level", "ratio") if name in calibration}
+        return cls.from_interval(*columns, **{**settings, **named})
 
 
 def refuse_negative_se(columns: Columns) -> None:

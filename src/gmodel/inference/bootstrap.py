@@ -108,12 +108,13 @@ def _scheme(fit: Fitted, kind: str | None, labels: ArrayLike | None) -> tuple[st
 
 
 def _by_person(fit: Fitted, weights: Array, strata: Array | None) -> Refit:
+    worth = fit.rows.sample.worth()  # fewer are drawn, so that refits vary by any model error too
     if fit.rows.design is None and fit.regression is None:
         # The prepared rows have the persons' distribution of likelihoods, and may be far fewer.
         data, counts = fit.rows.prepared(fit.model.family)
 
         def refit(rng: Generator) -> Distribution:
-            drawn = _resampled(counts, rng)
+            drawn = _resampled(counts * worth, rng) / worth
             return fit.model.estimate(Rows.compressed(Sample(data, drawn).take(drawn > 0))).prior
 
         return refit
@@ -124,7 +125,7 @@ def _by_person(fit: Fitted, weights: Array, strata: Array | None) -> Refit:
     def refit_rows(rng: Generator) -> Distribution:
         drawn = np.zeros(len(counts))
         for rows in groups:
-            drawn[rows] = _resampled(counts[rows], rng, one_fewer=strata is not None)
+            drawn[rows] = _resampled(counts[rows] * worth, rng, strata is not None) / worth
         return _reweighted(fit, weights, each * drawn)
 
     return refit_rows
@@ -153,7 +154,7 @@ def _reweighted(fit: Fitted, weights: Array, drawn: Array) -> Distribution:
 
 
 def _parametric(fit: Fitted, counts: Array) -> Refit:
-    data = fit.rows.data
+    data, worth = fit.rows.data, fit.rows.sample.worth()
     repeats = bool(((counts != 0) & (counts != 1)).any())
     if counts.sum() > MOST_SIMULATED or (repeats and fit.regression is not None):
         raise InputError(
@@ -165,10 +166,10 @@ def _parametric(fit: Fitted, counts: Array) -> Refit:
         if fit.regression is not None:
             true = np.nan_to_num(simulate_true(fit, rng))
             return fit.refit(data.simulate(true, rng)).prior
-        persons = np.floor(counts + rng.random(len(counts))).astype(np.intp)
+        persons = np.floor(counts * worth + rng.random(len(counts))).astype(np.intp)
         rows = data.take(np.repeat(np.arange(len(counts)), persons))
         true = working_grid(fit.prior.rvs(len(rows), rng=rng), data.link)
-        sample = Sample(rows.simulate(true, rng), np.ones(len(rows))).informative()
+        sample = Sample(rows.simulate(true, rng), np.full(len(rows), 1 / worth)).informative()
         prepared = fit.model.family.prepare(compress(sample) if repeats else sample)
         return fit.model.estimate(Rows.compressed(prepared)).prior
 

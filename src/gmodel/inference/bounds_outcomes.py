@@ -34,10 +34,12 @@ class Outcomes:
     def of(cls, sample: Sample) -> Self:
         data = sample.data
         size = data.stated_se() if isinstance(data, Estimates) else data.size()
-        if size is None or not isinstance(data, Estimates | Binomial | Poisson):
+        is_plain = not (isinstance(data, Binomial) and data.calibration())  # or else it has kr20
+        if size is None or not isinstance(data, Estimates | Binomial | Poisson) or not is_plain:
             raise InputError(
                 f"bounds needs the exact distribution of each row's outcome, which is known for "
-                f"Estimates, Binomial and Poisson but not for {type(data).__name__}. Use infer."
+                f"Estimates, Poisson and Binomial without kr20, but not for these "
+                f"{type(data).__name__}. Use infer."
             )
         return cls(data, size, sample.weights)
 
@@ -79,11 +81,15 @@ class Outcomes:
         inverse_df = np.zeros(len(self.size)) if df is None else 1 / df
         names = [np.rint(np.log(self.size + TINY) / step), np.rint(inverse_df / step)]
         shares, se, inverse_df = _pooled(names, self.weights, self.size, inverse_df)
-        link = self.data.link
+        link, reporting = self.data.link, self.data.reporting
 
         def chance(threshold: float, strictly: bool) -> Array:
             with np.errstate(all="ignore"):
-                z = (link.work(np.array(threshold)) - link.work(theta)) / se
+                edge = link.work(np.array(threshold))
+                if reporting:  # to pass a threshold is to reach the next score above it
+                    past = np.nextafter(edge + reporting.step / 1000, np.inf)
+                    edge = reporting.least_to_reach(edge if strictly else past)
+                z = (edge - link.work(theta)) / se
             z[np.isnan(z)] = -np.inf if strictly else np.inf  # an exact value on the threshold
             return shares @ (ndtr(z) if df is None else stdtr(1 / inverse_df, z))
 

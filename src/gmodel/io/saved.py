@@ -24,6 +24,7 @@ from gmodel.distribution.support import Support
 from gmodel.io.document import Format
 from gmodel.irt.responses import Responses
 from gmodel.irt.scores.kind import Scores
+from gmodel.irt.sum_scores import SumScores
 from gmodel.links import LINKS
 from gmodel.model import Fitted
 from gmodel.priors.base import Solution
@@ -55,6 +56,7 @@ KINDS: dict[str, type[Data]] = {
         LogLikelihood,
         Responses,
         Scores,
+        SumScores,
     )
 }
 

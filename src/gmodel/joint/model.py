@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, gammaincinv
 
 from gmodel.arrays import Array, as_percent, chunks
-from gmodel.data.base import Data
+from gmodel.data.base import Data, Sample
 from gmodel.distribution.draws import even_levels
 from gmodel.errors import InputError
 from gmodel.joint import candidates
@@ -179,8 +179,9 @@ def _fit_candidates(rows: FittedRows, flexible: bool) -> tuple[dict[str, Ascent]
     scale = max(1.0, weights.sum() / 50_000)
     first = candidates.normal(rough.means[0], rough.covs[0])
     ascents = {"normal": ascend(first, blocks, weights, scale * NORMAL_TOLERANCE)}
-    shapeless = any(kind.detail == "normal" for kind in data.battery.kinds)
-    if not flexible or shapeless or weights.sum() < FEWEST_FOR_SHAPE * first.start.size:
+    # An approximate likelihood's errors must not pass for shape.
+    worth = min(Sample(kind, weights).informative().worth() for kind in data.battery.kinds)
+    if not flexible or worth * weights.sum() < FEWEST_FOR_SHAPE * first.start.size:
         return ascents, None
 
     normal = _normal_of(ascents["normal"])

@@ -1,5 +1,6 @@
 """What every prior family provides."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -85,6 +86,23 @@ class Family(ABC):
     @abstractmethod
     def solve(self, sample: Sample, grid: Array | None) -> Solution:
         """Fit G to prepared rows, on the user's grid (reporting scale) or an automatic one."""
+
+    def solve_within_error(self, sample: Sample, grid: Array | None) -> Solution:
+        """`solve`, with no more evidence than a likelihood that is only approximate can give."""
+        if (worth := sample.worth()) == 1:
+            return self.solve(sample, grid)
+        found = self.solve(Sample(sample.data, worth * sample.weights), grid)
+        notes = found.notes
+        if worth < 0.8:
+            persons = float(f"{worth * sample.weights.sum():.2g}")
+            notes += (
+                f"The likelihood is approximate, so G is given the detail and the certainty of "
+                f"{persons:,.0f} persons.",
+            )
+        # Copied, as `replace` would make any draws that have been put off.
+        found = copy.copy(found)
+        vars(found).update(log_likelihood=found.log_likelihood / worth, notes=notes)
+        return found
 
     # What a family may do besides
 

@@ -49,7 +49,8 @@ def adjust(
         if _share_reached(draws, gauges, stretch) < LEAST_REACHED and effect > 1:
             # Mass cannot be moved further than G is wide, as errors shared within clusters may
             # ask. A fit that takes the largest design effect in every direction errs safely.
-            draws = family.solve(Sample(prepared.data, prepared.weights / effect), grid).draws
+            fewer = Sample(prepared.data, prepared.weights / effect)
+            draws = family.solve_within_error(fewer, grid).draws
         else:
             draws = family.conform(draws, prepared, grid)
     facts = {"effective_size": design.size, "df": design.df if design.df < np.inf else None}

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from gmodel.arrays import Array, chunks, normalised_exp
-from gmodel.irt.scores.information import ONE_CURVE, InformationCurve
+from gmodel.irt.scores.information import InformationCurve
 
 MOST_FORMS = 4
 ROWS_TO_SEPARATE = 240
@@ -29,8 +29,6 @@ class Form:
     curve: InformationCurve
     share: float
     extremes: list[list[float]]
-    #: Whether there is about one score per item, as when all slopes are equal.
-    rasch: bool
 
     @classmethod
     def learn(
@@ -46,8 +44,7 @@ class Form:
             for end, left in enumerate([passed, curve.total - passed]):
                 near = normalised_exp(-2 * np.exp(log_size) * left / curve.decay[end])
                 extremes[end] = [float(near @ offset), float(np.exp(near @ log_size))]
-        scores = np.count_nonzero(np.diff(np.sort(theta)) > 1e-4 * (curve.high - curve.low))
-        return cls(curve, share, extremes, bool(scores < 1.3 * curve.total / np.mean(curve.decay)))
+        return cls(curve, share, extremes)
 
     def typical(self, theta: Array, log_information: Array) -> "Form":
         """This form with the curve of one typical test, in place of the top edge of them all.
@@ -55,7 +52,7 @@ class Form:
         Warm's correction is half the slope of a person's own log I. Tests of unequal difficulty
         blur into a flatter curve, so each person is moved onto it, and it is learnt again.
         """
-        if self.curve.scatter <= ONE_CURVE:
+        if self.curve.is_sharp:
             return self
         blurred = InformationCurve.learn(theta, log_information, edge=False)
         if blurred.shows_guessing:
@@ -83,7 +80,7 @@ class Forms:
     @classmethod
     def learn(cls, theta: Array, log_information: Array, closed: tuple[bool, bool]) -> "Forms":
         whole = Form.learn(theta, log_information, closed, 1.0)
-        if whole.curve.scatter < ONE_CURVE:
+        if whole.curve.is_sharp:
             return cls((whole,))
         groups = _separate(theta, log_information, whole.curve.scatter)
         parts = (Form.learn(theta[g], log_information[g], closed, float(g.mean())) for g in groups)
@@ -91,7 +88,9 @@ class Forms:
 
     @classmethod
     def from_json(cls, saved: list[Mapping[str, Any]]) -> "Forms":
-        return cls(tuple(Form(**{**f, "curve": InformationCurve(**f["curve"])}) for f in saved))
+        return cls(
+            tuple(Form(InformationCurve(**f["curve"]), f["share"], f["extremes"]) for f in saved)
+        )
 
     def as_json(self) -> list[dict[str, Any]]:
         return [asdict(form) for form in self.forms]
@@ -114,9 +113,12 @@ class Forms:
         for form in self:
             offset, size = form.extreme(side)
             logs.append(np.log(form.share) + size * form.curve.log_extreme(theta + offset, side))
-        if len(self) == 1 and self.forms[0].rasch:
-            return logs[0]  # the last finite score is one item short, which fixes the tail
-        return levelled(np.logaddexp.reduce(logs), LIKELIEST_EXTREME)
+        total = np.logaddexp.reduce(logs)
+        if all(form.curve.is_sharp for form in self):
+            return total
+        # Where unknown tests end is a guess. Were the last of the climb kept, a small error in it
+        # could be paid for by putting part of G far past their range. This is a smooth minimum.
+        return LIKELIEST_EXTREME - np.logaddexp(0, 8 * (LIKELIEST_EXTREME - total)) / 8
 
     def information_if_extreme(self, theta: Array, side: int) -> Array:
         total = np.zeros(theta.shape)
@@ -126,19 +128,10 @@ class Forms:
         return total
 
 
-def levelled(logs: Array, ceiling: float) -> Array:
-    """A smooth minimum of a log-likelihood and a ceiling.
-
-    The last of the climb of a perfect score's likelihood is extrapolated. Were it kept, a small
-    error in it could be paid for by putting part of G far past the range of the test.
-    """
-    return ceiling - np.logaddexp(0, 8 * (ceiling - logs)) / 8
-
-
 def offsets(curve: InformationCurve, theta: Array, log_information: Array) -> Array:
     """How much of each person's gap to the curve is put down to easier or harder items."""
     slope, offset = np.mean(curve.decay), np.zeros(len(theta))
-    if curve.scatter > ONE_CURVE:
+    if not curve.is_sharp:
         for rows in chunks(len(theta), 2048):
             gap = log_information[rows, None] - curve.log(theta[rows, None] + OFFSETS / slope)
             cost = (gap**2 + OFFSET_COST * OFFSETS**2) / max(curve.scatter, 0.1) ** 2

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.interpolate import BSpline, PPoly
 
-from gmodel.arrays import Array
+from gmodel.arrays import TINY, Array
 
 ONE_CURVE = 0.03  # with less scatter than this in log information, there is one form
 SEGMENTS = 16
@@ -76,6 +76,12 @@ class InformationCurve:
         """A'(θ) = ∫ I, which rises from 0 to `total`."""
         return self._expected_score(theta)
 
+    def inverse(self, raw: Array) -> Array:
+        """The θ with this expected score, which is its ML estimate."""
+        theta = np.interp(raw, self.expected_score(self.nodes), self.nodes)
+        step = (raw - self.expected_score(theta)) / np.maximum(self(theta), TINY)
+        return theta + np.clip(step, -(most := (self.high - self.low) / BODY_NODES), most)
+
     def cumulant(self, theta: Array) -> Array:
         """A(θ) = ∫∫ I."""
         return self._cumulant(theta)
@@ -104,6 +110,16 @@ class InformationCurve:
     @cached_property
     def total(self) -> float:
         return float(self.expected_score(self.nodes[-1]))
+
+    @property
+    def is_sharp(self) -> bool:
+        """Whether every SE lay on the curve, as on one form with no skipped item."""
+        return self.scatter <= ONE_CURVE
+
+    @property
+    def items(self) -> float:
+        """The number of like binary items that measure as well. For them, ∫ √I = π √n."""
+        return float((np.trapezoid(np.exp(self._logs / 2), self.nodes) / np.pi) ** 2)
 
     @property
     def shows_guessing(self) -> bool:

@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from functools import cached_property
-from typing import Any, Literal, Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 
 from gmodel.arrays import TINY, Array, chunks
 from gmodel.data.base import Column, Coordinates, Data, Sample
 from gmodel.data.columns import Columns, read_columns
 from gmodel.data.estimates import Estimates, refuse_negative_se
+from gmodel.data.reporting import Reporting, log_between, read_limits
 from gmodel.errors import InputError
-from gmodel.irt.scores.forms import levelled
 from gmodel.irt.scores.information import ONE_CURVE
 from gmodel.irt.scores.rebuilt import Rebuilt, Scoring, rescore
-from gmodel.irt.scores.table import ScoreTable, TestCalibration, digest_rows
+from gmodel.irt.scores.table import (
+    ROUGH_ERROR,
+    ROUNDS_FROM,
+    ScoreTable,
+    TestCalibration,
+    digest_rows,
+    learn_test,
+)
 
 KINDS = ("ml", "wle", "map", "eap")
-WLE_CEILING = 0.2  # how far a log-likelihood may climb past its value at a WLE score
 SE_RANGE = 1e5  # an SE this far from the others is no test's, and gets a normal likelihood
+CHECKED_SES = 2.5  # a score with this many times the test's least SE is within items of an end
 
 
 class Scores(Data):
@@ -29,7 +37,8 @@ class Scores(Data):
 
     The test's information curve I(θ) is learnt from how the SEs vary with the scores. Each row's
     likelihood is then rebuilt as log L(θ) = T θ - c A(θ), where A'' = I, and T and c are the raw
-    score and the test length that would have given that row's score and SE.
+    score and the test length that would have given that row's score and SE. A score that was
+    coarsely rounded, or that is the lowest or highest obtainable, stands for an interval.
 
     Parameters
     ----------
@@ -43,6 +52,9 @@ class Scores(Data):
     scoring_prior : (mean, sd)
         The normal prior that MAP or EAP scores were made under, on the scale of the scores. It has
         no default, because a wrong one changes the SD of G greatly.
+    limits : (low, high), optional
+        The lowest and highest obtainable scores, with None for an open end. A pile-up at either
+        end is seen unaided.
 
     Examples
     --------
@@ -60,6 +72,8 @@ class Scores(Data):
         se: ArrayLike,
         kind: str | None = None,
         scoring_prior: ArrayLike | None = None,
+        *,
+        limits: ArrayLike | None = None,
     ) -> None:
         self.scoring = _read_scoring(kind, scoring_prior)
         columns = read_columns(estimate=estimate, se=se)
@@ -68,7 +82,9 @@ class Scores(Data):
             _refuse_unshrunk(columns, self.scoring.prior[1])
         super().__init__(columns.arrays, columns.index)
         # Shared with every subset of these rows, so that all are read by the same curve.
-        self._table = ScoreTable(self.scoring, self.estimate, self.se)
+        self._limits = None if limits is None else read_limits(limits, columns)
+        self._table = self._learning(np.ones(len(self)))
+        self._is_whole_table = True
 
     @property
     def kind(self) -> str:
@@ -83,12 +99,21 @@ class Scores(Data):
         """Whether the SEs scatter about the curves, so that each person's own test is unknown."""
         return self._test.scatter > ONE_CURVE
 
-    @property
-    def detail(self) -> Literal["any", "smooth", "normal"]:
-        if not self._test.coarse:
-            return "any"
-        # Where zero and perfect scores begin is so unsure that a free tail would run off.
-        return "normal" if self.extreme.any() else "smooth"
+    def likelihood_error(self) -> Array:
+        # The likelihoods of the outermost scores rest on the curve's tails, which are a guess.
+        (low, below), (high, above) = self._test.end(-1), self._test.end(1)
+        inner = (self.estimate > low + below / 4) & (self.estimate < high - above / 4)
+        return self._test.error + np.where(
+            inner, 0, 3 * ROUGH_ERROR if self.approximate else ROUGH_ERROR
+        )
+
+    def replicable(self) -> Array:
+        # Which scores a test can give near its ends depends on single items, which no curve shows.
+        curve = self._test.forms.forms[0].curve
+        least = np.exp(-curve.log(curve.nodes).max() / 2)
+        middle = curve.nodes[curve(curve.nodes) > (CHECKED_SES * least) ** -2]
+        near_end = (self._unshrunk()[1] > least * CHECKED_SES**0.5) | self.extreme
+        return np.where(near_end, self.observed().clip(middle[0], middle[-1]), self.observed())
 
     @property
     def extreme(self) -> Array:
@@ -102,7 +127,7 @@ class Scores(Data):
         for group, rows in self._groups():
             at = theta if len(theta) == 1 else theta[rows]
             if group == _NORMAL:
-                values[rows] = np.maximum(self.approximation()[1][rows, None], 1e-150) ** -2.0
+                values[rows] = np.maximum(self._unshrunk()[1][rows, None], 1e-150) ** -2.0
             elif group < 0:
                 values[rows] = forms.information_if_extreme(at, _SIDES[group])
             else:
@@ -112,7 +137,8 @@ class Scores(Data):
     def log_likelihood(self, theta: Array) -> Array:
         theta, forms = np.atleast_2d(theta), self._test.forms
         logs = np.zeros((len(self), theta.shape[1]))
-        centre, width = self.approximation()
+        centre, width = self._unshrunk()
+        low, high = self.reporting.intervals(self.estimate)
         for group, rows in self._groups():
             at = theta if len(theta) == 1 else theta[rows]
             if group == _NORMAL:
@@ -121,28 +147,54 @@ class Scores(Data):
                 logs[rows] = forms.log_extreme(at, _SIDES[group])
             else:
                 peak = -np.log(width[rows, None] * np.sqrt(2 * np.pi))
-                values = self._rebuilt(group, rows).log_likelihood(at)
-                if self.kind == "wle" and self.approximate:
-                    values = levelled(values, WLE_CEILING)
-                logs[rows] = values + peak
+                logs[rows] = self._rebuilt(group, rows).log_likelihood(at) + peak
+                if len(rows := rows[low[rows] < high[rows]]):
+                    at = theta if len(theta) == 1 else theta[rows]
+                    start, end = (self._normal_score(group, rows, x[rows], at) for x in (low, high))
+                    logs[rows] = log_between(start, end) - np.log(self.reporting.step or 1.0)
         return logs
 
+    def chance_below(self, cuts: Array, theta: Array) -> Array | None:
+        chances = np.empty((len(self), len(cuts)))
+        group = np.maximum(self._group, 0)
+        # A conversion table has gaps, and its cut acts midway between two scores.
+        scores = np.unique(self.estimate[np.isfinite(self.estimate)])
+        above = np.searchsorted(scores, cuts - 1e-9 * np.abs(cuts))
+        inside = (above > 0) & (above < len(scores))
+        cuts = cuts.astype(float)
+        cuts[inside] = (scores[above[inside] - 1] + scores[above[inside]]) / 2
+        for column, cut in enumerate(self.reporting.least_to_reach(cuts)):
+            for form in np.unique(group).tolist():
+                rows = np.flatnonzero(group == form)
+                z = self._normal_score(form, rows, np.full(len(rows), cut), theta[rows, None])
+                chances[rows, column] = ndtr(z[:, 0])
+        return chances
+
     def approximation(self) -> tuple[Array, Array]:
+        # A score with a huge SE can lie far out, where its likelihood is nearly flat. As for item
+        # responses, a vague prior says where it falls away.
+        centre, width = self._unshrunk()
+        middle, span = self._test.region
+        kept = np.where(np.isinf(width), 1, 1 / (1 + np.minimum(width / span, 1e10) ** 4))
+        return centre + (1 - kept) * (middle - centre), width * kept**0.25
+
+    def _unshrunk(self) -> tuple[Array, Array]:
+        """Each row's ML score and SE, roughly. An end score is put just past the others."""
         centre, width = self.scoring.unshrunk(self.estimate, self.se)
-        if not self._side.any():
+        if not (past := self._past).any():
             return centre, width
         centre, width = centre.copy(), width.copy()
         for side in (-1, 1):
             end, se = self._test.end(side)
-            centre[self._side == side], width[self._side == side] = end + side * se / 2, 1.3 * se
+            centre[past == side], width[past == side] = end + side * se / 2, 1.3 * se
         return centre, width
 
     def missing(self) -> Array:
-        return super().missing() & (self._side == 0)
+        return super().missing() & (self._past == 0)
 
     def observed(self) -> Array:
         """The scores as given; a perfect or zero score is put just past the last finite one."""
-        return self.estimate if self.scoring.prior else self.approximation()[0]
+        return np.where(self.extreme, self._unshrunk()[0], self.estimate)
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         estimate, se = self.estimate.copy(), self.se.copy()
@@ -151,7 +203,7 @@ class Scores(Data):
         offset, size = np.zeros((2, len(self)))
         for group, rows in self._groups():
             if group == _NORMAL:
-                rows = rows[np.isfinite(self.approximation()[1][rows])]
+                rows = rows[np.isfinite(self._unshrunk()[1][rows])]
                 estimate[rows] = rng.normal(theta[rows], se[rows])
             elif group < 0:
                 which[rows] = rng.choice(len(forms), len(rows), p=[form.share for form in forms])
@@ -171,11 +223,11 @@ class Scores(Data):
                 estimate[part], se[part] = rescore(
                     form.curve, self.scoring, theta[part], offset[part], size[part], rng
                 )
-        return self.with_columns(estimate=estimate, se=se)
+        return self.with_columns(estimate=self.reporting.report(estimate), se=se)
 
     def error_variance(self) -> Array | None:
         # The SD beside a MAP or EAP score is that of a posterior, and not of an error.
-        return None if self.scoring_prior else np.where(self.extreme, np.nan, self.se**2)
+        return None if self.scoring_prior else np.where(self._past != 0, np.nan, self.se**2)
 
     def note_counts(self) -> dict[str, int]:
         return {"perfect": int((self._side > 0).sum()), "zero": int((self._side < 0).sum())}
@@ -183,15 +235,13 @@ class Scores(Data):
     def notes(self, note_counts: Mapping[str, int] | None = None) -> tuple[str, ...]:
         note = f"The likelihood was rebuilt from {self.kind.upper()} scores {self._test.source}."
         perfect, zero = ((note_counts or self.note_counts())[name] for name in ("perfect", "zero"))
-        if self._test.coarse:
-            note += " With so short a test it shows the mean and SD of G, but no detail of shape."
         if perfect or zero:
             note += f" Rows with perfect scores ({perfect:,}) and zero scores ({zero:,}) are kept."
-        return (note,)
+        return (note, *self.reporting.notes())
 
     def coordinates(self) -> Coordinates:
-        centre, width = self.approximation()
-        key = self._group - _NORMAL
+        centre, width = self._unshrunk()
+        key = 3 * (self._group - _NORMAL) + self.reporting.side(self.estimate) + 1
         return Coordinates([centre, np.log(np.maximum(width, TINY))], key)
 
     def at(self, coordinates: Coordinates) -> Self:
@@ -199,8 +249,13 @@ class Scores(Data):
         assert key is not None
         estimate, se = self.scoring.shrunk(centre, np.exp(log_width))
         for group, side in _SIDES.items():
-            estimate = np.where(key + _NORMAL == group, side * np.inf, estimate)
-        return self.with_columns(estimate=estimate, se=se)
+            estimate = np.where(key // 3 + _NORMAL == group, side * np.inf, estimate)
+        return self.with_columns(estimate=self.reporting.placed(estimate, key % 3 - 1), se=se)
+
+    def calibrated(self, weights: Array) -> Self:
+        if not self._is_whole_table or (weights == 1).all():
+            return self
+        return self._read_by(self._learning(weights))
 
     def calibration(self) -> dict[str, Any]:
         prior = self.scoring.prior and list(self.scoring.prior)
@@ -215,24 +270,40 @@ class Scores(Data):
         return cls(*columns, **{**settings, **named}).with_calibration(calibration)
 
     def with_calibration(self, calibration: Mapping[str, Any]) -> Self:
-        rows = self.with_columns()
-        rows.index, rows._table = (
-            self.index,
-            ScoreTable.of(TestCalibration.from_json(calibration["test"])),
-        )
-        return rows
+        return self._read_by(ScoreTable.of(TestCalibration.from_json(calibration["test"])))
 
     @classmethod
     def needs_digest(cls, arguments: Collection[str]) -> bool:
         return True
 
     def digest(self, weights: Array) -> Sample:
-        return Sample(self, weights).take(digest_rows(self.estimate, self.se))
+        rows, totals = digest_rows(self.estimate, self.se, weights)
+        return Sample(self.take(rows), totals)
 
     def with_columns(self, **columns: Array) -> Self:
         changed = super().with_columns(**columns)
         vars(changed).pop("_side", None)
+        changed._is_whole_table = False
         return changed
+
+    def _learning(self, weights: Array) -> ScoreTable:
+        return ScoreTable(
+            partial(learn_test, self.scoring, self._limits, self.estimate, self.se, weights)
+        )
+
+    def _read_by(self, table: ScoreTable) -> Self:
+        rows = self.with_columns()
+        rows.index, rows._table = self.index, table
+        return rows
+
+    @property
+    def reporting(self) -> Reporting:
+        return self._test.reporting
+
+    @property
+    def _past(self) -> Array:
+        """As `_side`, but also for a score at a limit, whose own SE says little."""
+        return self._side + self.reporting.side(self.estimate)
 
     @property
     def _test(self) -> TestCalibration:
@@ -254,6 +325,7 @@ class Scores(Data):
             width < calibration.widest_se * SE_RANGE
         )
         group[~ordinary | np.isnan(self.estimate)] = _NORMAL
+        group[self._past != 0] = 0
         for code, side in _SIDES.items():
             group[self._side == side] = code
         return group
@@ -264,7 +336,29 @@ class Scores(Data):
 
     def _rebuilt(self, form: int, rows: Array) -> Rebuilt:
         curve = self._test.forms.forms[form].curve
-        return Rebuilt.of(curve, self.scoring, self.estimate[rows], self.se[rows])
+        past, estimate = self._past[rows], self.estimate[rows]
+        estimate = np.select([past < 0, past > 0], self.reporting.edges, estimate)
+        return Rebuilt.of(
+            curve, self.scoring, estimate, self._se_at(form, rows, estimate), self._test.slack
+        )
+
+    def _se_at(self, form: int, rows: Array, scores: Array) -> Array:
+        """The unrounded SEs that these persons' tests would have given at other scores."""
+        curve, estimate, se = self._test.forms.forms[form].curve, self.estimate[rows], self.se[rows]
+        expected = self.scoring.se_at(np.exp(curve.log(estimate)))
+        slack = ROUNDS_FROM * self._test.se_step
+        ratio = np.clip(expected, se - slack, se + slack) / expected
+        ratio = np.where((self._past[rows] == 0) & (self._group[rows] >= 0), ratio, 1.0)
+        return ratio * self.scoring.se_at(np.exp(curve.log(scores)))
+
+    def _normal_score(self, form: int, rows: Array, scores: Array, theta: Array) -> Array:
+        """z such that Φ(z) is each person's chance of scoring below `scores`, which may be ±inf."""
+        curve = self._test.forms.forms[form].curve
+        finite = np.where(np.isfinite(scores), scores, curve.low)
+        rebuilt = Rebuilt.of(
+            curve, self.scoring, finite, self._se_at(form, rows, finite), self._test.slack
+        )
+        return np.where(np.isfinite(scores)[:, None], rebuilt.normal_score(theta), scores[:, None])
 
 
 # Codes of the rows that are not read from a curve: exact or empty ones, and extreme scores.

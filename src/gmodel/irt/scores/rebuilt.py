@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gmodel.arrays import Array, normalised_exp
+from gmodel.arrays import TINY, Array, normalised_exp
 from gmodel.irt.scores.forms import offsets
 from gmodel.irt.scores.information import InformationCurve
 
@@ -46,6 +46,10 @@ class Scoring:
         total = np.hypot(sd, width)
         return mean + (centre - mean) * (sd / total) ** 2, sd * (width / total)
 
+    def se_at(self, information: Array) -> Array:
+        """The SE that is reported where the test has this information."""
+        return (information + (0 if self.prior is None else self.prior[1] ** -2) + TINY) ** -0.5
+
 
 @dataclass(frozen=True)
 class Rebuilt:
@@ -58,7 +62,15 @@ class Rebuilt:
     slope: Array
 
     @classmethod
-    def of(cls, curve: InformationCurve, scoring: Scoring, estimate: Array, se: Array) -> "Rebuilt":
+    def of(
+        cls,
+        curve: InformationCurve,
+        scoring: Scoring,
+        estimate: Array,
+        se: Array,
+        slack: float = 1.0,
+    ) -> "Rebuilt":
+        """A size that is within a factor of `slack` of 1 is taken as 1."""
         information = scoring.unshrunk(estimate, se)[1] ** -2.0
         place = estimate + offsets(curve, estimate, np.log(information))
         slope = -curve.warm_correction(place) if scoring.kind == "wle" else scoring.pull(estimate)
@@ -72,6 +84,7 @@ class Rebuilt:
             rows = replace(rows, place=place, size=information / curve(place))._with_moments(
                 scoring, se
             )
+        rows = replace(rows, size=np.clip(1, rows.size / slack, rows.size * slack))
         # No raw score lies below zero or above perfect, so no likelihood rises without end.
         passed = curve.expected_score(place)
         limits = -rows.size * passed, rows.size * (curve.total - passed)
@@ -80,6 +93,22 @@ class Rebuilt:
     def log_likelihood(self, theta: Array) -> Array:
         step = theta - self.estimate[:, None]
         return self.slope[:, None] * step - self.size[:, None] * self._bend(step)
+
+    def normal_score(self, theta: Array) -> Array:
+        """z such that Φ(z) is the chance of a lower raw score than each row's.
+
+        This is Barndorff-Nielsen's r* = r + log(q / r) / r, from the signed root r of the
+        likelihood ratio and Wald's q. It allows for the raw score's skewness.
+        """
+        peak = self.curve.inverse(self.curve.expected_score(self.place) + self.slope / self.size)
+        centre, root = self.estimate + peak - self.place, np.sqrt(self.size * self.curve(peak))
+        at_peak = Rebuilt(self.curve, centre, peak, self.size, 0 * peak)
+        q = (centre[:, None] - theta) * (root := np.maximum(root, TINY)[:, None])
+        near = np.abs(q) < 0.01  # there the correction is 0 / 0, and is taken from close by
+        far = np.where(near, 0.01, q)
+        r = np.sqrt(np.maximum(2 * self.size[:, None] * at_peak._bend(-far / root), 1e-12))
+        r = np.copysign(r, far)
+        return r + np.log(far / r) / r + (q - far)
 
     def information(self, theta: Array) -> Array:
         place = theta + (self.place - self.estimate)[:, None]
@@ -139,7 +168,7 @@ def rescore(
         extreme = (scoring.kind == "ml") & ((share == 0) | (share == 1))
         estimate = np.where(extreme, np.copysign(np.inf, share - 0.5), estimate)
         return estimate, np.where(extreme, np.nan, information**-0.5)
-    se = (information + scoring.prior[1] ** -2) ** -0.5
+    se = scoring.se_at(information)
     if scoring.kind == "map":
         return estimate, se
     step = se[:, None] * _STEPS

@@ -43,6 +43,7 @@ PRIOR_ODDS = {
 }
 TEMPERING = 0.6  # no candidate is the true model, so none should win as fast as Bayes's rule has it
 FEW_PERSONS = 15  # with so many, the odds on a model of shape are a quarter of the above
+ROUGH_PERSONS = 100  # an approximate likelihood that is worth fewer would only mislead on shape
 NO_SPREAD_SHARE = 0.03  # enough for a 95% interval for the SD to start at 0
 LEAST_SHARE = 0.01
 OUT_OF_REACH = 6.0  # a fit whose log evidence is this far below the best could get 2% at most
@@ -58,18 +59,17 @@ UNBOUNDED_NOTE = (
 def average(cluster: Cluster, shows_shape: bool, penalty: float | None = None) -> Solution:
     """The default prior, or with a `penalty` the one spline that has it.
 
-    Every candidate is tried if the `detail` that the rows can show is "any". If it is "smooth",
-    only the stiffest spline, a normal and a point are, and if it is "normal", only the last two.
     A cluster of a few outliers, which `shows_shape` is false for, is a normal.
     """
     grid, data = cluster.grid, cluster.sample.data
     likelihood = Likelihood.of(cluster.sample, grid.domain)
-    detail = data.detail if shows_shape and np.ptp(data.approximation()[0]) else "normal"
+    too_rough = data.likelihood_error() is not None and likelihood.weights.sum() < ROUGH_PERSONS
+    any_shape = shows_shape and bool(np.ptp(data.approximation()[0])) and not too_rough
 
     # The splines come first, as they also give the others their units and their starting values.
     spline = LogSpline.on(grid, likelihood)
     splines = list(
-        path(spline.fit, [penalty] if penalty else PENALTIES[: None if detail == "any" else 1])
+        path(spline.fit, [penalty] if penalty else PENALTIES[: None if any_shape else 1])
     )
     evidence = normalised_exp(np.array([s.log_evidence for s in splines]))
     masses = spline.objective.mass(np.array([s.optimum.point for s in splines]))
@@ -80,12 +80,12 @@ def average(cluster: Cluster, shows_shape: bool, penalty: float | None = None) -
     ]
     if not (penalty and shows_shape):
         others = _simple_models(rows, shows_shape)
-        if detail == "any":
+        if any_shape:
             others += _models_of_shape(
                 rows, grid, spline, max(c.log_evidence for c in found + others)
             )
         others = [c for c in others if atoms.is_plausible(c.estimate(), rows, grid.domain)]
-        found = (others or found) if detail == "normal" else found + others
+        found = found + others if any_shape else (others or found)
     is_bounded = bounded_persons(cluster.sample) > 0
     notes = _notes(found, grid) if is_bounded else (UNBOUNDED_NOTE,)
 

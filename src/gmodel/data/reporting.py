@@ -1,0 +1,178 @@
+"""Rounded and clipped scores, each of which stands for an interval."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from gmodel.arrays import Array, weighted_quantile
+from gmodel.data.columns import Columns
+from gmodel.errors import InputError
+
+Limits = tuple[float, float]
+NO_LIMITS: Limits = (-np.inf, np.inf)
+
+FINEST_STEP = 0.25  # in SEs; rounding adds step² / 12, which is then 0.5% of the error variance
+FEWEST_PERSONS = 30  # with fewer, sampling error dwarfs what rounding and ceilings do
+FEWEST_AT_A_LIMIT = 4
+NEIGHBOURS = 8  # the distinct scores beside an end that its count is compared with
+MANY_GAPS = 8  # so many fall within a tenth of whole steps by chance once in 100,000 times
+
+
+@dataclass(frozen=True)
+class Reporting:
+    """How a table's scores were rounded and clipped.
+
+    Attributes
+    ----------
+    step, origin
+        Scores are origin + k · step. The step is 0 if it is too fine to matter.
+    limits
+        The lowest and highest obtainable scores.
+    edges
+        The unrounded scores past which a person is given those.
+    """
+
+    step: float = 0.0
+    origin: float = 0.0
+    limits: Limits = NO_LIMITS
+    edges: Limits = NO_LIMITS
+
+    def __bool__(self) -> bool:
+        return self != Reporting()
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any] | None) -> Self:
+        if saved is None:
+            return cls()
+        return cls(saved["step"], saved["origin"], *(read_limits(saved[k]) for k in _PAIRS))
+
+    def as_json(self) -> dict[str, Any]:
+        ends = {k: [x if np.isfinite(x) else None for x in getattr(self, k)] for k in _PAIRS}
+        return asdict(self) | ends
+
+    def side(self, scores: Array) -> Array:
+        """1 at the ceiling, -1 at the floor, and 0 anywhere else."""
+        low, high = (np.isfinite(limit) & (scores == limit) for limit in self.limits)
+        return high.astype(np.int8) - low
+
+    def intervals(self, scores: Array) -> tuple[Array, Array]:
+        """The unrounded scores that each of these stands for."""
+        side, (below, above) = self.side(scores), self.edges
+        return (
+            np.select([side < 0, side > 0], [-np.inf, above], scores - self.step / 2),
+            np.select([side < 0, side > 0], [below, np.inf], scores + self.step / 2),
+        )
+
+    def report(self, values: Array) -> Array:
+        """Unrounded scores as the table would show them."""
+        shown = values
+        if self.step:
+            shown = self.origin + self.step * np.rint((values - self.origin) / self.step)
+        (below, above), (floor, ceiling) = self.edges, self.limits
+        return np.select([values < below, values > above], [floor, ceiling], shown)
+
+    def placed(self, scores: Array, side: Array) -> Array:
+        """The scores, with those of a `side` put exactly on its limit."""
+        return np.select([side < 0, side > 0], self.limits, scores)
+
+    def least_to_reach(self, cuts: Array) -> Array:
+        """The unrounded score at which the reported one first reaches each cut."""
+        (floor, ceiling), least = self.limits, cuts
+        if self.step:
+            steps = np.ceil((cuts - self.origin) / self.step - 1e-6)
+            least = self.origin + self.step * (steps - 0.5)
+        least = np.clip(least, *self.edges)
+        return np.select([cuts <= floor, cuts > ceiling], NO_LIMITS, least)
+
+    def notes(self) -> tuple[str, ...]:
+        seen = [f"come in steps of {self.step:.4g}"] if self.step else []
+        for name, limit in zip(("floor", "ceiling"), self.limits, strict=True):
+            seen += [f"have a {name} at {limit:g}"] * bool(np.isfinite(limit))
+        note = f"The scores {' and '.join(seen)}. Such a score is taken as an interval."
+        return (note,) * bool(seen)
+
+
+_PAIRS = ("limits", "edges")
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    """A table's distinct scores in order, the persons at each, and the SE of its precise rows."""
+
+    scores: Array
+    persons: Array
+    se: float
+
+    @classmethod
+    def of(cls, scores: Array, se: Array, weights: Array) -> Self:
+        distinct, place = np.unique(scores, return_inverse=True)
+        usable = (se > 0) & np.isfinite(se)
+        precise = weighted_quantile(se[usable], weights[usable] + 1e-9, 0.25)
+        return cls(distinct, np.bincount(place, weights), float(precise))
+
+    def step(self) -> float:
+        """The spacing of a lattice that holds all but the two ends, or 0 if there is none."""
+        gaps = np.diff(self.scores[1:-1])
+        gaps = gaps[gaps > 1e-9 * self.se]
+        if len(gaps) < 2:
+            return 0.0
+        step = gaps.sum() / np.rint(gaps / gaps.min()).sum()
+        # The slack is for such as thirds that were written to two decimals.
+        slack = 0.1 if len(gaps) >= MANY_GAPS else 1e-6
+        return float(step) if np.abs(gaps / step - np.rint(gaps / step)).max() < slack else 0.0
+
+    def piles_up(self, side: int, over_neighbours: float) -> bool:
+        """Whether the end score is shared by more persons than the thin end of a tail would be."""
+        end, *others = self.persons[::-side][: NEIGHBOURS + 1]
+        return len(others) > 1 and end >= FEWEST_AT_A_LIMIT + over_neighbours * max(others)
+
+    def end(self, side: int, inward: int = 0) -> float:
+        return float(self.scores[::-side][inward])
+
+
+def seen_in_estimates(table: Frequencies, limits: Limits | None, step: float | None) -> Reporting:
+    """What estimates show of their rounding and their limits, where those are not stated."""
+    enough = table.persons.sum() >= FEWEST_PERSONS
+    if step is None:
+        step = table.step() if enough and table.persons.sum() > 2 * len(table.scores) else 0.0
+    coarse = step > FINEST_STEP * table.se
+
+    def limit(side: int) -> float:
+        # That a person is in the last cell or beyond is true even with no ceiling. So a cell that
+        # is too wide to show a pile-up may as well be open, unless it holds outliers.
+        piled = enough and table.piles_up(side, over_neighbours=0 if step > table.se / 20 else 2)
+        if piled and abs(table.end(side) - table.end(side, 1)) < 2 * max(table.se, step):
+            return table.end(side)
+        return side * np.inf
+
+    low, high = (limit(-1), limit(1)) if limits is None else limits
+    origin = float(table.scores[len(table.scores) // 2] % step) if coarse else 0.0
+    return Reporting(step * coarse, origin, (low, high), (low + step / 2, high - step / 2))
+
+
+def read_limits(limits: Any, columns: Columns | None = None) -> Limits:
+    """The limits as numbers, which any `columns` must have their estimates within."""
+    try:
+        low, high = (x if y is None else float(y) for x, y in zip(NO_LIMITS, limits, strict=True))
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not low < high:
+        raise InputError(
+            f"limits is {limits!r}. Give the lowest and highest obtainable scores, as in "
+            "limits=(200, 800), with None for an end that has no limit."
+        )
+    if columns is not None:
+        outside = (columns["estimate"] < low) | (columns["estimate"] > high)
+        remedy = "Correct the limits, or mark the value as missing if it is a code."
+        columns.refuse("estimate", outside, f"is outside the limits {low:g} to {high:g}", remedy)
+    return low, high
+
+
+def log_between(low: Array, high: Array, log_cdf: Callable[[Array], Array] = log_ndtr) -> Array:
+    """log P(low < Z < high) for a symmetric Z, from the tail in which no digits are lost."""
+    low, high = np.minimum(low, -high), np.minimum(high, -low)
+    upper = log_cdf(np.maximum(high, -1e100))
+    return upper + np.log(-np.expm1(np.minimum(log_cdf(low) - upper, -1e-15)))
