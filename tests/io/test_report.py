@@ -103,11 +103,24 @@ def test_the_whole_page_has_the_scale_the_cuts_and_the_level_of_the_run():
     assert page.row("Top (from 600)")[:2] == ["24%", "16%"]
     assert "16% for “Basic”, 68% for “Good” and 16% for “Top”" in page.sections["in-short"]
     assert page.numbers("Errors 25% larger") == pytest.approx([500, 100 * 0.4375**0.5], **near)
-    last = stats.norm(500 + 50 * values[-1], 100 * 0.5**0.5)
-    person = [500 + 100 * values[-1], last.mean(), *last.interval(0.8), 100 * last.sf(600)]
-    assert page.numbers("400") == pytest.approx(person, **near)
-    assert page.row("400")[-1].startswith("Top")
+    last = stats.norm(500 + 50 * values[-2], 100 * 0.5**0.5)
+    person = [500 + 100 * values[-2], last.mean(), *last.interval(0.8), 100 * last.sf(600)]
+    assert page.numbers("399") == pytest.approx(person, **near)
+    assert page.row("399")[-1].startswith("Top")
     assert list(page.sections).index("checks") < list(page.sections).index("individual-results")
+
+
+def test_the_levels_say_how_often_they_are_right():
+    values = normal_scores(400) * 2**0.5 / normal_scores(400).std()
+    fit = gm.fit(values, 1, prior=gm.Gaussian())
+    page = Page(fit.report(scale=(500, 100), cuts=[500], checks=False))
+    # Two normals of correlation r fall on one side of their means with chance ½ + asin(r) / π.
+    assert page.row("Placed at their true level")[0] == "75%"
+    assert page.row("Placed alike if measured twice")[0] == "67%"
+    assert "put 75% of the units at their true level" in page.sections["in-short"]
+    page = Page(fit.report(cuts=[0, 1], checks=False))
+    wrongly_above = stats.multivariate_normal([0, 0], [[1, -1], [-1, 2]]).cdf([1, -1])
+    assert page.numbers("1")[1] == pytest.approx(100 * wrongly_above, abs=1)
 
 
 def test_on_the_number_correct_scale_a_person_has_the_score_that_was_counted():

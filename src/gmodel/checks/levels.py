@@ -56,7 +56,7 @@ def levels(
     ends = np.full(len(edges) + 1, np.inf) if cumulative else np.append(edges, np.inf)
     columns = {"start": np.append(-np.inf, edges), "end": ends}
     if fit.has_rows:
-        observed, weights = _observed(fit, scale)
+        observed, weights = observed_on_scale(fit, scale)
         lowered = edges - ROUNDING * np.abs(edges)
         totals = np.bincount(np.searchsorted(lowered, observed, "right"), weights, len(labels))
         with np.errstate(invalid="ignore"):
@@ -65,7 +65,8 @@ def levels(
     return pd.DataFrame(columns, index=pd.Index(labels, name="level"))
 
 
-def on_scale(prior: Distribution, scale: Any) -> Distribution:
+def on_scale(prior: Any, scale: Any) -> Any:
+    """G, or a posterior, on the scale."""
     if scale is None:
         return prior
     if isinstance(scale, Sequence) and len(scale) == 2:
@@ -82,7 +83,7 @@ def raw_scores(data: Data) -> SumScores | None:
     return data if isinstance(data, SumScores) else None
 
 
-def _observed(fit: Fitted, scale: Any) -> tuple[Array, Array]:
+def observed_on_scale(fit: Fitted, scale: Any) -> tuple[Array, Array]:
     """The informative rows' own scores on the scale of the cuts, and their weights."""
     data, weights = fit.rows.sample
     if isinstance(data, Responses) and isinstance(scale, Items):

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array
+from gmodel.checks.levels import observed_on_scale
 from gmodel.checks.reliability_summary import (
     THRESHOLDS,
     just_under,
@@ -38,7 +39,7 @@ from gmodel.plots.canvas import (
     legend,
     percent,
 )
-from gmodel.plots.scaled import Scale, observed_on_scale, on_scale
+from gmodel.plots.scaled import Scale, fit_on_scale
 from gmodel.plots.window import Values, Window, draw_histogram
 
 POINTS = 200
@@ -133,7 +134,7 @@ def groups(
     scale : (intercept, slope) or Items, optional
         As for `prior`.
     """
-    fitted = on_scale(expect(fit), scale)
+    fitted = fit_on_scale(expect(fit), scale)
     means = group_summary(fitted, level=level).xs("mean", level="measure").sort_values("estimate")
     if only is not None:
         wanted = [str(label) for label in only]
@@ -221,7 +222,7 @@ def point_masses(prior: Distribution) -> tuple[Array, Array]:
 def _scene(
     fit: Fitted, limits: ArrayLike | None, scale: Scale = None
 ) -> tuple[Fitted, Values | None, Window]:
-    shown = on_scale(fit, scale)
+    shown = fit_on_scale(fit, scale)
     observed = Values.of(*observed_on_scale(fit, scale)) if fit.has_rows else None
     if limits is not None:
         window = Window.given(limits)

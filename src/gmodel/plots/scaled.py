@@ -1,10 +1,10 @@
 """A fit as it is shown on a reporting scale: (intercept, slope), or number correct on items."""
 
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from gmodel.arrays import Array
-from gmodel.checks.levels import _observed, _on_scale
+from gmodel.checks.levels import on_scale
 from gmodel.distribution.prior import Distribution
 from gmodel.irt.items import Items
 from gmodel.model import SAVED, Fitted
@@ -13,11 +13,11 @@ from gmodel.priors.base import Solution
 Scale: TypeAlias = tuple[float, float] | Items | None
 
 
-def on_scale(fit: Fitted, scale: Scale) -> Fitted:
+def fit_on_scale(fit: Fitted, scale: Scale) -> Fitted:
     """G, its draws and its groups on the scale. The rows are on another, so they stay behind."""
     if scale is None:
         return fit
-    link = rescaled(fit.prior, scale).domain.link
+    link = on_scale(fit.prior, scale).domain.link
 
     def moved(found: Solution) -> Solution:
         prior = Distribution(replace(found.prior.domain, link=link), found.prior.mass)
@@ -27,19 +27,9 @@ def on_scale(fit: Fitted, scale: Scale) -> Fitted:
     return replace(fit, solution=moved(fit.solution), regression=regression, source=SAVED)
 
 
-def observed_on_scale(fit: Fitted, scale: Scale) -> tuple[Array, Array]:
-    """The scores of the rows that bear on G, and their weights."""
-    return _observed(fit, scale)
-
-
 def scores_on_scale(fit: Fitted, scores: Array, scale: Scale) -> Array:
     """Any values from the scale of the data, even those past its ends, as a bin's edge can be."""
-    rescaled(fit.prior, scale)  # which refuses a scale that does not suit
+    on_scale(fit.prior, scale)  # which refuses a scale that does not suit
     if isinstance(scale, Items):
         return scale.expected_score(scores)
     return scores if scale is None else scale[0] + scale[1] * scores
-
-
-def rescaled(result: Any, scale: Scale) -> Any:
-    """G or a posterior."""
-    return _on_scale(result, scale)

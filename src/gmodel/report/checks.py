@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from gmodel import plots
+from gmodel.checks.levels import on_scale
 from gmodel.checks.predictive import predictive_check
 from gmodel.checks.sensitivity import sensitivity
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import GmodelError
-from gmodel.plots.scaled import rescaled
 from gmodel.report import wording
 from gmodel.report.page import Block, Table
 from gmodel.report.pictures import picture
@@ -93,7 +93,7 @@ def _other_errors(run: Run) -> list[Block]:
         return []
 
     def measure(prior: Distribution) -> tuple[float, float]:
-        prior = rescaled(prior, run.scale)
+        prior = on_scale(prior, run.scale)
         return prior.mean(), prior.std()
 
     table: Table = [("Supposing", "True average", "True SD")]

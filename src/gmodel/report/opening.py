@@ -11,6 +11,7 @@ from gmodel.inference.heterogeneity import prediction
 from gmodel.irt.items import Items
 from gmodel.irt.responses import Responses
 from gmodel.irt.scores.kind import Scores
+from gmodel.irt.sum_scores import SumScores
 from gmodel.plots.population import point_masses
 from gmodel.priors.spline.average import UNBOUNDED_NOTE
 from gmodel.report import wording
@@ -98,7 +99,7 @@ def _beside_observed(run: Run) -> Iterator[str]:
 
 
 def _why_smaller(run: Run) -> str:
-    if issubclass(run.fit.kind, Scores | Responses):
+    if issubclass(run.fit.kind, Scores | Responses | SumScores):
         return (
             "Scoring programs often pull scores towards the average, and a test cannot tell apart "
             "those at its very top or bottom."
@@ -125,6 +126,9 @@ def _levels(run: Run) -> Iterator[str]:
     if run.levels is not None:
         parts = [f"{share(part)} for “{name}”" for name, part in run.levels["estimate"].items()]
         yield f"The true share at each level is {wording.listed(parts)}."
+    if run.classification is not None:
+        right = run.classification["estimate"]["overall", "accuracy"]
+        yield f"The observed {run.values} put {share(right)} of the {run.noun} at their true level."
 
 
 def _new_one(run: Run) -> Iterator[str]:

@@ -7,10 +7,10 @@ import numpy as np
 
 from gmodel import plots, scoring
 from gmodel.arrays import Array
+from gmodel.checks.levels import observed_on_scale, on_scale
 from gmodel.checks.marginal import observed_scores
 from gmodel.checks.reliability_summary import just_under, threshold_label
 from gmodel.plots.persons import MOST_NAMED, observed_of, row_names
-from gmodel.plots.scaled import observed_on_scale, rescaled
 from gmodel.posterior.posterior import Posterior, parts_of
 from gmodel.report import wording
 from gmodel.report.page import Block, Table
@@ -24,7 +24,7 @@ IN_VIEW = 15  # a table of more rows may scroll within its own frame
 
 
 def individual_results(run: Run, labels: Sequence[object] | None) -> list[Block]:
-    posterior = rescaled(scoring.posterior(run.fit), run.scale)
+    posterior = on_scale(scoring.posterior(run.fit), run.scale)
     names, count = names_of(posterior, labels), len(posterior)
     estimates = partial(plots.caterpillar, posterior, labels=names, level=run.level)
     ranks = partial(plots.league, posterior, labels=names, level=run.level, top=TOP)

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array
-from gmodel.checks.levels import levels
+from gmodel.checks.classification import classification
+from gmodel.checks.levels import levels, observed_on_scale
 from gmodel.checks.reliability_summary import THRESHOLDS, just_under, read_thresholds
 from gmodel.data.binomial import Binomial
 from gmodel.data.correlations import Correlations
@@ -19,11 +20,13 @@ from gmodel.data.poisson import Poisson
 from gmodel.data.reliability import ReliabilityData
 from gmodel.data.two_by_two import TwoByTwo
 from gmodel.distribution.prior import Distribution
+from gmodel.errors import GmodelError
 from gmodel.inference.functionals import infer
 from gmodel.irt.responses import Responses
 from gmodel.irt.scores.kind import Scores
+from gmodel.irt.sum_scores import SumScores
 from gmodel.model import Fitted
-from gmodel.plots.scaled import Scale, observed_on_scale, on_scale
+from gmodel.plots.scaled import Scale, fit_on_scale
 from gmodel.report import wording
 from gmodel.report.wording import Estimate, Writer
 
@@ -41,6 +44,7 @@ WORDS: dict[type, tuple[str, str]] = {
     Poisson: ("units", "rate"),
     Scores: ("persons", "score"),
     Responses: ("persons", "score"),
+    SumScores: ("persons", "score"),
 }
 
 
@@ -60,7 +64,7 @@ class Run:
     @cached_property
     def shown(self) -> Fitted:
         """G as the page shows it: on the run's scale, and with no lone member's value in it."""
-        return on_scale(self.fit.for_others(), self.scale)
+        return fit_on_scale(self.fit.for_others(), self.scale)
 
     @property
     def noun(self) -> str:
@@ -126,6 +130,16 @@ class Run:
         return levels(
             self.fit, self.cuts, names=self.level_names, scale=self.scale, level=self.level
         )
+
+    @cached_property
+    def classification(self) -> "pd.DataFrame | None":
+        """None without cuts, or if the data cannot say how a second measurement would fall."""
+        if self.cuts is None or not self.fit.has_rows:
+            return None
+        try:
+            return classification(self.fit, self.cuts, scale=self.scale, level=self.level)
+        except GmodelError:
+            return None
 
     @cached_property
     def below(self) -> dict[float, Estimate]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from gmodel.data.columns import read_level
 from gmodel.errors import InputError
 from gmodel.inference.groups import coefficient_scale, group_summary, listed_coefficients
 from gmodel.plots.population import MOST_GROUPS, is_smooth
-from gmodel.plots.scaled import on_scale
+from gmodel.plots.scaled import fit_on_scale
 from gmodel.report import wording
 from gmodel.report.checks import checks
 from gmodel.report.opening import opening
@@ -26,10 +27,19 @@ from gmodel.report.run import PERCENTILES, Run
 from gmodel.report.wording import Estimate, share
 from gmodel.summary import PREDICTION, summarise
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 FEWEST_HIDDEN = 50  # among fewer, an observed percentile is one of the most extreme rows
 MOST_TABLED = 200  # groups or coefficients
 LANDMARKS = ("Average", "Standard deviation", "Low end", "Middle", "High end")
 LONE = "A group or category with a single member is left out, as it would give that member away."
+PLACED = {
+    "accuracy": "Placed at their true level",
+    "false_positive": "Placed too high",
+    "false_negative": "Placed too low",
+    "consistency": "Placed alike if measured twice",
+}
 
 
 def report(
@@ -134,6 +144,24 @@ def _levels(run: Run) -> Iterator[Block]:
         "above it."
     )
     yield Block("", [text], tables=[_beside_observed(run, "Level", rows, seen)])
+    if run.classification is not None:
+        yield _classification(run, run.classification)
+
+
+def _classification(run: Run, found: "pd.DataFrame") -> Block:
+    figures = wording.shares(found["estimate"], found["low"], found["high"])
+    rows = dict(zip(found.index, figures, strict=True))
+    overall: Table = [(f"Of all {run.noun}", "Share", run.interval)]
+    overall += [(words, *rows["overall", name].cells(share)) for name, words in PLACED.items()]
+    each: Table = [("Cut", "Right side", "Wrongly above", "Wrongly below", "Same side twice")]
+    for cut in found.index.unique("cut")[:-1]:
+        each.append((f"{cut:g}", *(share(rows[cut, name].value) for name in PLACED)))
+    text = (
+        f"If levels are given by the observed {run.values}, chance error puts some {run.noun} at "
+        "the wrong one, mostly those near a cut."
+    )
+    tables = [overall, each] if len(each) > 2 else [overall]
+    return Block("How often is the level right?", [text], tables=tables)
 
 
 def _beside_observed(
@@ -218,7 +246,7 @@ def _own_terms(run: Run) -> dict[str, str]:
 
 
 def _details(run: Run, rng: Seed) -> Block:
-    fit, summary = run.fit, summarise(on_scale(run.fit, run.scale))
+    fit, summary = run.fit, summarise(fit_on_scale(run.fit, run.scale))
     rows = wording.settings(summary.facts)
     rows += [
         (name.replace("_", " ").capitalize(), f"{value:.6g}")
