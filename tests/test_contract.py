@@ -44,6 +44,16 @@ def scores(z, rng):
     return z, gm.Scores(posterior.mean(), posterior.std(), kind="eap", scoring_prior=(0, 1))
 
 
+def rounded(z, rng):
+    return z, gm.Estimates((2 * rng.normal(z, 0.45)).round().clip(-3, 3) / 2, 0.45)
+
+
+def fixed_form(z, rng):
+    right = answers(z, rng)
+    kr20 = 30 / 29 * (1 - right.var(axis=0).sum() / right.sum(axis=1).var())
+    return gm.Items(ITEMS).expected_score(z) / 30, gm.Binomial(right.sum(axis=1), 30, kr20=kr20)
+
+
 def alphas(z, rng):
     theta, n = 1 - np.exp(-1.5 - 0.4 * z), rng.integers(20, 80, N)
     return theta, gm.Alphas(1 - (1 - theta) / rng.f(n - 1, (n - 1) * 9), n, 10)
@@ -95,6 +105,9 @@ KINDS = {
     "Poisson": poisson,
     "Responses": lambda z, rng: (z, gm.Responses(answers(z, rng), gm.Items(ITEMS))),
     "Scores": scores,
+    "SumScores": lambda z, rng: (z, gm.SumScores(answers(z, rng).sum(axis=1), gm.Items(ITEMS))),
+    "rounded": rounded,
+    "fixed form": fixed_form,
     "Alphas": alphas,
     "Reliabilities": reliabilities,
     "Means": means,

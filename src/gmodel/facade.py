@@ -473,7 +473,7 @@ class Fit:
         >>> fit = gm.fit(gm.Binomial(scores["score"], 20), weights=scores["examinees"])
         >>> found = fit.classification([12], scale=(0, 20))
         >>> print(f"{found.loc[('overall', 'accuracy'), 'estimate']:.2f}")
-        0.81
+        0.80
         """
         options = {"scale": scale, "raw_cuts": raw_cuts, "by_group": by_group, "rng": rng}
         return classification(self._fitted, cuts, level=level, **options)

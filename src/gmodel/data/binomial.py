@@ -43,7 +43,7 @@ class Binomial(Data):
     >>> raw = gm.datasets.number_right_scores()
     >>> fit = gm.fit(gm.Binomial(raw["score"], 20, kr20=0.68), weights=raw["examinees"])
     >>> print(f"{fit.prior.rescaled(0, 20).std():.1f}")
-    2.8
+    2.9
     """
 
     link = LOGIT

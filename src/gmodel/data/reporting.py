@@ -15,6 +15,7 @@ Limits = tuple[float, float]
 NO_LIMITS: Limits = (-np.inf, np.inf)
 
 FINEST_STEP = 0.25  # in SEs; rounding adds step² / 12, which is then 0.5% of the error variance
+SAME = 1e-9  # in SEs; scores so close differ only by the arithmetic that made them
 FEWEST_PERSONS = 30  # with fewer, sampling error dwarfs what rounding and ceilings do
 FEWEST_AT_A_LIMIT = 4
 NEIGHBOURS = 8  # the distinct scores beside an end that its count is compared with
@@ -105,18 +106,24 @@ class Frequencies:
     scores: Array
     persons: Array
     se: float
+    #: Whether the SE differs between scores and never within one, as when both come from a count.
+    se_follows_score: bool
 
     @classmethod
     def of(cls, scores: Array, se: Array, weights: Array) -> Self:
-        distinct, place = np.unique(scores, return_inverse=True)
         usable = (se > 0) & np.isfinite(se)
-        precise = weighted_quantile(se[usable], weights[usable] + 1e-9, 0.25)
-        return cls(distinct, np.bincount(place, weights), float(precise))
+        precise = float(weighted_quantile(se[usable], weights[usable] + 1e-9, 0.25))
+        order = np.argsort(scores)
+        scores, se = scores[order], se[order]
+        is_new = np.diff(scores, prepend=-np.inf) > SAME * precise
+        follows = (changes := np.abs(np.diff(se)) > SAME * precise).any()
+        follows &= not (changes & ~is_new[1:]).any()
+        persons = np.bincount(is_new.cumsum() - 1, weights[order])
+        return cls(scores[is_new], persons, precise, bool(follows))
 
     def step(self) -> float:
         """The spacing of a lattice that holds all but the two ends, or 0 if there is none."""
         gaps = np.diff(self.scores[1:-1])
-        gaps = gaps[gaps > 1e-9 * self.se]
         if len(gaps) < 2:
             return 0.0
         step = gaps.sum() / np.rint(gaps / gaps.min()).sum()
@@ -137,7 +144,9 @@ def seen_in_estimates(table: Frequencies, limits: Limits | None, step: float | N
     """What estimates show of their rounding and their limits, where those are not stated."""
     enough = table.persons.sum() >= FEWEST_PERSONS
     if step is None:
-        step = table.step() if enough and table.persons.sum() > 2 * len(table.scores) else 0.0
+        # The steps of a count are its noise, and are no rounding.
+        has_ties = enough and table.persons.sum() > 2 * len(table.scores)
+        step = table.step() if has_ties and not table.se_follows_score else 0.0
     coarse = step > FINEST_STEP * table.se
 
     def limit(side: int) -> float:

@@ -101,8 +101,8 @@ class Scores(Data):
 
     def likelihood_error(self) -> Array:
         # The likelihoods of the outermost scores rest on the curve's tails, which are a guess.
-        (low, below), (high, above) = self._test.end(-1), self._test.end(1)
-        inner = (self.estimate > low + below / 4) & (self.estimate < high - above / 4)
+        low, high = self._test.inner
+        inner = (self.estimate > low) & (self.estimate < high)
         return self._test.error + np.where(
             inner, 0, 3 * ROUGH_ERROR if self.approximate else ROUGH_ERROR
         )
@@ -112,8 +112,10 @@ class Scores(Data):
         curve = self._test.forms.forms[0].curve
         least = np.exp(-curve.log(curve.nodes).max() / 2)
         middle = curve.nodes[curve(curve.nodes) > (CHECKED_SES * least) ** -2]
+        low, high = self._test.inner
         near_end = (self._unshrunk()[1] > least * CHECKED_SES**0.5) | self.extreme
-        return np.where(near_end, self.observed().clip(middle[0], middle[-1]), self.observed())
+        clipped = self.observed().clip(max(low, middle[0]), min(high, middle[-1]))
+        return np.where(near_end, clipped, self.observed())
 
     @property
     def extreme(self) -> Array:

@@ -79,6 +79,12 @@ class TestCalibration:
         logs = [form.curve.log(end) for form, end in zip(self.forms, ends, strict=True)]
         return float(ends.mean()), min(float(np.exp(-np.mean(logs) / 2)), self.widest_se / 5)
 
+    @property
+    def inner(self) -> tuple[float, float]:
+        """The range of all but the outermost scores."""
+        (low, below), (high, above) = self.end(-1), self.end(1)
+        return low + below / 4, high - above / 4
+
     @cached_property
     def region(self) -> tuple[float, float]:
         """The middle of the range in which the forms measure, and an SD for it."""
