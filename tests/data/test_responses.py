@@ -11,6 +11,7 @@ from scipy.special import log_expit, softmax
 
 import gmodel as gm
 from gmodel.data.base import Sample
+from gmodel.irt.response_tables import match_columns
 
 NORMAL = stats.norm()
 
@@ -126,6 +127,7 @@ def test_every_layout_gives_the_same_scores(small):
         shuffled.astype("Int64").assign(person=range(30), name="text", age=np.arange(30) + 9),
         pl.DataFrame({name: frame[name].to_numpy() for name in shuffled}, nan_to_null=True),
         shuffled.to_dict("list"),
+        shuffled.rename(columns=str.upper).assign(StudentID=1),
         pd.DataFrame(frame.to_numpy()),
         frame.astype(object).where(frame.notna(), None).to_numpy().tolist(),
         np.ma.masked_equal(frame.fillna(9).to_numpy(int), 9),
@@ -158,13 +160,13 @@ def test_an_absent_item_was_not_given_and_no_answers_give_the_prior(small):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda f: f + 1, "subtract 1"),
+        (lambda f: f + 1, "give lowest=1"),
         (lambda f: f.fillna(-1), r"item q0 is not a category .* p\d+ \(-1\)"),
         (lambda f: f.fillna(256).to_numpy(int), "256"),
         (lambda f: f.fillna(0.5).to_numpy(), "0.5"),
         (lambda f: f.assign(q2="B"), "item q2 holds text"),
-        (lambda f: f.rename(columns={"q2": "Q2"}), "column Q2, and no column holds item q2"),
-        (lambda f: f.assign(Q2=f["q2"].fillna(9)).drop(columns="q2"), "column Q2"),
+        (lambda f: f.rename(columns={"q2": "q_2"}), "column q_2, and no column holds item q2"),
+        (lambda f: f.assign(q_2=f["q2"].fillna(9)).drop(columns="q2"), "column q_2"),
         (lambda f: f.assign(q9=f["q0"]), "column q9"),
         (lambda f: f.rename(columns={"q2": "q1"}), "repeat column q1"),
         (lambda f: f.to_numpy().T, "one column per item"),
@@ -189,6 +191,41 @@ def test_bad_wide_tables_are_refused(small, change, message):
 def test_bad_long_tables_are_refused(small, person, item, response, message):
     with pytest.raises(gm.InputError, match=message):
         gm.Responses.from_long(person, item, response, small[1])
+
+
+@pytest.mark.parametrize("lowest", [1, -2])
+def test_categories_may_start_anywhere_and_a_saved_fit_remembers(small, tmp_path, lowest):
+    frame, items = small
+    coded = frame + lowest
+    long = coded.reset_index().melt("index")
+    expected = gm.fit(gm.Responses(frame, items)).posterior().mean()
+    for responses in (
+        gm.Responses(coded, items, lowest=lowest),
+        gm.Responses(coded.to_numpy(), items, lowest=lowest),
+        gm.Responses.from_long(*(long[name] for name in long), items, lowest=lowest),
+    ):
+        gm.fit(responses).save(tmp_path / "prior.json")
+        assert_allclose(gm.load(tmp_path / "prior.json").posterior(coded).mean(), expected, 1e-6)
+    with pytest.raises(gm.InputError, match=f"from {lowest} to"):
+        gm.Responses(coded - 1, items, lowest=lowest)
+    with pytest.raises(gm.InputError, match="whole number"):
+        gm.Responses(coded, items, lowest=0.5)
+
+
+@pytest.mark.parametrize(
+    ("names", "headings", "columns", "others"),
+    [
+        (["x", "X", "y"], ["Y", "id", "X", "age"], {"X": "X", "y": "Y"}, ["age"]),
+        ([101, 205], ["person", "205", "101"], {"101": "101", "205": "205"}, []),
+        (None, ["student_id", "u", "v"], {"0": "u", "1": "v"}, []),
+        (None, ["u", "v", "w"], {}, ["u", "v", "w"]),
+        (["x", "y"], [0, 1], {"x": 0, "y": 1}, []),
+    ],
+)
+def test_columns_are_matched_to_items(names, headings, columns, others):
+    items = gm.Items({"item": names, "b": 0} if names else {"b": [0, 1]})
+    match = match_columns(headings, items)
+    assert (match.columns, match.others) == (columns, others)
 
 
 def test_a_saved_fit_scores_new_answers(small, tmp_path):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +33,9 @@ class Responses(Data):
         person with no answers gets the prior. Columns are matched to items by name if both have
         names, and otherwise by position. For one row per answer, see `from_long`.
     items : Items
+    lowest : int
+        The code of each item's lowest category: 1 for Likert answers from 1 to 5. `sum_score`
+        still counts that category as 0.
 
     Examples
     --------
@@ -41,18 +46,28 @@ class Responses(Data):
     array([ 0.74, -0.74])
     """
 
-    def __init__(self, matrix: Any, items: Items) -> None:
-        self._hold(read_wide(matrix, _checked(items)), items)
+    def __init__(self, matrix: Any, items: Items, *, lowest: int = 0) -> None:
+        self._set(items, lowest)
+        self._hold(read_wide(matrix, items, self.lowest))
 
     @classmethod
     def from_long(
-        cls, person: ArrayLike, item: ArrayLike, response: ArrayLike, items: Items
+        cls,
+        person: ArrayLike,
+        item: ArrayLike,
+        response: ArrayLike,
+        items: Items,
+        *,
+        lowest: int = 0,
     ) -> Self:
         """From three columns with one row per answer.
 
         Results have one row per person, in order of first appearance and indexed by `person`.
         """
-        return cls._of(read_long(person, item, response, _checked(items)), items)
+        responses = cls.__new__(cls)
+        responses._set(items, lowest)
+        responses._hold(read_long(person, item, response, items, responses.lowest))
+        return responses
 
     @property
     def n_answered(self) -> Array:
@@ -120,29 +135,33 @@ class Responses(Data):
         return Sample(pools.with_columns(offset=offset), cells.weights)
 
     def calibration(self) -> dict[str, Any]:
-        return {"items": self.items.to_dict()}
+        return {"items": self.items.to_dict()} | ({"lowest": self.lowest} if self.lowest else {})
 
     @classmethod
     def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
         if len(columns) < 2 and "items" not in named:
             named["items"] = Items(calibration["items"])
-        return cls(*columns, **named)
+        settings = {name: value for name, value in calibration.items() if name != "items"}
+        return cls(*columns, **settings | named)
 
-    @classmethod
-    def _of(cls, answers: Answers, items: Items, sums: dict | None = None) -> Self:
-        responses = cls.__new__(cls)
-        responses._hold(answers, items, sums)
-        return responses
+    def _set(self, items: Items, lowest: int) -> None:
+        if not isinstance(items, Items):
+            raise InputError(
+                "Give the item parameters as Items, as in Responses(matrix, Items(table))."
+            )
+        if not (isinstance(lowest, Real) and float(lowest).is_integer()):
+            raise InputError(f"lowest is {lowest!r}. Give one whole number, such as 1.")
+        self.items, self.lowest = items, int(lowest)
+        # Pools and simulations of these rows reuse the tables of curves.
+        self._sums: dict[tuple[str, bool], CurveSums] = {}
 
-    def _hold(self, answers: Answers, items: Items, sums: dict | None = None) -> None:
+    def _hold(self, answers: Answers) -> None:
         """Subsets share `_counts`, and keep their places in it as the column "row"."""
-        self.items = items
-        self._bank, self._counts, index, self._notes = answers
+        self._given, self._counts, index, self._notes = answers
+        self._bank = self.items.bank.take(self._given)
         size, axis = self._counts.shape[0], self._search_axis()
         persons = isinstance(self._counts, np.ndarray) and self._counts.dtype == np.uint8
         complete = bool(persons and np.count_nonzero(self._counts) == size * len(self._bank))
-        # Pools and simulations of these rows reuse the tables of curves.
-        self._sums: dict[tuple[str, bool], CurveSums] = {} if sums is None else sums
         self._log_chances, self._information = (
             self._sums.setdefault(
                 (name, complete), CurveSums(self._bank, getattr(self._bank, name), complete)
@@ -155,7 +174,9 @@ class Responses(Data):
         super().__init__({"row": np.arange(size), "centre": centre, "width": width}, index)
 
     def _with_counts(self, counts: Counts) -> Self:
-        return self._of(Answers(self._bank, counts), self.items, self._sums)
+        other = copy.copy(self)
+        other._hold(Answers(self._given, counts))
+        return other
 
     def _own_counts(self) -> Counts:
         rows = self.columns["row"]
@@ -217,11 +238,3 @@ def _vertex(values: Array) -> tuple[Array, Array]:
     before, peak, after = (values.ravel()[flat + shift] for shift in (-1, 0, 1))
     bend = np.maximum(2 * peak - before - after, 1e-100)
     return best + np.clip((after - before) / (2 * bend), -1, 1), bend
-
-
-def _checked(items: Items) -> Items:
-    if not isinstance(items, Items):
-        raise InputError(
-            "Give the item parameters as Items, as in Responses(matrix, Items(table))."
-        )
-    return items
