@@ -33,6 +33,7 @@ from .irt.items import Items as Items
 from .irt.responses import Responses as Responses
 from .irt.scores.kind import Scores as Scores
 from .partitions.dask import Partitioned as Partitioned
+from .posterior.adaptive import AdaptiveTest as AdaptiveTest
 from .posterior.posterior import Posterior as Posterior
 from .priors.base import Family as Family
 from .priors.base import Likelihood as Likelihood

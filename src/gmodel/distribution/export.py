@@ -23,6 +23,7 @@ LEAST_ATOM = 1e-9
 SLICES = 8  # of the density, between two nodes
 SHARPENINGS = 100
 BUMP_WIDTH = 0.1  # of an atom in a density, in SDs of G
+THETA_REACH = 6.0  # both programs calibrate on nodes from −6 to 6, which no mean or SD of θ passes
 
 SNIPPETS = {
     "mirt": """\
@@ -82,15 +83,29 @@ class Quadrature(NamedTuple):
         lines = (f"{node!r},{weight!r}\n" for node, weight in rows)
         write_whole(path, ("node,weight\n" + "".join(lines)).encode())
 
-    def snippet(self, program: str) -> str:
-        """R code that scores a fitted "mirt" or "tam" model under these weights."""
-        if str(program).lower() not in SNIPPETS:
-            raise InputError(f"program is {program!r}. Choose from {', '.join(SNIPPETS)}.")
-        vectors = (
-            f"{name} <- c(\n{_wrapped(values)}\n)"
-            for name, values in zip(self._fields, self, strict=True)
+
+def snippet(
+    prior: Exportable, program: str, n: int | None, bounds: tuple[float, float] | None
+) -> str:
+    if str(program).lower() not in SNIPPETS:
+        raise InputError(f"program is {program!r}. Choose from {', '.join(SNIPPETS)}.")
+    link, mean, sd = prior.domain.link, prior.mean(), prior.std()
+    if np.isfinite([link.low, link.high]).any():
+        raise InputError(
+            f"{program} needs a prior for θ, and this G is on a scale from {link.low:g} to "
+            f"{link.high:g}. Fit the item responses or the θ scores, and export that G."
         )
-        return SNIPPETS[program.lower()].format(vectors="\n".join(vectors))
+    if max(abs(mean), sd) > THETA_REACH:
+        raise InputError(
+            f"{program} needs a prior for θ, and this G has mean {mean:.4g} and SD {sd:.4g}, as on "
+            "a reporting scale. Fit the θ scores, or undo the scale: for 500 + 100 θ, export "
+            "prior.rescaled(-5, 0.01)."
+        )
+    vectors = (
+        f"{name} <- c(\n{_wrapped(values)}\n)"
+        for name, values in quadrature(prior, n, bounds)._asdict().items()
+    )
+    return SNIPPETS[program.lower()].format(vectors="\n".join(vectors))
 
 
 def quadrature(

@@ -132,8 +132,8 @@ class Distribution:
     def snippet(
         self, program: str, n: int | None = None, *, bounds: tuple[float, float] | None = None
     ) -> str:
-        """R code that scores a fitted "mirt" or "tam" model under `quadrature`."""
-        return self.quadrature(n, bounds=bounds).snippet(program)
+        """R code that scores a fitted "mirt" or "tam" model under `quadrature`. G must be of θ."""
+        return export.snippet(self, program, n, bounds)
 
     def density(self, width: float | None = None) -> export.Density:
         """A function of θ that integrates to one: `pdf`, plus a normal bump for each atom.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import log_expit
+from scipy.special import expit, log_expit
 
-from gmodel.arrays import Array, chunks
+from gmodel.arrays import TINY, Array, chunks
 
 CHUNK_CELLS = 2**16
 
@@ -88,14 +88,12 @@ class Bank:
     def information(self, curves: Array, theta: Array) -> Array:
         """Fisher's information Σ P (log P)′² of each curve's whole item, shaped as above."""
         item = self.curves[1][curves]
-        total = np.zeros((len(curves), theta.shape[1]))
-        for category in range(self.sizes[item].max(initial=0)):
-            rows = np.flatnonzero(self.sizes[item] > category)
-            sibling, at = self.curve_of[item[rows], category], _of_rows(theta, rows)
-            step = 1e-5 * self.region[1]
-            below, above = (self.log_chances(sibling, at + side) for side in (-step, step))
-            total[rows] += np.exp((below + above) / 2) * ((above - below) / (2 * step)) ** 2
-        return total
+        total = np.empty((len(curves), theta.shape[1]))
+        for rows in self._alike(item, theta.shape[1]):
+            is_graded = self.graded[item[rows[0]]]
+            model = self._graded_information if is_graded else self._scoring_variance
+            total[rows] = model(item[rows], _of_rows(theta, rows))
+        return total * self.slope[item, None] ** 2
 
     def draw(self, items: Array, theta: Array, rng: np.random.Generator) -> Array:
         """A random category of each given item, at its own θ."""
@@ -130,12 +128,39 @@ class Bank:
         logs[lifted] = np.logaddexp(logs[lifted], np.log(floor[lifted, None]))
         return logs
 
+    def _graded_information(self, item: Array, theta: Array) -> Array:
+        """Σ P′² / P per unit of slope², where P = floor + S_k − S_{k+1} and S′ = S (1 − S)."""
+        lower, upper = self.lower[item, None], self.upper[item, None]
+        z = self.slope[item, None] * theta
+        cuts = np.nan_to_num(self.intercepts[item, 1 : self.sizes[item].max()], nan=-np.inf)
+        total, own = np.zeros(z.shape), np.full((len(item), 1), np.inf)
+        reach, short, floor = 1.0, 0.0, 1 - upper  # S_k, 1 − S_k, and category 0's asymptote
+        for following in [*cuts.T[:, :, None], -own]:
+            reach_next, short_next = expit(z + following), expit(-z - following)
+            gap = -np.expm1(following - np.where(own > -np.inf, own, 0))
+            rise = (upper - lower) * gap * reach * short_next
+            total += rise * (rise / (rise + floor + TINY)) * (short - reach_next) ** 2
+            reach, short, floor, own = reach_next, short_next, lower, following
+        return total
+
     def _partial_credit(self, item: Array, category: Array, theta: Array) -> Array:
+        z = self._logits(item, theta)
+        return z[category, np.arange(len(item))] - np.log(np.exp(z).sum(axis=0))
+
+    def _scoring_variance(self, item: Array, theta: Array) -> Array:
+        """A partial credit item's information per unit of slope²."""
+        chances = np.exp(self._logits(item, theta))
+        chances /= chances.sum(axis=0)
+        scoring = self.scoring[item, : len(chances)].T[:, :, None]
+        return np.sum(chances * (scoring - np.sum(chances * scoring, axis=0)) ** 2, axis=0)
+
+    def _logits(self, item: Array, theta: Array) -> Array:
+        """z less its largest, (categories, items, points), for items of one size."""
         size = self.sizes[item[0]]
         slopes = self.slope[item] * self.scoring[item, :size].T
         z = slopes[:, :, None] * theta + self.intercepts[item, :size].T[:, :, None]
         z -= z.max(axis=0)
-        return z[category, np.arange(len(item))] - np.log(np.exp(z).sum(axis=0))
+        return z
 
 
 def _of_rows(theta: Array, rows: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +13,14 @@ from numpy.typing import ArrayLike
 from gmodel.arrays import Array, Seed, chunks, frozen
 from gmodel.data.columns import as_numbers, read_columns
 from gmodel.errors import InputError
+from gmodel.irt.item_reading import read_bank
 from gmodel.irt.item_tables import ItemTable, as_labels, listed
 
 if TYPE_CHECKING:
     import pandas as pd
 
 CHUNK_CELLS = 2**18
+SLOPE_ROUNDING = 0.03  # by how much an item's equal steps in slope can differ once printed
 
 
 class Items:
@@ -31,13 +34,17 @@ class Items:
     ----------
     table : DataFrame, dict of columns, or path
         One row per item, with `a` (1 if absent), `b` or `b1, b2, ...`, and optionally `g`, `u`,
-        `item` and `model`. Empty last cells mean fewer categories. Tables from mirt and TAM are
-        read as they are, with difficulties or with intercepts.
+        `item` and `model`. Empty last cells mean fewer categories. Tables from mirt and TAM, and
+        those with a location and steps, are read as they are.
     model : str, sequence or mapping, optional
         "grm" or "gpcm" ("pcm" for equal slopes), for all items or for each. It is needed only for
         items of several categories whose columns fit either model.
     D : float
-        The scaling constant: 1.7 or 1.702 for parameters on the normal metric.
+        The scaling constant: 1.7 or 1.702 for parameters on the normal metric. A column `D` gives
+        it by item.
+    ignore : str or sequence of str
+        Columns to leave out. A column of numbers that is not understood is otherwise refused,
+        unless it plainly holds SEs, fit statistics or counts.
 
     Examples
     --------
@@ -45,6 +52,8 @@ class Items:
     >>> items = gm.Items({"a": [1.0, 2.0], "b": [0.0, 0.0]})
     >>> float(items.expected_score(0.0)), round(float(items.information(0.0)), 6)
     (1.0, 1.25)
+    >>> items
+    Items(2 items, 2PL)
     """
 
     def __init__(
@@ -53,6 +62,7 @@ class Items:
         model: str | Sequence[str] | Mapping[str, str] | None = None,
         *,
         D: float = 1.0,
+        ignore: str | Sequence[str] = (),
     ) -> None:
         if isinstance(D, bool) or not 0 < D < np.inf:
             raise InputError(f"D is {D}. Give a number above 0, such as 1.7.")
@@ -61,8 +71,11 @@ class Items:
 
             table = read_table(table)
         read = ItemTable(table)
-        self.bank = read.bank(model, D)
+        read.ignore(ignore)
+        self.bank, self._constants = read_bank(read, model, D)
+        self._unused = read.unused()
         self.names: tuple[str, ...] = tuple(read.names)
+        self._row = {name: i for i, name in enumerate(self.names)}
         #: Whether the table named its items. If not, they are matched by position.
         self.named = read.named
 
@@ -70,8 +83,12 @@ class Items:
         return len(self.bank)
 
     def __repr__(self) -> str:
-        counts = zip(*np.unique(self._models(), return_counts=True), strict=True)
-        return f"Items({', '.join(f'{count:,} {model}' for model, count in counts)})"
+        return f"Items({self._description()})"
+
+    def notes(self) -> tuple[str, ...]:
+        """How the table was read, for a fit's summary."""
+        unused = f" Not used: {listed('column', self._unused)}." * bool(self._unused)
+        return (f"The item table was read as {self._description()}.{unused}",)
 
     @property
     def n_categories(self) -> Array:
@@ -90,8 +107,7 @@ class Items:
 
     def positions(self, names: ArrayLike) -> Array:
         """Each name's row in the table, or −1."""
-        row = {name: i for i, name in enumerate(self.names)}
-        return np.array([row.get(name, -1) for name in as_labels(names)], dtype=np.intp)
+        return np.array([self._row.get(name, -1) for name in as_labels(names)], dtype=np.intp)
 
     def probabilities(self, theta: ArrayLike) -> Array:
         """P(X = k | θ), shape (*θ, items, categories), with 0 past an item's last category."""
@@ -113,6 +129,12 @@ class Items:
         """The test information at θ."""
         one_curve_each = np.arange(len(self))
         return self._total(lambda at: self.bank.information(one_curve_each, at).sum(axis=0), theta)
+
+    def item_information(self, theta: ArrayLike) -> Array:
+        """Each item's Fisher information at θ, shape (*θ, items)."""
+        points = as_numbers(theta, "theta")
+        values = self.bank.information(np.arange(len(self)), _finite(points).reshape(1, -1))
+        return values.T.reshape(*points.shape, len(self))
 
     def simulate(self, theta: ArrayLike, *, rng: Seed = None) -> Array:
         """Simulated answers (persons, items) of persons with the given true values."""
@@ -153,6 +175,18 @@ class Items:
         bank = self.bank
         conditions = [~bank.graded, bank.sizes > 2, bank.upper < 1, bank.lower > 0]
         return np.select(conditions, ["gpcm", "grm", "4pl", "3pl"], "2pl")
+
+    def _description(self) -> str:
+        bank, models = self.bank, np.char.upper(self._models()).astype(object)
+        rates = bank.slope[:, None] * np.where(bank.graded[:, None], 1, np.diff(bank.scoring))
+        models[np.nanmax(rates, axis=1) - np.nanmin(rates, axis=1) > SLOPE_ROUNDING] = "nominal"
+        if np.allclose(rates[:, 0], self._constants):
+            models[models == "2PL"], models[models == "GPCM"] = "Rasch", "PCM"
+        counts = Counter(models).most_common()
+        parts = [f"{model} ({count:,})" if len(counts) > 1 else model for model, count in counts]
+        if (constants := np.unique(self._constants)).tolist() != [1]:
+            parts.append(f"D = {constants[0]:g}" if len(constants) == 1 else "D by item")
+        return ", ".join([f"{len(self):,} item{'s' * (len(self) > 1)}", *parts])
 
     def _total(self, function: Any, theta: ArrayLike) -> Any:
         points = as_numbers(theta, "theta")

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, vstack
 
 from gmodel.arrays import TINY, Array, chunks, frozen
-from gmodel.data.base import Data, Sample
+from gmodel.data.base import Data, Sample, even_rows
 from gmodel.errors import InputError
+from gmodel.irt import response_check as checking
 from gmodel.irt import response_pooling as pooling
 from gmodel.irt.item_sums import Counts, CurveSums
 from gmodel.irt.items import Items
@@ -36,6 +37,9 @@ class Responses(Data):
     lowest : int
         The code of each item's lowest category: 1 for Likert answers from 1 to 5. `sum_score`
         still counts that category as 0.
+    check : bool
+        Whether fitting or scoring stops if the answers grossly contradict the items' curves, as
+        after a wrong key, D or model.
 
     Examples
     --------
@@ -46,8 +50,8 @@ class Responses(Data):
     array([ 0.74, -0.74])
     """
 
-    def __init__(self, matrix: Any, items: Items, *, lowest: int = 0) -> None:
-        self._set(items, lowest)
+    def __init__(self, matrix: Any, items: Items, *, lowest: int = 0, check: bool = True) -> None:
+        self._set(items, lowest, check)
         self._hold(read_wide(matrix, items, self.lowest))
 
     @classmethod
@@ -59,13 +63,14 @@ class Responses(Data):
         items: Items,
         *,
         lowest: int = 0,
+        check: bool = True,
     ) -> Self:
         """From three columns with one row per answer.
 
         Results have one row per person, in order of first appearance and indexed by `person`.
         """
         responses = cls.__new__(cls)
-        responses._set(items, lowest)
+        responses._set(items, lowest, check)
         responses._hold(read_long(person, item, response, items, responses.lowest))
         return responses
 
@@ -115,7 +120,8 @@ class Responses(Data):
     def notes(self) -> tuple[str, ...]:
         silent = np.count_nonzero(np.isinf(self.columns["width"]))
         note = f"Persons with no answers, whose posterior is G itself: {silent:,}."
-        return self._notes + (note,) * bool(silent)
+        unchecked = ("The answers were not checked against the items.",) * (not self.check)
+        return self._notes + (note,) * bool(silent) + self.items.notes() + unchecked
 
     def error_variance(self) -> Array:
         score = self.observed()
@@ -134,8 +140,24 @@ class Responses(Data):
         offset = cells.mean(likeness.log_marginal) - pooling.Likeness.of(pools, prior).log_marginal
         return Sample(pools.with_columns(offset=offset), cells.weights)
 
+    def calibrated(self, weights: Array) -> Self:
+        """These rows, once they are seen not to contradict their items."""
+        if self._is_trusted:
+            return self
+        weights = np.where(np.isinf(self.columns["width"]), 0, np.nan_to_num(weights))
+        pilot = self.take(even_rows(weights, checking.PERSONS))
+        if len(pilot) >= checking.FEWEST_PERSONS:
+            answers_each = pilot._own_counts().sum() / len(pilot)
+            sample = self.take(checking.persons_to_check(weights, answers_each, len(self._bank)))
+            names = np.array(self.items.names, dtype=object)[self._given]
+            counts = sample._own_counts()
+            checking.refuse_contradictions(self._bank, names, counts, *sample.approximation())
+        checked = copy.copy(self)
+        checked._is_trusted = True  # so that refits and resamples are not checked again
+        return checked
+
     def calibration(self) -> dict[str, Any]:
-        return {"items": self.items.to_dict()} | ({"lowest": self.lowest} if self.lowest else {})
+        return {"items": self.items.to_dict(), "lowest": self.lowest, "check": self.check}
 
     @classmethod
     def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
@@ -144,14 +166,15 @@ class Responses(Data):
         settings = {name: value for name, value in calibration.items() if name != "items"}
         return cls(*columns, **settings | named)
 
-    def _set(self, items: Items, lowest: int) -> None:
+    def _set(self, items: Items, lowest: int, check: bool) -> None:
         if not isinstance(items, Items):
             raise InputError(
                 "Give the item parameters as Items, as in Responses(matrix, Items(table))."
             )
         if not (isinstance(lowest, Real) and float(lowest).is_integer()):
             raise InputError(f"lowest is {lowest!r}. Give one whole number, such as 1.")
-        self.items, self.lowest = items, int(lowest)
+        self.items, self.lowest, self.check = items, int(lowest), bool(check)
+        self._is_trusted = not check
         # Pools and simulations of these rows reuse the tables of curves.
         self._sums: dict[tuple[str, bool], CurveSums] = {}
 
@@ -176,6 +199,7 @@ class Responses(Data):
     def _with_counts(self, counts: Counts) -> Self:
         other = copy.copy(self)
         other._hold(Answers(self._given, counts))
+        other._is_trusted = True  # pools and simulations follow from the items
         return other
 
     def _own_counts(self) -> Counts:
