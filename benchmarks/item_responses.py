@@ -1,7 +1,7 @@
 """What fitting item responses costs, and how far pooling persons moves their posterior means.
 
 The comparison fits every person unpooled, which needs a persons-by-grid matrix; `--no-exact`
-leaves it out.
+leaves it out. `--adaptive` times one step of an adaptive test instead.
 """
 
 import argparse
@@ -39,12 +39,37 @@ def simulate(name: str, persons: int, rng: np.random.Generator) -> gm.Responses:
     return gm.Responses.from_long(person, item, items.bank.draw(item, theta[person], rng), items)
 
 
+def time_adaptive_steps(rng: np.random.Generator) -> None:
+    """One step updates the posterior, finds its SD, and chooses among 500 items."""
+    a, b = rng.uniform(0.7, 2.2, 500), rng.normal(size=500)
+    banks = {
+        "3PL": gm.Items({"a": a, "b": b, "g": 0.2}),
+        "graded": gm.Items({"a": a, "b1": b - 1, "b2": b, "b3": b + 1}, "grm"),
+    }
+    fit = gm.fit(simulate("2PL", 2000, rng))
+    print(markdown(["Bank", "Steps 1-20 (ms)", "21-40", "41-60"]))
+    for name, bank in banks.items():
+        test, seconds = gm.AdaptiveTest(bank, fit), np.empty((30, 60))
+        for person, answers in enumerate(bank.simulate(fit.prior.rvs(30, rng=rng), rng=rng)):
+            examinee = test.start()
+            for step in range(60):
+                start, item = time.process_time(), examinee.next_item()
+                examinee = examinee.answer(item, answers[int(item)])
+                examinee.std()
+                seconds[person, step] = time.process_time() - start
+        means = 1000 * seconds.mean(axis=0).reshape(3, 20).mean(axis=1)
+        print(markdown_row([name, *(f"{mean:.1f}" for mean in means)]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--persons", type=float, default=1e5)
     parser.add_argument("--tests", nargs="+", choices=TESTS, default=list(TESTS))
     parser.add_argument("--no-exact", action="store_true")
+    parser.add_argument("--adaptive", action="store_true")
     options, rng = parser.parse_args(), np.random.default_rng(0)
+    if options.adaptive:
+        return time_adaptive_steps(rng)
     gm.fit(simulate("2PL", 1000, rng))  # imports are not timed
     print(markdown(["Test", "Items", "Pools", "Fit (s)", "Means (s)", "Largest move (SDs)"]))
     for name in options.tests:

@@ -34,6 +34,7 @@ from .irt.responses import Responses as Responses
 from .irt.scores.kind import Scores as Scores
 from .partitions.dask import Partitioned as Partitioned
 from .posterior.adaptive import AdaptiveTest as AdaptiveTest
+from .posterior.adaptive import Examinee as Examinee
 from .posterior.posterior import Posterior as Posterior
 from .priors.base import Family as Family
 from .priors.base import Likelihood as Likelihood

@@ -83,7 +83,7 @@ def test_items_survive_json_and_pickle(named):
         ("sat12_mirt_items_irtpars_true", "sat12_2pl", None, 1e-12),
         ("sat12_mirt_items_irtpars_false", "sat12_2pl", None, 1e-12),
         ("sat12_tam_item", "sat12_2pl", None, 3e-3),  # a calibration of its own
-        ("sat12_tam_item_irt", "sat12_2pl", None, 3e-3),
+        ("sat12_tam_item_irt", "sat12_2pl", "2pl", 3e-3),
         ("science_grm_mirt_items_irtpars_true", "science_grm", "grm", 1e-12),
         ("science_grm_mirt_items_irtpars_false", "science_grm", None, 1e-12),
         ("science_gpcm_mirt_items_irtpars_true", "science_gpcm", "gpcm", 1e-12),
@@ -103,6 +103,9 @@ def test_exports_of_mirt_and_tam(shared, exported, clean, model, tolerance):
     "table",
     [
         {"a1": 0.8, "ak0": 0, "ak1": 1, "ak2": 2, "d0": 0, "d1": -0.4, "d2": 0.4},
+        {"a": 0.8, "b": -0.25, "d1": -0.75, "d2": 0.75, "model": "GPC"},
+        {"a": 0.8 / 1.7, "location": -0.25, "d1": -0.75, "d2": 0.75, "D": 1.7, "model": "gpcm"},
+        {"a": 0.8, "cb1": 0.5, "cb2": -1.0, "item_model": "gpcm"},
         {"alpha": 0.8, "beta": -0.25, "tau.Cat1": 0.75, "tau.Cat2": -0.75},
         {"AXsi_.Cat1": 0.4, "AXsi_.Cat2": -0.4, "AXsi_.Cat3": NAN}
         | {"B.Cat1.Dim1": 0.8, "B.Cat2.Dim1": 1.6, "B.Cat3.Dim1": 0},
@@ -111,6 +114,84 @@ def test_exports_of_mirt_and_tam(shared, exported, clean, model, tolerance):
 def test_partial_credit_in_each_programs_columns(table):
     expected = gm.Items({"a": 0.8, "b1": 0.5, "b2": -1.0}, "gpcm").probabilities(THETA)
     assert_allclose(gm.Items(table).probabilities(THETA), expected)
+
+
+def test_mirts_rating_scale_adds_c_to_each_step():
+    expected = gm.Items({"b1": [-1, -1.4], "b2": [0.5, 0.1]}, "pcm").probabilities(THETA)
+    rating = gm.Items({"a1": 1, "b1": -1, "b2": 0.5, "c": [0, 0.4]})
+    assert_allclose(rating.probabilities(THETA), expected)
+
+
+def test_tams_xsi_is_an_intercept():
+    expected = expit(2 * THETA - 0.6)
+    assert_allclose(gm.Items({"xsi": 0.6, "a": 2}).expected_score(THETA), expected)
+    assert_allclose(gm.Items({"xsi": 0.6}, "rasch").expected_score(2 * THETA), expected)
+
+
+def test_a_column_d_in_capitals_is_the_constant_and_is_applied_once():
+    table = {"a": 1.0, "d": [0.5, 0.5], "D": [1.0, 1.7]}
+    assert_allclose(gm.Items(table).probabilities(1.0)[:, 1], expit([1.5, 1.7 * 1.5]))
+    assert gm.Items({"b": 0, "D": 1.7}, D=1.7).expected_score(1) == pytest.approx(expit(1.7))
+    assert gm.Items({"A": 1, "D": 0.4}).expected_score(0) == pytest.approx(expit(0.4))
+    with pytest.raises(gm.InputError, match="contradicts the column D"):
+        gm.Items(table, D=1.7)
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "refusal"),
+    [
+        ("location_and_steps", "gpcm", None),
+        ("mirt_rsm", None, None),
+        ("other_headings", None, "column asymptote"),
+        ("mirt_5pl", None, "5PL"),
+        ("tam_2pl_xsi", None, "not stated"),
+        ("tam_3pl_item_irt", None, "not stated"),
+    ],
+)
+def test_awkward_tables_give_their_true_curves_or_are_refused(shared, name, model, refusal):
+    path = shared / "awkward_files" / "item_tables" / f"{name}.csv"
+    if refusal:
+        with pytest.raises(gm.InputError, match=refusal):
+            gm.Items(path, model)
+        return
+    items, curves = gm.Items(path, model), pd.read_csv(path.with_stem(f"{name}_curves"))
+    chances = items.probabilities(curves.pop("theta"))
+    assert_allclose(chances[:, chances[0] > 0], curves, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "description"),
+    [
+        ({"a": [1, 2], "b": 0, "g": 0.2}, {}, "2 items, 3PL"),
+        ({"b": [0, 1]}, {"D": 1.7}, "2 items, Rasch, D = 1.7"),
+        ({"b1": 0, "b2": 1}, {"model": "pcm"}, "1 item, PCM"),
+        ({"a1": 1, "ak1": 1.6, "ak2": 2, "d1": 0, "d2": 0}, {}, "1 item, nominal"),
+        (MIXED, {}, "5 items, GRM (2), 2PL (1), 4PL (1), GPCM (1)"),
+    ],
+)
+def test_items_say_what_was_read(table, options, description):
+    assert repr(gm.Items(table, **options)) == f"Items({description})"
+
+
+def test_the_summary_names_the_model_and_the_columns_that_were_not_used():
+    table = {"a": [1, 2], "b": 0, "SE(a)": 0.1, "Infit MNSQ": 1.1, "N": 500, "strand": "algebra"}
+    items = gm.Items(table | {"Depth": 2}, ignore="Depth")
+    summary = " ".join(str(gm.fit(gm.Responses([[0, 1], [1, 1], [0, 0]], items))).split())
+    assert "read as 2 items, 2PL. Not used: columns SE(a), Infit MNSQ, N." in summary
+    with pytest.raises(gm.InputError, match="ignore names 'dept'"):
+        gm.Items(table, ignore=["dept"])
+
+
+def test_each_items_information_is_the_variance_of_its_score_function():
+    step = 1e-5
+    below, at, above = (np.array([by_formula(t + h) for t in THETA]) for h in (-step, 0, step))
+    expected = np.sum(((above - below) / (2 * step)) ** 2 / np.where(at > 0, at, 1), axis=2)
+    items = gm.Items(MIXED)
+    assert_allclose(items.item_information(THETA), expected, 1e-7)
+    assert_allclose(items.information(THETA), expected.sum(axis=1), 1e-7)
+    assert_allclose(items.item_information([-np.inf, np.inf]), 0, atol=1e-100)
+    far = gm.Items({"a": 2, "b": 0, "g": 0.2}).information(-40)
+    assert far == pytest.approx(4 * 0.8 / 0.2 * np.exp(-160), rel=1e-9, abs=0)
 
 
 def test_c_is_guessing_unless_it_is_the_intercept():
@@ -149,7 +230,24 @@ def test_models_by_item():
         ({"item": ["x", "x"], "b": 0}, None, "repeats item x"),
         ({"a": 1, "b": np.inf}, None, "infinite"),
         ({"a": ["1", "x"], "b": 0}, None, "holds text"),
-        ({"a": 1, "location": 0}, None, "no difficulties"),
+        ({"a": 1, "place": 0}, None, "no difficulties"),
+        ({"b": 0, "steepness": 2}, None, "not understood, in column steepness"),
+        ({"b": [0, 0], "Floor": ["-", "0,2"]}, None, "not understood, in column Floor"),
+        ({"b": [0, 0], "reversed": [False, True]}, None, "column reversed"),
+        ({"b0": 0, "b1": 1}, None, "column b0"),
+        ({"a": 1, "slope": 2, "b": 0}, None, "slope contradicts a"),
+        ({"b": 0, "max_score": 3}, None, "number of categories"),
+        ({"b": [0, 0], "D": [1.7, NAN]}, None, "D is missing"),
+        ({"a": 1, "b": 0, "d1": 1, "d2": 0.5}, "gpcm", "is not 0"),
+        ({"a": 1, "b": 0, "d1": 1, "d2": -1}, None, 'model="gpcm"'),
+        ({"a1": 1, "d": 0, "g": 0, "u": 1, "logS": 0.3}, None, "5PL"),
+        ({"a1": 1, "b1": 0, "t1": 0.7}, None, "ggum"),
+        ({"a1": 1.3, "b1": 1, "b2": -1, "c": [0, 0.4]}, None, "grsm"),
+        ({"item": "x", "alpha": 2, "beta": 0}, None, "leaves out any guessing"),
+        ({"item": "x", "alpha": 2, "beta": 0}, "3pl", "column g is needed"),
+        ({"xsi": 0, "se.xsi": 0.1}, None, "leaves out any slopes"),
+        ({"xsi": 0, "se.xsi": 0.1}, "2pl", "column a is needed"),
+        ({"": ["x_Cat1", "x_Cat2"], "xsi": 0}, "rasch", "row for each step"),
         ({"a": [1, 1], "b": [0, 0, 0]}, None, "differ in shape"),
         ({"b": np.zeros(MAX_ITEMS + 1)}, None, "100,000"),
         (np.ones((3, 2)), None, "named columns"),

@@ -79,6 +79,18 @@ def test_an_atom_at_the_end_of_the_scale_stays_inside_it():
     assert prior.density()(-0.001) == 0
 
 
+def test_only_a_prior_for_theta_goes_to_mirt_or_tam():
+    reported = STANDARD.rescaled(500, 100)
+    proportions = gm.fit(gm.Binomial([3, 5, 9, 14], 20), prior=gm.Gaussian()).prior
+    number_correct = STANDARD.number_correct(gm.Items({"b": [0, 1]}))
+    for prior in reported, proportions, proportions.rescaled(0, 2), number_correct:
+        for program in "mirt", "tam":
+            with pytest.raises(gm.InputError, match="needs a prior for θ"):
+                prior.snippet(program)
+    nodes = re.findall(r"<- c\((.*?)\)", reported.rescaled(-5, 0.01).snippet("mirt"), re.DOTALL)[0]
+    assert_allclose([float(node) for node in nodes.split(",")], STANDARD.grid, atol=1e-12)
+
+
 def test_the_csv_and_the_snippets_hold_every_digit(tmp_path):
     prior = PRIORS["spike"]
     prior.to_csv(tmp_path / "prior.csv", 41)

@@ -76,6 +76,12 @@ class Bank:
         variance = np.average(np.nanmean((self.thresholds - middle) ** 2, axis=1), weights=weights)
         return float(middle), float(np.sqrt(variance + 6 / weights.mean()))
 
+    @cached_property
+    def farthest(self) -> float:
+        """How far a threshold lies from the region's middle at most, in its spans."""
+        middle, span = self.region
+        return float(np.nanmax(np.abs(self.thresholds - middle))) / span
+
     def log_chances(self, curves: Array, theta: Array) -> Array:
         """log P of the given curves at `theta` (1 or curves, k), shape (curves, k)."""
         category, item = (numbers[curves] for numbers in self.curves)

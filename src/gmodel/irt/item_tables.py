@@ -105,7 +105,7 @@ class ItemTable:
             )
         return [self._spelt[key] for key in left]
 
-    def refuse(self, column: str, bad: Array, problem: str, remedy: str) -> None:
+    def refuse(self, column: str, bad: Any, problem: str, remedy: str) -> None:
         if bad.any():
             raise InputError(f"{column} {problem} for {listed('item', self.names[bad])}. {remedy}")
 

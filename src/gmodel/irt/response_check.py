@@ -5,12 +5,15 @@ as it was read competes with the usual mistakes, each of which predicts curves o
 mistake is found if the answers are far likelier under it than under the table, and likelier than
 under curves halfway between the two, where ordinary misfit lies.
 
-G is estimated freely under each reading, so any population will do, such as one part of a sorted
-file. The likelihood ignores how items were chosen, so an adaptive test will do too.
+G is estimated freely under each reading, so any population will do. The likelihood ignores how
+items were chosen, so an adaptive test will do too. Persons who were chosen by their answers, as in
+one part of a sorted file, follow no population's model, and are let through.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +34,8 @@ GROSS_GAP = 0.25  # in an item's share of answers: more than such a drift can gi
 LAPSE = 1e-3  # added to every chance, so that a few careless answers decide nothing
 NORMAL_METRIC = 1.7
 WRONG_OPTIONS = 3  # of a multiple-choice item, taken as equally attractive
+SELECTED = 0.1  # the share of replicates that no sample like the one at hand could have held
+MANY_ANSWERS = 10  # a person; from here on, selection by the total hardly bends any one item
 
 FEWEST_PERSONS = 20  # fewer seldom give the evidence, and scoring one person must stay quick
 PERSONS = 1_000  # enough to find any of the mistakes, if each meets most items
@@ -53,10 +58,12 @@ def refuse_contradictions(
     suspects = list(MISTAKES)
     for detail, steps in QUICK, THOROUGH:
         curves = Curves.of(bank, _nodes(centre, width, detail))
-        findings = list(Evidence(curves, counts.astype(float), steps).findings(suspects))
-        if not findings:
+        evidence = Evidence(curves, counts.astype(float), steps)
+        if not (findings := list(evidence.findings(suspects))):
             return
         suspects = [finding.mistake for finding in findings]
+    if not (findings := evidence.despite_selection(findings)):
+        return
     _, mistake, items = max(findings, key=lambda finding: finding.gain)
     raise InputError(
         f"The answers contradict the item table at {listed('item', names[items], 10)}: "
@@ -174,9 +181,10 @@ def _has_steps(bank: Bank) -> Array:
 
 _KEY = "persons who do better on the rest do worse there. Check the key, and any reverse scoring."
 _SHIFT = "the categories are one too {}. Check their coding, and lowest=."
-_D = "they fit slopes {} 1.7 times as steep. Check D: it is 1.7 only on the normal metric."
+_D = "they fit slopes about {} times the table's. Check D, which is 1.7 on the normal metric alone."
 _UNSUPPORTED = "they fit mirt's {} model, which gmodel lacks. Calibrate with another itemtype."
-#: Stands for any other cause: no curves are better than the table's, but its shares are far off.
+REVERSED = Mistake(_KEY, Curves.reversed, singly=True)
+#: Stands for any other cause: an item's shares are far off, and no known mistake explains it.
 UNKNOWN = Mistake(
     "the scores there are far from those expected. Check the key, the order of the columns, and "
     "that the parameters are this test's.",
@@ -184,15 +192,15 @@ UNKNOWN = Mistake(
     singly=True,
 )
 MISTAKES = (
-    Mistake(_KEY, Curves.reversed, singly=True),
+    REVERSED,
     Mistake(_KEY, Curves.distractor, _is_binary, singly=True),
     *(
-        Mistake(_SHIFT.format(side), lambda c, by=by: c.shifted(by), _has_steps, singly)  # type: ignore[misc]
+        Mistake(_SHIFT.format(side), partial(Curves.shifted, by=by), _has_steps, singly)
         for side, by in (("high", 1), ("low", -1))
         for singly in (True, False)
     ),
-    Mistake(_D.format("about"), lambda curves: curves.stretched(NORMAL_METRIC)),
-    Mistake(_D.format("about 1 /"), lambda curves: curves.stretched(1 / NORMAL_METRIC)),
+    Mistake(_D.format(1.7), partial(Curves.stretched, factor=NORMAL_METRIC)),
+    Mistake(_D.format(0.6), partial(Curves.stretched, factor=1 / NORMAL_METRIC)),
     Mistake(
         "the hard items are the easy ones. Check the sign of b, and that 1 means right.",
         Curves.mirrored,
@@ -230,20 +238,60 @@ class Evidence:
         self.log_likelihood, self.posterior = self._fit(curves.chances)
         self.person, self.curve = coo_array(counts).coords
         self.answers = self._by_item(np.ones(len(self.curve)))
+        self._flat = (counts.sum(axis=0) / np.maximum(self.answers[curves.item], 1))[:, None]
 
     def findings(self, mistakes: list[Mistake]) -> Iterator[Finding]:
-        curves = self.curves
+        curves, explained = self.curves, np.zeros(len(self.answers), dtype=bool)
         for mistake in mistakes:
             if not (items := mistake.befalls(curves.bank) & (self.answers > 0)).any():
                 continue
             if mistake is UNKNOWN:
-                gain, items = 0.0, self._far_off()
+                items = self._far_off()
+                items &= (items & ~explained).any()
+                gain = self._gains(self._flat, curves.chances, self.posterior)[items].sum()
             else:
                 rival = np.where(items[curves.item, None], mistake.chances(curves), curves.chances)
-                gain, found = self._singly(rival) if mistake.singly else self._together(rival)
+                is_key = mistake.message == _KEY
+                gain, found = (
+                    self._singly(rival, is_key) if mistake.singly else self._together(rival)
+                )
                 items &= found
+                explained |= items & mistake.singly
             if items.any():
                 yield Finding(gain, mistake, items)
+
+    def despite_selection(self, findings: list[Finding]) -> list[Finding]:
+        """Those that stand if replicates of the persons show that these were chosen by answer."""
+        bank, theta, _, category, item, _ = self.curves
+        rng, asked = np.random.default_rng(0), item[self.curve]
+        node = np.argmax(self.posterior.cumsum(axis=1) > rng.random((len(self.posterior), 1)), 1)
+        both = category[self.curve], bank.draw(asked, theta[node[self.person]], rng)
+
+        def totals(by_item: Array, missing: int = 0) -> list[Array]:
+            return [np.bincount(self.person, by_item[asked] * (x - missing)) for x in both]
+
+        # Persons with the lowest or highest possible score tell nothing of the items.
+        scores, most = totals(np.ones(len(bank))), np.bincount(self.person, bank.sizes[asked] - 1)
+        telling = np.count_nonzero((scores[1] > 0) & (scores[1] < most))
+
+        def is_cut_off(seen: Array, again: Array) -> bool:
+            return np.sum((again < seen.min()) | (again > seen.max())) > SELECTED * telling
+
+        seen, again = (len(np.unique(keys)) / len(keys) for keys in totals(rng.random(len(bank))))
+        if seen == 1 and again < 1 - SELECTED:  # a list of patterns, without their frequencies
+            return []
+        # A part of a file sorted by pattern, from either end, with blanks first or last.
+        base = int(bank.sizes.max()) + 1
+        exact = 50 // np.log2(base)  # as many digits as a float holds
+        digits = np.floor(float(base) ** np.maximum(exact - 1 - np.arange(len(bank)), -1))
+        for places, missing in product((digits, digits[::-1]), (-1, base - 1)):
+            steps = np.diff((keys := totals(places, missing))[0])
+            if (np.all(steps >= 0) or np.all(steps <= 0)) and is_cut_off(*keys):
+                return []
+        if is_cut_off(*scores):
+            is_long = len(asked) >= MANY_ANSWERS * len(self.posterior)
+            return [finding for finding in findings if is_long and finding.mistake is REVERSED]
+        return findings
 
     def _together(self, rival: Array) -> tuple[float, Array]:
         height = self._fit(rival)[0]
@@ -252,16 +300,25 @@ class Evidence:
         )
         return height - self.log_likelihood, np.array(found)
 
-    def _singly(self, rival: Array) -> tuple[float, Array]:
-        """A person's likelihood ratio is the posterior mean of that of the answer."""
-        ratios = (rival + LAPSE) / (self.curves.chances + LAPSE)
+    def _singly(self, rival: Array, is_key: bool) -> tuple[float, Array]:
+        chances, item = self.curves.chances, self.curves.item
+        gain = self._gains(rival, chances, self.posterior)
+        if (likely := gain > EVIDENCE).any():
+            halfway = self._gains((rival + chances) / 2, chances, self.posterior)
+            likely &= gain > halfway + PAST_HALFWAY
+        is_gross = gain > EVIDENCE + GROSS_GAIN * self.answers
+        if is_key and (likely & ~is_gross).any():
+            # However small its gain, a falling curve that beats every flat one is not drift.
+            rival = np.where(likely[item, None], rival, chances)
+            is_gross |= self._gains(self._flat, rival, self._fit(rival)[1]) < -PAST_HALFWAY
+        return gain[likely & is_gross].sum(), likely & is_gross
+
+    def _gains(self, new: Array, old: Array, posterior: Array) -> Array:
+        """The log likelihood ratio of each item's `new` curves, from posteriors under `old`."""
+        ratios = (new + LAPSE) / (old + LAPSE)
         if isinstance(self.counts, np.ndarray):
-            ratio = (self.posterior @ ratios.T)[self.person, self.curve]
-        else:
-            ratio = np.vecdot(self.posterior[self.person], ratios[self.curve])
-        gain, halfway = self._by_item(np.log(ratio)), self._by_item(np.log((1 + ratio) / 2))
-        found = (gain > EVIDENCE + GROSS_GAIN * self.answers) & (gain > halfway + PAST_HALFWAY)
-        return gain[found].sum(), found
+            return self._by_item(np.log((posterior @ ratios.T)[self.person, self.curve]))
+        return self._by_item(np.log(np.vecdot(posterior[self.person], ratios[self.curve])))
 
     def _far_off(self) -> Array:
         """Where the share up to some category is off by more than the DKW bound allows for."""

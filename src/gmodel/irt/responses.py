@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from gmodel.data.base import Data, Sample, even_rows
 from gmodel.errors import InputError
 from gmodel.irt import response_check as checking
 from gmodel.irt import response_pooling as pooling
+from gmodel.irt.item_models import Bank
 from gmodel.irt.item_sums import Counts, CurveSums
 from gmodel.irt.items import Items
 from gmodel.irt.response_tables import Answers, count_answers, read_long, read_wide
@@ -49,6 +50,11 @@ class Responses(Data):
     >>> gm.score(gm.Responses([[1, 1], [0, 0]], items), stats.norm()).mean().round(2)
     array([ 0.74, -0.74])
     """
+
+    items: Items
+    lowest: int
+    check: bool
+    _is_trusted: bool
 
     def __init__(self, matrix: Any, items: Items, *, lowest: int = 0, check: bool = True) -> None:
         self._set(items, lowest, check)
@@ -149,7 +155,7 @@ class Responses(Data):
         if len(pilot) >= checking.FEWEST_PERSONS:
             answers_each = pilot._own_counts().sum() / len(pilot)
             sample = self.take(checking.persons_to_check(weights, answers_each, len(self._bank)))
-            names = np.array(self.items.names, dtype=object)[self._given]
+            names = np.array(self.items.names)[self._given]
             counts = sample._own_counts()
             checking.refuse_contradictions(self._bank, names, counts, *sample.approximation())
         checked = copy.copy(self)
@@ -182,7 +188,7 @@ class Responses(Data):
         """Subsets share `_counts`, and keep their places in it as the column "row"."""
         self._given, self._counts, index, self._notes = answers
         self._bank = self.items.bank.take(self._given)
-        size, axis = self._counts.shape[0], self._search_axis()
+        size = self._counts.shape[0]
         persons = isinstance(self._counts, np.ndarray) and self._counts.dtype == np.uint8
         complete = bool(persons and np.count_nonzero(self._counts) == size * len(self._bank))
         self._log_chances, self._information = (
@@ -193,7 +199,7 @@ class Responses(Data):
         )
         centre, width = np.empty((2, size))
         for rows in chunks(size, CHUNK_ROWS):
-            centre[rows], width[rows] = self._peak(self._counts[rows], axis)
+            centre[rows], width[rows] = peak(self._bank, self._log_chances, self._counts[rows])
         super().__init__({"row": np.arange(size), "centre": centre, "width": width}, index)
 
     def _with_counts(self, counts: Counts) -> Self:
@@ -214,39 +220,13 @@ class Responses(Data):
         parts = (self.take(rows)._own_counts() @ values for rows in chunks(len(self), CHUNK_ROWS))
         return frozen(np.concatenate([values[:0], *parts]))
 
-    def _search_axis(self) -> Array:
-        """Even steps in arcsinh((θ − middle) / span), to well past every item's thresholds."""
-        middle, span = self._bank.region
-        farthest = np.nanmax(np.abs(self._bank.thresholds - middle)) / span
-        steps = np.ceil(np.arcsinh(min(farthest, 50) + 2.5) / SEARCH_STEP)
-        return SEARCH_STEP * np.arange(-steps, steps + 1)
-
-    def _peak(self, counts: Counts, axis: Array) -> tuple[Array, Array]:
-        """The mode and width under a vague normal prior, which keeps perfect scores finite."""
-        middle, span = self._bank.region
-        logs = self._log_chances(counts, middle + span * np.sinh(axis))
-        silent = logs[:, 0] + logs[:, -1] == 0
-        logs -= np.sinh(axis) ** 2 / 2
-        place, bend = _vertex(logs)
-        place = axis[0] + SEARCH_STEP * place
-        centre, step = middle + span * np.sinh(place), SEARCH_STEP * span * np.cosh(place)
-        width = np.minimum(step / np.sqrt(bend), span)
-        # Thousands of answers make a peak too sharp to be placed from so far off.
-        if len(sharp := np.flatnonzero(width < step / 10)):
-            step = step[sharp] / 5
-            nearby = centre[sharp, None] + step[:, None] * np.arange(-1, 2)
-            place, bend = _vertex(self._log_chances(counts[sharp], nearby))
-            centre[sharp] += step * (place - 1)
-            width[sharp] = np.minimum(step / np.sqrt(bend), 2 * width[sharp])
-        return centre, np.where(silent, np.inf, width)
-
     def _weighted_estimate(self) -> Array:
         def objective(theta: Array) -> Array:
             return (
                 self.log_likelihood(theta) + np.log(np.maximum(self.information(theta), TINY)) / 2
             )
 
-        (middle, span), end = self._bank.region, self._search_axis()[-1]
+        (middle, span), end = self._bank.region, _search_axis(self._bank)[-1]
         step = SEARCH_STEP / 8
         axis = np.arange(-end, end, step)
         place = axis[0] + step * _vertex(objective(middle + span * np.sinh(axis)))[0]
@@ -255,10 +235,38 @@ class Responses(Data):
         return middle + span * np.sinh(place)
 
 
+def _search_axis(bank: Bank) -> Array:
+    """Even steps in arcsinh((θ − middle) / span), to well past every item's thresholds."""
+    steps = np.ceil(np.arcsinh(min(bank.farthest, 50) + 2.5) / SEARCH_STEP)
+    return SEARCH_STEP * np.arange(-steps, steps + 1)
+
+
+def peak(
+    bank: Bank, log_likelihood: Callable[[Counts, Array], Array], counts: Counts
+) -> tuple[Array, Array]:
+    """The mode and width under a vague normal prior, which keeps perfect scores finite."""
+    (middle, span), axis = bank.region, _search_axis(bank)
+    logs = log_likelihood(counts, middle + span * np.sinh(axis))
+    silent = logs[:, 0] + logs[:, -1] == 0
+    logs -= np.sinh(axis) ** 2 / 2
+    place, bend = _vertex(logs)
+    place = axis[0] + SEARCH_STEP * place
+    centre, step = middle + span * np.sinh(place), SEARCH_STEP * span * np.cosh(place)
+    width = np.minimum(step / np.sqrt(bend), span)
+    # Thousands of answers make a peak too sharp to be placed from so far off.
+    if len(sharp := np.flatnonzero(width < step / 10)):
+        step = step[sharp] / 5
+        nearby = centre[sharp, None] + step[:, None] * np.arange(-1, 2)
+        place, bend = _vertex(log_likelihood(counts[sharp], nearby))
+        centre[sharp] += step * (place - 1)
+        width[sharp] = np.minimum(step / np.sqrt(bend), 2 * width[sharp])
+    return centre, np.where(silent, np.inf, width)
+
+
 def _vertex(values: Array) -> tuple[Array, Array]:
     """Where the parabola through each row's highest values peaks, in columns, and its bend."""
     best = np.clip(values.argmax(axis=1), 1, values.shape[1] - 2)
     flat = best + values.shape[1] * np.arange(len(values))
-    before, peak, after = (values.ravel()[flat + shift] for shift in (-1, 0, 1))
-    bend = np.maximum(2 * peak - before - after, 1e-100)
+    before, top, after = (values.ravel()[flat + shift] for shift in (-1, 0, 1))
+    bend = np.maximum(2 * top - before - after, 1e-100)
     return best + np.clip((after - before) / (2 * bend), -1, 1), bend

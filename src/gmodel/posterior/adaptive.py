@@ -21,7 +21,7 @@ from gmodel.grid.bayes import posteriors
 from gmodel.irt.item_models import Bank
 from gmodel.irt.item_tables import as_labels, listed
 from gmodel.irt.items import Items
-from gmodel.irt.responses import Responses
+from gmodel.irt.responses import Responses, peak
 from gmodel.links import IDENTITY
 
 #: Where the items' information is tabulated, in spans of their region. The steps near its middle
@@ -63,7 +63,7 @@ class AdaptiveTest:
 
     def start(self) -> Examinee:
         """An examinee who has answered nothing, and whose posterior is the prior."""
-        return Examinee(self, {}, self.prior.mean())
+        return Examinee(self, {})
 
     def __repr__(self) -> str:
         return f"AdaptiveTest({self.items!r}, {self.prior!r})"
@@ -75,8 +75,8 @@ class Examinee:
     It comes from `AdaptiveTest.start` and never changes: `answer` returns a new one.
     """
 
-    def __init__(self, test: AdaptiveTest, answers: dict[str, int], guess: float) -> None:
-        self.test, self._answers, self._guess = test, answers, guess
+    def __init__(self, test: AdaptiveTest, answers: dict[str, int]) -> None:
+        self.test, self._answers = test, answers
         self._rows = test.items.positions(list(answers))
 
     @property
@@ -93,7 +93,7 @@ class Examinee:
             raise InputError(
                 f"The response to item {name} is {response!r}. Give one from 0 to {size - 1}."
             )
-        return Examinee(self.test, {**self._answers, name: int(response)}, self.mean())
+        return Examinee(self.test, {**self._answers, name: int(response)})
 
     def information(self) -> Array:
         """Each item's information averaged over the posterior, in the order of `items.names`."""
@@ -155,7 +155,7 @@ class Examinee:
     def _posterior(self) -> Densities:
         bank = self.test.items.bank
         curves = bank.curve_of[self._rows, np.array(list(self._answers.values()), dtype=np.intp)]
-        return next(posteriors(_Answered(bank, curves, self._guess), self.test._draws))[1]
+        return next(posteriors(_Answered(bank, curves), self.test._draws))[1]
 
     @cached_property
     def _moments(self) -> tuple[float, float]:
@@ -166,11 +166,10 @@ class Examinee:
 class _Answered(Data):
     """One row of `Responses`, without the tables that pay off only for many persons."""
 
-    def __init__(self, bank: Bank, curves: Array, centre: float) -> None:
+    def __init__(self, bank: Bank, curves: Array) -> None:
         self.bank, self.curves = bank, curves
-        information = bank.information(curves, np.full((1, 1), centre)).sum()
-        width = information**-0.5 if information > 0 else np.inf
-        super().__init__({"centre": np.array([centre]), "width": np.array([width])})
+        centre, width = peak(bank, lambda _, theta: self.log_likelihood(theta), curves[None])
+        super().__init__({"centre": centre, "width": width})
 
     def log_likelihood(self, theta: Array) -> Array:
         return self.bank.log_chances(self.curves, theta.reshape(1, -1)).sum(axis=0, keepdims=True)
