@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +12,11 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, vstack
 
 from gmodel.arrays import TINY, Array, chunks, frozen
-from gmodel.data.base import Data, Sample
+from gmodel.data.base import Data, Sample, even_rows
 from gmodel.errors import InputError
+from gmodel.irt import response_check as checking
 from gmodel.irt import response_pooling as pooling
+from gmodel.irt.item_models import Bank
 from gmodel.irt.item_sums import Counts, CurveSums
 from gmodel.irt.items import Items
 from gmodel.irt.response_tables import Answers, count_answers, read_long, read_wide
@@ -31,6 +35,12 @@ class Responses(Data):
         person with no answers gets the prior. Columns are matched to items by name if both have
         names, and otherwise by position. For one row per answer, see `from_long`.
     items : Items
+    lowest : int
+        The code of each item's lowest category: 1 for Likert answers from 1 to 5. `sum_score`
+        still counts that category as 0.
+    check : bool
+        Whether fitting or scoring stops if the answers grossly contradict the items' curves, as
+        after a wrong key, D or model.
 
     Examples
     --------
@@ -41,18 +51,34 @@ class Responses(Data):
     array([ 0.74, -0.74])
     """
 
-    def __init__(self, matrix: Any, items: Items) -> None:
-        self._hold(read_wide(matrix, _checked(items)), items)
+    items: Items
+    lowest: int
+    check: bool
+    _is_trusted: bool
+
+    def __init__(self, matrix: Any, items: Items, *, lowest: int = 0, check: bool = True) -> None:
+        self._set(items, lowest, check)
+        self._hold(read_wide(matrix, items, self.lowest))
 
     @classmethod
     def from_long(
-        cls, person: ArrayLike, item: ArrayLike, response: ArrayLike, items: Items
+        cls,
+        person: ArrayLike,
+        item: ArrayLike,
+        response: ArrayLike,
+        items: Items,
+        *,
+        lowest: int = 0,
+        check: bool = True,
     ) -> Self:
         """From three columns with one row per answer.
 
         Results have one row per person, in order of first appearance and indexed by `person`.
         """
-        return cls._of(read_long(person, item, response, _checked(items)), items)
+        responses = cls.__new__(cls)
+        responses._set(items, lowest, check)
+        responses._hold(read_long(person, item, response, items, responses.lowest))
+        return responses
 
     @property
     def n_answered(self) -> Array:
@@ -100,7 +126,8 @@ class Responses(Data):
     def notes(self) -> tuple[str, ...]:
         silent = np.count_nonzero(np.isinf(self.columns["width"]))
         note = f"Persons with no answers, whose posterior is G itself: {silent:,}."
-        return self._notes + (note,) * bool(silent)
+        unchecked = ("The answers were not checked against the items.",) * (not self.check)
+        return self._notes + (note,) * bool(silent) + self.items.notes() + unchecked
 
     def error_variance(self) -> Array:
         score = self.observed()
@@ -119,30 +146,51 @@ class Responses(Data):
         offset = cells.mean(likeness.log_marginal) - pooling.Likeness.of(pools, prior).log_marginal
         return Sample(pools.with_columns(offset=offset), cells.weights)
 
+    def calibrated(self, weights: Array) -> Self:
+        """These rows, once they are seen not to contradict their items."""
+        if self._is_trusted:
+            return self
+        weights = np.where(np.isinf(self.columns["width"]), 0, np.nan_to_num(weights))
+        pilot = self.take(even_rows(weights, checking.PERSONS))
+        if len(pilot) >= checking.FEWEST_PERSONS:
+            answers_each = pilot._own_counts().sum() / len(pilot)
+            sample = self.take(checking.persons_to_check(weights, answers_each, len(self._bank)))
+            names = np.array(self.items.names)[self._given]
+            counts = sample._own_counts()
+            checking.refuse_contradictions(self._bank, names, counts, *sample.approximation())
+        checked = copy.copy(self)
+        checked._is_trusted = True  # so that refits and resamples are not checked again
+        return checked
+
     def calibration(self) -> dict[str, Any]:
-        return {"items": self.items.to_dict()}
+        return {"items": self.items.to_dict(), "lowest": self.lowest, "check": self.check}
 
     @classmethod
     def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
         if len(columns) < 2 and "items" not in named:
             named["items"] = Items(calibration["items"])
-        return cls(*columns, **named)
+        settings = {name: value for name, value in calibration.items() if name != "items"}
+        return cls(*columns, **settings | named)
 
-    @classmethod
-    def _of(cls, answers: Answers, items: Items, sums: dict | None = None) -> Self:
-        responses = cls.__new__(cls)
-        responses._hold(answers, items, sums)
-        return responses
+    def _set(self, items: Items, lowest: int, check: bool) -> None:
+        if not isinstance(items, Items):
+            raise InputError(
+                "Give the item parameters as Items, as in Responses(matrix, Items(table))."
+            )
+        if not (isinstance(lowest, Real) and float(lowest).is_integer()):
+            raise InputError(f"lowest is {lowest!r}. Give one whole number, such as 1.")
+        self.items, self.lowest, self.check = items, int(lowest), bool(check)
+        self._is_trusted = not check
+        # Pools and simulations of these rows reuse the tables of curves.
+        self._sums: dict[tuple[str, bool], CurveSums] = {}
 
-    def _hold(self, answers: Answers, items: Items, sums: dict | None = None) -> None:
+    def _hold(self, answers: Answers) -> None:
         """Subsets share `_counts`, and keep their places in it as the column "row"."""
-        self.items = items
-        self._bank, self._counts, index, self._notes = answers
-        size, axis = self._counts.shape[0], self._search_axis()
+        self._given, self._counts, index, self._notes = answers
+        self._bank = self.items.bank.take(self._given)
+        size = self._counts.shape[0]
         persons = isinstance(self._counts, np.ndarray) and self._counts.dtype == np.uint8
         complete = bool(persons and np.count_nonzero(self._counts) == size * len(self._bank))
-        # Pools and simulations of these rows reuse the tables of curves.
-        self._sums: dict[tuple[str, bool], CurveSums] = {} if sums is None else sums
         self._log_chances, self._information = (
             self._sums.setdefault(
                 (name, complete), CurveSums(self._bank, getattr(self._bank, name), complete)
@@ -151,11 +199,14 @@ class Responses(Data):
         )
         centre, width = np.empty((2, size))
         for rows in chunks(size, CHUNK_ROWS):
-            centre[rows], width[rows] = self._peak(self._counts[rows], axis)
+            centre[rows], width[rows] = peak(self._bank, self._log_chances, self._counts[rows])
         super().__init__({"row": np.arange(size), "centre": centre, "width": width}, index)
 
     def _with_counts(self, counts: Counts) -> Self:
-        return self._of(Answers(self._bank, counts), self.items, self._sums)
+        other = copy.copy(self)
+        other._hold(Answers(self._given, counts))
+        other._is_trusted = True  # pools and simulations follow from the items
+        return other
 
     def _own_counts(self) -> Counts:
         rows = self.columns["row"]
@@ -169,39 +220,13 @@ class Responses(Data):
         parts = (self.take(rows)._own_counts() @ values for rows in chunks(len(self), CHUNK_ROWS))
         return frozen(np.concatenate([values[:0], *parts]))
 
-    def _search_axis(self) -> Array:
-        """Even steps in arcsinh((θ − middle) / span), to well past every item's thresholds."""
-        middle, span = self._bank.region
-        farthest = np.nanmax(np.abs(self._bank.thresholds - middle)) / span
-        steps = np.ceil(np.arcsinh(min(farthest, 50) + 2.5) / SEARCH_STEP)
-        return SEARCH_STEP * np.arange(-steps, steps + 1)
-
-    def _peak(self, counts: Counts, axis: Array) -> tuple[Array, Array]:
-        """The mode and width under a vague normal prior, which keeps perfect scores finite."""
-        middle, span = self._bank.region
-        logs = self._log_chances(counts, middle + span * np.sinh(axis))
-        silent = logs[:, 0] + logs[:, -1] == 0
-        logs -= np.sinh(axis) ** 2 / 2
-        place, bend = _vertex(logs)
-        place = axis[0] + SEARCH_STEP * place
-        centre, step = middle + span * np.sinh(place), SEARCH_STEP * span * np.cosh(place)
-        width = np.minimum(step / np.sqrt(bend), span)
-        # Thousands of answers make a peak too sharp to be placed from so far off.
-        if len(sharp := np.flatnonzero(width < step / 10)):
-            step = step[sharp] / 5
-            nearby = centre[sharp, None] + step[:, None] * np.arange(-1, 2)
-            place, bend = _vertex(self._log_chances(counts[sharp], nearby))
-            centre[sharp] += step * (place - 1)
-            width[sharp] = np.minimum(step / np.sqrt(bend), 2 * width[sharp])
-        return centre, np.where(silent, np.inf, width)
-
     def _weighted_estimate(self) -> Array:
         def objective(theta: Array) -> Array:
             return (
                 self.log_likelihood(theta) + np.log(np.maximum(self.information(theta), TINY)) / 2
             )
 
-        (middle, span), end = self._bank.region, self._search_axis()[-1]
+        (middle, span), end = self._bank.region, _search_axis(self._bank)[-1]
         step = SEARCH_STEP / 8
         axis = np.arange(-end, end, step)
         place = axis[0] + step * _vertex(objective(middle + span * np.sinh(axis)))[0]
@@ -210,18 +235,38 @@ class Responses(Data):
         return middle + span * np.sinh(place)
 
 
+def _search_axis(bank: Bank) -> Array:
+    """Even steps in arcsinh((θ − middle) / span), to well past every item's thresholds."""
+    steps = np.ceil(np.arcsinh(min(bank.farthest, 50) + 2.5) / SEARCH_STEP)
+    return SEARCH_STEP * np.arange(-steps, steps + 1)
+
+
+def peak(
+    bank: Bank, log_likelihood: Callable[[Counts, Array], Array], counts: Counts
+) -> tuple[Array, Array]:
+    """The mode and width under a vague normal prior, which keeps perfect scores finite."""
+    (middle, span), axis = bank.region, _search_axis(bank)
+    logs = log_likelihood(counts, middle + span * np.sinh(axis))
+    silent = logs[:, 0] + logs[:, -1] == 0
+    logs -= np.sinh(axis) ** 2 / 2
+    place, bend = _vertex(logs)
+    place = axis[0] + SEARCH_STEP * place
+    centre, step = middle + span * np.sinh(place), SEARCH_STEP * span * np.cosh(place)
+    width = np.minimum(step / np.sqrt(bend), span)
+    # Thousands of answers make a peak too sharp to be placed from so far off.
+    if len(sharp := np.flatnonzero(width < step / 10)):
+        step = step[sharp] / 5
+        nearby = centre[sharp, None] + step[:, None] * np.arange(-1, 2)
+        place, bend = _vertex(log_likelihood(counts[sharp], nearby))
+        centre[sharp] += step * (place - 1)
+        width[sharp] = np.minimum(step / np.sqrt(bend), 2 * width[sharp])
+    return centre, np.where(silent, np.inf, width)
+
+
 def _vertex(values: Array) -> tuple[Array, Array]:
     """Where the parabola through each row's highest values peaks, in columns, and its bend."""
     best = np.clip(values.argmax(axis=1), 1, values.shape[1] - 2)
     flat = best + values.shape[1] * np.arange(len(values))
-    before, peak, after = (values.ravel()[flat + shift] for shift in (-1, 0, 1))
-    bend = np.maximum(2 * peak - before - after, 1e-100)
+    before, top, after = (values.ravel()[flat + shift] for shift in (-1, 0, 1))
+    bend = np.maximum(2 * top - before - after, 1e-100)
     return best + np.clip((after - before) / (2 * bend), -1, 1), bend
-
-
-def _checked(items: Items) -> Items:
-    if not isinstance(items, Items):
-        raise InputError(
-            "Give the item parameters as Items, as in Responses(matrix, Items(table))."
-        )
-    return items
