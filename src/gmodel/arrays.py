@@ -59,6 +59,15 @@ def robust_centre_and_sd(centres: Array, widths: Array, weights: Array) -> tuple
     return float(middle), float(sd or np.ptp(centres) or abs(middle) or 1.0)
 
 
+def vertex(values: Array) -> tuple[Array, Array]:
+    """Where the parabola through each row's highest values peaks, in columns, and its bend."""
+    best = np.clip(values.argmax(axis=1), 1, values.shape[1] - 2)
+    flat = best + values.shape[1] * np.arange(len(values))
+    before, top, after = (values.ravel()[flat + shift] for shift in (-1, 0, 1))
+    bend = np.maximum(2 * top - before - after, 1e-100)
+    return best + np.clip((after - before) / (2 * bend), -1, 1), bend
+
+
 def as_percent(share: float) -> str:
     """To two significant digits, so that a small share does not read as 0%."""
     return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from gmodel.arrays import Array, Seed
 from gmodel.data.base import Data
 from gmodel.data.columns import read_weights
-from gmodel.data.estimates import Estimates
 from gmodel.data.missing import complete_rows
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import as_distribution, draws_for
@@ -25,8 +24,6 @@ from gmodel.rows import Rows
 def score(data: Data, prior: Any, weights: ArrayLike | None = None) -> Posterior:
     """Posteriors under a prior that is taken as known."""
     rows = _read_rows(data, weights)
-    if isinstance(data, Estimates):  # they may be a made-up lattice, so only stated rounding counts
-        data = data.with_calibration({})
     data = data.calibrated(rows.counts)  # which can settle the working scale
     return _under(Rows(data, rows.counts, rows.complete), _known(prior, data))
 

@@ -142,7 +142,8 @@ class Frequencies:
 
 def seen_in_estimates(table: Frequencies, limits: Limits | None, step: float | None) -> Reporting:
     """What estimates show of their rounding and their limits, where those are not stated."""
-    enough = table.persons.sum() >= FEWEST_PERSONS
+    # Scores that all occur equally often were laid out for a look-up table, and not observed.
+    enough = table.persons.sum() >= FEWEST_PERSONS and bool(np.ptp(table.persons))
     if step is None:
         # The steps of a count are its noise, and are no rounding.
         has_ties = enough and table.persons.sum() > 2 * len(table.scores)

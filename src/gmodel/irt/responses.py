@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, vstack
 
-from gmodel.arrays import TINY, Array, chunks, frozen
+from gmodel.arrays import TINY, Array, chunks, frozen, vertex
 from gmodel.data.base import Data, Sample, even_rows
 from gmodel.errors import InputError
 from gmodel.irt import response_check as checking
@@ -229,9 +229,9 @@ class Responses(Data):
         (middle, span), end = self._bank.region, _search_axis(self._bank)[-1]
         step = SEARCH_STEP / 8
         axis = np.arange(-end, end, step)
-        place = axis[0] + step * _vertex(objective(middle + span * np.sinh(axis)))[0]
+        place = axis[0] + step * vertex(objective(middle + span * np.sinh(axis)))[0]
         nearby = place[:, None] + step / 8 * np.arange(-1, 2)
-        place += step / 8 * (_vertex(objective(middle + span * np.sinh(nearby)))[0] - 1)
+        place += step / 8 * (vertex(objective(middle + span * np.sinh(nearby)))[0] - 1)
         return middle + span * np.sinh(place)
 
 
@@ -249,7 +249,7 @@ def peak(
     logs = log_likelihood(counts, middle + span * np.sinh(axis))
     silent = logs[:, 0] + logs[:, -1] == 0
     logs -= np.sinh(axis) ** 2 / 2
-    place, bend = _vertex(logs)
+    place, bend = vertex(logs)
     place = axis[0] + SEARCH_STEP * place
     centre, step = middle + span * np.sinh(place), SEARCH_STEP * span * np.cosh(place)
     width = np.minimum(step / np.sqrt(bend), span)
@@ -257,16 +257,7 @@ def peak(
     if len(sharp := np.flatnonzero(width < step / 10)):
         step = step[sharp] / 5
         nearby = centre[sharp, None] + step[:, None] * np.arange(-1, 2)
-        place, bend = _vertex(log_likelihood(counts[sharp], nearby))
+        place, bend = vertex(log_likelihood(counts[sharp], nearby))
         centre[sharp] += step * (place - 1)
         width[sharp] = np.minimum(step / np.sqrt(bend), 2 * width[sharp])
     return centre, np.where(silent, np.inf, width)
-
-
-def _vertex(values: Array) -> tuple[Array, Array]:
-    """Where the parabola through each row's highest values peaks, in columns, and its bend."""
-    best = np.clip(values.argmax(axis=1), 1, values.shape[1] - 2)
-    flat = best + values.shape[1] * np.arange(len(values))
-    before, top, after = (values.ravel()[flat + shift] for shift in (-1, 0, 1))
-    bend = np.maximum(2 * top - before - after, 1e-100)
-    return best + np.clip((after - before) / (2 * bend), -1, 1), bend

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmodel.arrays import TINY, Array, chunks
+from gmodel.arrays import TINY, Array, chunks, vertex
 from gmodel.data.base import Column, Coordinates, Data
 from gmodel.data.columns import read_columns
 from gmodel.errors import InputError
 from gmodel.irt.items import Items
-from gmodel.irt.responses import _vertex as vertex
 
 if TYPE_CHECKING:
     from scipy.interpolate import CubicSpline
@@ -93,6 +92,9 @@ class SumScores(Data):
         totals = (chances[:, :-1].cumsum(axis=1) for chances in self._chances(theta))
         scores = [(total < rng.random((len(total), 1))).sum(axis=1) for total in totals]
         return self.with_columns(score=np.concatenate([[], *scores]))
+
+    def notes(self) -> tuple[str, ...]:
+        return self.items.notes()
 
     def is_on(self, items: Items) -> bool:
         """Whether these are scores on just that form."""

@@ -6,7 +6,7 @@ are split, or on whether repeats are written as weights.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -65,7 +65,8 @@ class TestCalibration:
         )
 
     def as_json(self) -> dict[str, Any]:
-        return {**vars(self), "forms": self.forms.as_json(), "reporting": self.reporting.as_json()}
+        plain = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {**plain, "forms": self.forms.as_json(), "reporting": self.reporting.as_json()}
 
     def side(self, estimate: Array, se: Array) -> Array:
         """1 for a perfect score, -1 for a zero score, and 0 for any other."""
