@@ -218,6 +218,7 @@ def test_categories_may_start_anywhere_and_a_saved_fit_remembers(small, tmp_path
         (["x", "X", "y"], ["Y", "id", "X", "age"], {"X": "X", "y": "Y"}, ["age"]),
         ([101, 205], ["person", "205", "101"], {"101": "101", "205": "205"}, []),
         (None, ["student_id", "u", "v"], {"0": "u", "1": "v"}, []),
+        (None, ["sleep", "weight"], {"0": "sleep", "1": "weight"}, []),
         (None, ["u", "v", "w"], {}, ["u", "v", "w"]),
         (["x", "y"], [0, 1], {"x": 0, "y": 1}, []),
     ],

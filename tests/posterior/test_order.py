@@ -17,7 +17,7 @@ def test_equal_errors_give_ordered_posteriors(n, prior):
 
 def test_one_rasch_form_gives_ordered_posteriors():
     items = gm.Items({"a": np.ones(8), "b": np.linspace(-1, 1, 8)})
-    answers = np.random.default_rng(0).integers(0, 2, (300, 8))
+    answers = items.simulate(np.linspace(-3, 3, 300), rng=0)
     posterior = gm.score(gm.Responses(answers, items), stats.skewnorm(4))
     assert posterior.stochastic_order().holds
     assert len(np.unique(posterior.triple_goal())) == len(np.unique(answers.sum(axis=1)))

@@ -169,6 +169,7 @@ def test_many_item_responses_are_ranked_as_weighted_sum_scores_are():
     answers = items.simulate(rng.normal(size=4000), rng=rng)
     sums = np.asarray(answers).sum(axis=1).astype(int)
     many = gm.score(gm.Responses(answers, items), stats.norm())
-    few = gm.score(gm.Responses(np.tri(11, 10, -1), items), stats.norm(), weights=np.bincount(sums))
+    stand_ins = gm.Responses(np.tri(11, 10, -1), items, check=False)
+    few = gm.score(stand_ins, stats.norm(), weights=np.bincount(sums))
     assert_allclose(many.rank_columns()["expected"], few.rank_columns()["expected"][sums], atol=1)
     assert len(np.unique(many.triple_goal())) == 11

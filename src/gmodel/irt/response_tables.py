@@ -75,7 +75,9 @@ def match_columns(headings: Sequence[Any], items: Items) -> Match:
     found = _by_name(items.names, names)
     numbered = names in ([f"{p}{i}" for i in range(len(names))] for p in ("", "column_"))
     if len(found) < len(items) and (not items.named or (numbered and len(found) < len(names))):
-        answers = [name for name in names if not _is_about_persons(name)]
+        answers = [
+            name for name in names if len(names) == len(items) or not _is_about_persons(name)
+        ]
         found = dict(zip(items.names, answers, strict=True)) if len(answers) == len(items) else {}
     elif numbered and not items.named and list(found.values()) != names[: len(found)]:
         raise InputError(
