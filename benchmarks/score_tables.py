@@ -1,13 +1,14 @@
 """How close a fit to a table of scores comes to a fit to the item responses behind it.
 
-A cell holds the error in SD(G), in percent of the exact fit's, and then the percentage of true
-values inside their 90% intervals, each averaged over the replicates. A star marks a miss of the
-targets: SD(G) within 3% on one form and 5% otherwise, and coverage of 87 to 93%.
+A cell holds the root mean square error in SD(G), in percent of the exact fit's, over six designs
+and the replicates; how often the SD's 95% interval holds the true SD; and the percentage of true
+values inside their 90% intervals.
 
-    python benchmarks/score_tables.py [--replicates 3] [--items 10 20 40] [--real FOLDER]
+    python benchmarks/score_tables.py [--replicates 3] [--items 10 30] [--real FOLDER]
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ def as_scores(estimate, se, kind):
 
 
 def replicate(model, n_items, design, seed):
-    """(error in SD, coverage) for each column, and for WLE scores taken as known-SE estimates."""
+    """(error in SD, its coverage, persons') for each column, and for WLE scores taken as known-SE estimates."""
     rng = np.random.default_rng([seed, n_items, MODELS.index(model), DESIGNS.index(design)])
     theta, form, answers = simulate(model, n_items, design, PERSONS, rng)
     items = gm.Items(form.parameters, "grm" if model == "graded" else None)
@@ -38,23 +39,22 @@ def replicate(model, n_items, design, seed):
     for data in [*tables, gm.Estimates(tables[1].estimate, tables[1].se)]:
         fit = gm.fit(data, precision_dependence=False)
         low, high = fit.posterior().interval(0.9)
-        results.append([fit.prior.std() / exact - 1, np.mean((low < theta) & (theta < high))])
+        sd, inside = fit.infer(lambda g: g.std()), (low < theta) & (theta < high)
+        true = 1.3 if design == "far population" else 1
+        results.append([sd.estimate / exact - 1, sd.low < true < sd.high, inside.mean()])
     return 100 * np.array(results)
 
 
 def simulated(designs, lengths, replicates):
-    print(markdown(["Design", "Model", "Items", *COLUMNS, "WLE as known SEs"]))
-    for design in designs:
-        limit = 3 if design == "one form" else 5
-        for model in MODELS:
-            for n_items in lengths:
-                runs = [replicate(model, n_items, design, seed) for seed in range(replicates)]
-                cells = [
-                    f"{error:+.1f}, {cover:.0f}"
-                    + " \\*" * bool(abs(error) > limit or abs(cover - 90) > 3)
-                    for error, cover in np.mean(runs, axis=0)
-                ]
-                print(markdown_row([design, model, n_items, *cells]), flush=True)
+    print(markdown(["Model", "Items", *COLUMNS, "WLE as known SEs"]))
+    for model, n_items in product(MODELS, lengths):
+        runs = [replicate(model, n_items, *each) for each in product(designs, range(replicates))]
+        errors = np.sqrt(np.mean(np.square(runs), axis=0))[:, 0]
+        cells = [
+            f"{error:.1f}, {sd:.0f}, {persons:.0f}"
+            for error, (_, sd, persons) in zip(errors, np.mean(runs, axis=0), strict=True)
+        ]
+        print(markdown_row([model, n_items, *cells]), flush=True)
 
 
 def real(folder):
@@ -88,7 +88,7 @@ def real(folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--replicates", type=int, default=3)
-    parser.add_argument("--items", type=int, nargs="+", default=[10, 20, 40])
+    parser.add_argument("--items", type=int, nargs="+", default=[10, 30])
     parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=DESIGNS)
     parser.add_argument("--real", type=Path, help="a folder of real tables, in place of simulation")
     options = parser.parse_args()

@@ -45,7 +45,7 @@ def scores(z, rng):
 
 
 def rounded(z, rng):
-    return z, gm.Estimates((2 * rng.normal(z, 0.45)).round().clip(-3, 3) / 2, 0.45)
+    return z, gm.Estimates((2 * rng.normal(z, 0.45)).round() / 2, 0.45)
 
 
 def fixed_form(z, rng):

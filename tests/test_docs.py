@@ -2,10 +2,13 @@
 
 import doctest
 import importlib
+import os
 import re
 import runpy
 import shlex
 import sys
+from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -18,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NOT_RUN = {"text", "r", "json"}
+NUMBER = re.compile(r"(-?\d[\d,]*\.?\d*(?:e[-+]?\d+)?)")
 DOCTESTED = [
     ".".join(path.relative_to(ROOT / "src").with_suffix("").parts)
     for path in sorted(ROOT.glob("src/**/*.py"))
@@ -41,6 +45,26 @@ def run_commands(block):
             assert words[0] == "gmodel", f"Fence other commands as text: {line}"
             result = CliRunner().invoke(main, words[1:], catch_exceptions=False)
             assert result.exit_code == 0, f"{line}\n{result.output}"
+            print(result.output, end="")
+
+
+def says(printed, shown):
+    """Whether the words agree, and each number to about its last digit. "..." stands for any text."""
+
+    def pattern(part):
+        pieces = NUMBER.split(part.strip())
+        texts = (r"\s*".join(map(re.escape, text.split())) for text in pieces[::2])
+        return rf"\s*{NUMBER.pattern}\s*".join(texts), pieces[1::2]
+
+    patterns, numbers = zip(*map(pattern, re.split(r"(?m)^\.\.\.$", shown)), strict=True)
+    found = re.fullmatch(".*?".join(patterns), printed.strip(), re.DOTALL)
+
+    def is_close(ours, theirs):
+        ours, theirs = (Decimal(text.replace(",", "")) for text in (ours, theirs))
+        digit = min(theirs.as_tuple().exponent, 0)
+        return abs(ours - theirs) <= Decimal(1).scaleb(digit) * (digit < 0) + abs(theirs) / 1000
+
+    return bool(found) and all(map(is_close, found.groups(), chain(*numbers)))
 
 
 def run_example(name, arguments, monkeypatch):
@@ -50,19 +74,32 @@ def run_example(name, arguments, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
-def test_page_runs_from_top_to_bottom(page):
+def test_page_runs_from_top_to_bottom_and_prints_what_it_shows(page, capsys):
+    """With GMODEL_REFRESH=1, each `output` block that is out of date is written again."""
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     assert "```" not in FENCE.sub("", text), "An indented or unclosed block would not be run."
     for block in FENCE.finditer(text):
         language, code = block.groups()
-        if language == "python":
+        printed = capsys.readouterr().out
+        if language == "output":
+            if os.environ.get("GMODEL_REFRESH") and not says(printed, code):
+                fresh = "\n".join(line.rstrip() for line in printed.strip("\n").splitlines())
+                now = page.read_text(encoding="utf-8")
+                page.write_text(now.replace(block[0], f"```output\n{fresh}\n```", 1), "utf-8")
+            else:
+                assert says(printed, code), (
+                    f"The page shows\n{code}\nbut this is printed:\n{printed}"
+                )
+        elif language == "python":
             # Blank lines in front give a traceback the page's own line numbers.
             padding = "\n" * text.count("\n", 0, block.start(2))
             exec(compile(padding + code, page, "exec"), namespace)
         elif language == "sh":
             run_commands(code)
         else:
-            assert language in NOT_RUN, f"Fence this as python, sh or one of {NOT_RUN}:\n{code}"
+            assert language in NOT_RUN, (
+                f"Fence this as python, sh, output or one of {NOT_RUN}:\n{code}"
+            )
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("examples/*.py")))
@@ -108,3 +145,11 @@ def test_every_public_member_is_documented(public):
     """The reference lists all that these classes show."""
     members = {name: getattr(public, name) for name in dir(public) if name[0] != "_"}
     assert [name for name, member in members.items() if not member.__doc__] == []
+
+
+def test_shown_output_is_compared_word_by_word_and_number_by_number():
+    assert says("mean  -0.52\nSD 1,204\nend", "mean -0.51\n...\nend\n")
+    assert not says("mean -0.52", "mean -0.55")
+    assert not says("mean -0.52", "SD -0.52")
+    assert not says("8 rows", "9 rows")
+    assert not says("8 rows", "")

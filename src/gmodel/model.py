@@ -54,6 +54,7 @@ class Model:
     def estimate(self, rows: Rows) -> "Fitted":
         """Fit G, in turn with any location and scale, and allow for the design."""
         rows = rows.calibrated()
+        self._refuse_if_hidden(rows)
         trend = self._trend(rows)
         notes = (*self._ask_about_ses(rows, trend), *rows.notes())
         if self.precision and (trend is None or trend.curve is None):
@@ -144,6 +145,18 @@ class Model:
     def _population_draws(self, independent: Solution, rows: Rows) -> Draws:
         model = replace(self, family=Spline()) if self.family.constrained else self
         return model._under_design(independent, rows, rows.prepared(model.family)).draws
+
+    def _refuse_if_hidden(self, rows: Rows) -> None:
+        """If most of G lies past a limit, its shape there is an assumption: the user's to make."""
+        if not self.family.is_default or (side := rows.data.at_limit()) is None:
+            return
+        for end, name in (-1, "lowest"), (1, "highest"):
+            if (share := np.average(side == end, weights=rows.weights * rows.counted)) > 0.5:
+                raise InputError(
+                    f"{share:.0%} of the persons have the {name} obtainable score, so the data say "
+                    "nothing of how most true values are spread. To assume that they are normal, "
+                    "give prior=Gaussian() or --prior gaussian."
+                )
 
     def _ask_about_ses(self, rows: Rows, trend: Trend | None) -> tuple[str, ...]:
         """Stop if it matters why the SEs follow the estimates. A chosen family only gets a note."""

@@ -46,6 +46,7 @@ def test_the_chances_of_all_scores_sum_to_one(se, theta):
         (1, (-np.inf, np.inf)),
         (0.5, (-1.5, 1)),
         (0.01, (-1, 9)),
+        (0.1, (-0.75, 0.85)),
     ],
 )
 def test_a_normal_population_is_found_behind_rounding_and_limits(step, limits):
@@ -60,11 +61,19 @@ def test_a_normal_population_is_found_behind_rounding_and_limits(step, limits):
         assert " at " in repr(fit)
 
 
-def test_a_population_that_is_mostly_past_the_ceiling_gets_a_wide_interval():
-    _, score = one_sem(n=3000, limits=(-9, -0.3))
+def test_a_population_that_is_partly_past_the_ceiling_gets_a_wide_interval():
+    rng = np.random.default_rng(0)
+    score = np.minimum(rng.normal(rng.gamma(4, 0.5, 3000) - 2, 0.45).round(1), 0.3)
     found = gm.fit(score, 0.45).infer(lambda g: np.array([g.mean(), g.std()]))
     assert (found.low < [0, 1]).all()
     assert (found.high > [0, 1]).all()
+
+
+def test_one_that_is_mostly_past_it_needs_an_assumption():
+    _, score = one_sem(n=3000, limits=(-9, -0.3))
+    with pytest.raises(gm.InputError, match="have the highest obtainable score"):
+        gm.fit(score, 0.45)
+    assert gm.fit(score, 0.45, prior=gm.Gaussian()).prior.std() == pytest.approx(1, abs=0.07)
 
 
 def test_thirds_that_were_written_to_two_decimals_are_a_lattice():

@@ -107,6 +107,10 @@ class Data(ABC):
         """Whether `approximation` is the exact likelihood, and its width is known in advance."""
         return False
 
+    def at_limit(self) -> Array | None:
+        """1 for a score at a ceiling, -1 for one at a floor and otherwise 0, if there are such."""
+        return None
+
     def likelihood_error(self) -> Array | None:
         """If the likelihood is approximate, by what share it may misjudge each row's noise."""
         return None

@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaln, ndtr, stdtr
+from scipy.special import betaln, ndtr, ndtri, stdtr
 
-from gmodel.arrays import TINY, Array
+from gmodel.arrays import TINY, Array, weighted_quantile
 from gmodel.data.base import Column, Coordinates, Data, Sample, even_rows
 from gmodel.data.cells import Cells
 from gmodel.data.columns import Columns, read_columns
@@ -33,6 +33,7 @@ from gmodel.links import LOG
 LARGEST = 1e100  # squares of larger estimates could overflow
 NORMAL_DF = 1e12  # stands in for df=inf
 DF_STEPS = 25  # cells of similar rows per unit of 1/df
+FARTHEST = 4.5  # SDs; a normal has 3 in a million beyond
 PERSONS_LOOKED_AT = 2000  # for a lattice; the persons at the two ends are all counted
 DIGEST_STEP = 0.01  # in log se and log df; it takes 1e-5 from the variance of either
 
@@ -221,6 +222,21 @@ class Estimates(Data):
         if step := self.reporting.step:  # Sheppard's correction
             return self.estimate, np.hypot(self.se, (self.se > 0) * step / np.sqrt(12))
         return self.estimate, self.se
+
+    def at_limit(self) -> Array | None:
+        return self.reporting.side(self.estimate) if self.reporting else None
+
+    def reach(self, weights: Array) -> tuple[float, float] | None:
+        """Past a limit, as far as a normal with that share of the scores beyond it would go."""
+        if (side := self.at_limit()) is None or not side.any():
+            return None
+        below, above = (np.average(side == end, weights=weights) for end in (-1, 1))
+        levels = np.clip([below, 1 - above], [0.02, 0.1], [0.9, 0.98])
+        (low, high), z = weighted_quantile(self.estimate, weights, levels), ndtri(levels)
+        sd = (high - low) / max(z[1] - z[0], 0.1)
+        return low - (FARTHEST + z[0]) * sd * (below > 0), high + (FARTHEST - z[1]) * sd * (
+            above > 0
+        )
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         noise = rng.standard_normal(len(self)) if self.df is None else rng.standard_t(self.df)

@@ -15,11 +15,12 @@ Limits = tuple[float, float]
 NO_LIMITS: Limits = (-np.inf, np.inf)
 
 FINEST_STEP = 0.25  # in SEs; rounding adds step² / 12, which is then 0.5% of the error variance
-SAME = 1e-9  # in SEs; scores so close differ only by the arithmetic that made them
+SAME = 1e-12  # scores that are relatively so close differ only by the arithmetic that made them
 FEWEST_PERSONS = 30  # with fewer, sampling error dwarfs what rounding and ceilings do
 FEWEST_AT_A_LIMIT = 4
 NEIGHBOURS = 8  # the distinct scores beside an end that its count is compared with
-MANY_GAPS = 8  # so many fall within a tenth of whole steps by chance once in 100,000 times
+SLACK = 0.1  # in steps, for such as thirds that were written to two decimals
+MANY_GAPS = 8  # so many fall that near whole steps by chance once in 100,000 times
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Reporting:
 
     def side(self, scores: Array) -> Array:
         """1 at the ceiling, -1 at the floor, and 0 anywhere else."""
-        low, high = (np.isfinite(limit) & (scores == limit) for limit in self.limits)
+        low, high = (is_same(scores, limit) for limit in self.limits)
         return high.astype(np.int8) - low
 
     def intervals(self, scores: Array) -> tuple[Array, Array]:
@@ -115,8 +116,8 @@ class Frequencies:
         precise = float(weighted_quantile(se[usable], weights[usable] + 1e-9, 0.25))
         order = np.argsort(scores)
         scores, se = scores[order], se[order]
-        is_new = np.diff(scores, prepend=-np.inf) > SAME * precise
-        follows = (changes := np.abs(np.diff(se)) > SAME * precise).any()
+        is_new = np.diff(scores, prepend=-np.inf) > 1000 * SAME * precise
+        follows = (changes := np.abs(np.diff(se)) > 1000 * SAME * precise).any()
         follows &= not (changes & ~is_new[1:]).any()
         persons = np.bincount(is_new.cumsum() - 1, weights[order])
         return cls(scores[is_new], persons, precise, bool(follows))
@@ -127,8 +128,7 @@ class Frequencies:
         if len(gaps) < 2:
             return 0.0
         step = gaps.sum() / np.rint(gaps / gaps.min()).sum()
-        # The slack is for such as thirds that were written to two decimals.
-        slack = 0.1 if len(gaps) >= MANY_GAPS else 1e-6
+        slack = SLACK if len(gaps) >= MANY_GAPS else 1e-6
         return float(step) if np.abs(gaps / step - np.rint(gaps / step)).max() < slack else 0.0
 
     def piles_up(self, side: int, over_neighbours: float) -> bool:
@@ -159,8 +159,20 @@ def seen_in_estimates(table: Frequencies, limits: Limits | None, step: float | N
         return side * np.inf
 
     low, high = (limit(-1), limit(1)) if limits is None else limits
-    origin = float(table.scores[len(table.scores) // 2] % step) if coarse else 0.0
-    return Reporting(step * coarse, origin, (low, high), (low + step / 2, high - step / 2))
+    if not step:
+        return Reporting(limits=(low, high), edges=(low, high))
+    # A limit takes in the lattice's points at and beyond it, and need not be one of them.
+    origin = float(table.scores[len(table.scores) // 2] % step)
+    below = origin + step * (np.floor((low - origin) / step + SLACK) + 0.5)
+    above = origin + step * (np.ceil((high - origin) / step - SLACK) - 0.5)
+    return Reporting(step * coarse, origin * coarse, (low, high), (float(below), float(above)))
+
+
+def is_same(scores: Array, limit: float) -> Array:
+    """As 0.1 * 3 is the same as 0.3."""
+    if np.isinf(limit):
+        return np.zeros(len(scores), bool)
+    return np.abs(scores - limit) <= SAME * abs(limit)
 
 
 def read_limits(limits: Any, columns: Columns | None = None) -> Limits:
@@ -176,6 +188,7 @@ def read_limits(limits: Any, columns: Columns | None = None) -> Limits:
         )
     if columns is not None:
         outside = (columns["estimate"] < low) | (columns["estimate"] > high)
+        outside &= ~is_same(columns["estimate"], low) & ~is_same(columns["estimate"], high)
         remedy = "Correct the limits, or mark the value as missing if it is a code."
         columns.refuse("estimate", outside, f"is outside the limits {low:g} to {high:g}", remedy)
     return low, high

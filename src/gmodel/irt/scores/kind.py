@@ -107,6 +107,9 @@ class Scores(Data):
             inner, 0, 3 * ROUGH_ERROR if self.approximate else ROUGH_ERROR
         )
 
+    def at_limit(self) -> Array:
+        return self.reporting.side(self.estimate)
+
     def replicable(self) -> Array:
         # Which scores a test can give near its ends depends on single items, which no curve shows.
         curve = self._test.forms.forms[0].curve

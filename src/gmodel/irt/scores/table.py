@@ -174,7 +174,7 @@ def learn_test(
     shown = usable | (np.isfinite(estimate) & bool(_rounding(estimate[usable], typical)))
     table = Frequencies.of(estimate[shown], se[shown], weights[shown])
     limits = limits or _limits(table, scoring, beyond=estimate[~shown])
-    if (inner := usable & ~np.isin(estimate, limits)).any():
+    if (inner := usable & (Reporting(limits=limits).side(estimate) == 0)).any():
         usable = inner
 
     # Stray rows still get a likelihood, but may not bend the curve.
