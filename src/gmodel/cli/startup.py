@@ -28,9 +28,11 @@ def start(command: str, settings: "Settings") -> None:
 
 
 def _open_meanwhile(settings: "Settings") -> Callable[[], "Table"]:
+    from gmodel.tables.options import FileOptions
     from gmodel.tables.table import open_table
 
-    options: dict[str, Any] = settings.keywords("sheet", "encoding", "delimiter", "decimal")
+    given = settings.keywords("sheet", "encoding", "delimiter", "decimal")
+    options: dict[str, Any] = {"options": FileOptions(**given, flag_prefix="--")}
     options |= {"path": settings["file"], "progress": settings["progress"]}
     table: Future[Table] = Future()
 

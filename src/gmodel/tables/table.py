@@ -17,6 +17,7 @@ from gmodel.errors import InputError
 from gmodel.tables.batch import Batch
 from gmodel.tables.cells import NUMBER, OTHER_MARK, infer_notations, is_number, missing
 from gmodel.tables.opening import common_schema, open_sources
+from gmodel.tables.options import FileOptions
 from gmodel.tables.roles import match_column
 from gmodel.tables.source import Chunk, Source
 
@@ -225,17 +226,17 @@ class Table:
 
 def open_table(
     path: str | os.PathLike[str],
+    options: FileOptions | None = None,
     *,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
     progress: bool | None = False,
 ) -> Table:
-    """Open a table for reading in batches, in bounded memory. The options are `read_table`'s.
+    """Open a table for reading in batches, in bounded memory.
 
     With `progress` a bar follows each pass over a large file; with None, only on a terminal.
     """
+    options = options or FileOptions()
+    encoding, delimiter, decimal = options.encoding, options.delimiter, options.decimal
+    sheet = None if options.sheet is None else str(options.sheet)
     if decimal is not None and decimal not in OTHER_MARK:
         raise InputError(f"--decimal takes . or , not {decimal!r}.")
     path = Path(path).expanduser()
@@ -245,6 +246,7 @@ def open_table(
 
 def read_table(
     path: str | os.PathLike[str],
+    options: FileOptions | None = None,
     *,
     encoding: str | None = None,
     delimiter: str | None = None,
@@ -279,8 +281,7 @@ def read_table(
     """
     import pandas as pd
 
-    sheet = None if sheet is None else str(sheet)
-    table = open_table(path, encoding=encoding, delimiter=delimiter, decimal=decimal, sheet=sheet)
+    table = open_table(path, options or FileOptions(encoding, delimiter, decimal, sheet))
     as_text = {table.column(name) for name in ([text] if isinstance(text, str) else text)}
     for batch in table:
         for name in table.columns:
