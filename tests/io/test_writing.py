@@ -12,6 +12,7 @@ from gmodel.io import spreadsheet
 from gmodel.io.writing import check_output, write_table
 from gmodel.tables import delimited
 from gmodel.tables import table as tables
+from gmodel.tables.options import FileOptions
 from gmodel.tables.table import open_table, read_table
 
 FORMATS = ["csv", "tsv", "parquet", "xlsx"]
@@ -21,7 +22,7 @@ FORMATS = ["csv", "tsv", "parquet", "xlsx"]
 def table_of(tmp_path):
     def table_of(text, **options):
         (tmp_path / "in.csv").write_text(text, encoding="utf-8")
-        return open_table(tmp_path / "in.csv", **options)
+        return open_table(tmp_path / "in.csv", FileOptions(**options))
 
     return table_of
 
@@ -30,6 +31,7 @@ def table_of(tmp_path):
 def in_batches(monkeypatch):
     monkeypatch.setattr(tables, "SMALL_BYTES", 0)
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 8)
+    monkeypatch.setattr("gmodel.tables.layout.TAIL_ROWS", 1)
 
 
 def doubled(batch):

@@ -80,7 +80,7 @@ def write_table(
 
     def frames() -> Iterator[pl.DataFrame]:
         for batch in table:
-            old = _with_decimal_points(batch) if suffix in _SEPARATORS else table.typed(batch)
+            old = table.with_points(batch) if suffix in _SEPARATORS else table.typed(batch)
             new = pl.DataFrame(new_columns(batch)).fill_nan(None)
             for name, renamed in _make_way(old.columns, new.columns).items():
                 old = old.rename({name: renamed})
@@ -112,14 +112,6 @@ def _make_way(old: Sequence[str], new: Sequence[str]) -> dict[str, str]:
                 renamed[name] += "_input"
             taken.add(renamed[name].casefold())
     return renamed
-
-
-def _with_decimal_points(batch: Batch) -> pl.DataFrame:
-    return batch.frame.with_columns(
-        notation.with_points(batch.frame[name])
-        for name, notation in batch.notations.items()
-        if notation.numeric and name in batch.frame
-    )
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:

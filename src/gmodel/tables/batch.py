@@ -1,7 +1,6 @@
 """Some consecutive rows of a table."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from gmodel.errors import InputError
-from gmodel.tables.cells import Notation, is_number
+from gmodel.tables.cells import AMBIGUOUS, Notation, is_number
 from gmodel.tables.roles import match_column
 from gmodel.tables.source import Source
 
@@ -23,7 +22,7 @@ class Batch:
     frame: pl.DataFrame
     start: int  # how many rows of the table come before these
     progress: float  # the share of the table read so far, for a progress bar
-    notations: Mapping[str, Notation]
+    notation: Notation
     places: NDArray[np.int64]
     source: Source
 
@@ -36,11 +35,11 @@ class Batch:
         if cells.dtype in (pl.Categorical, pl.Enum):
             cells = cells.cast(pl.String)
         if cells.dtype == pl.String:
-            values, unreadable = self.parse(cells)
+            values, unreadable = self.notation.parse(cells)
             if len(unreadable):
                 raise self._not_numbers(cells, unreadable.to_numpy())
         elif cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
-            values = cells.cast(pl.Float64)
+            values = self.notation.without_codes(cells).cast(pl.Float64)
         else:
             raise InputError(
                 f"Column {cells.name!r} of {self.source.path.name} holds {cells.dtype.base_type()} "
@@ -49,17 +48,14 @@ class Batch:
         return values.to_numpy(writable=True)
 
     def labels(self, column: str) -> pl.Series:
-        """A column as text, with accents stored one way and no outer spaces; null where empty."""
+        """A column as text, with accents stored one way and no outer spaces; null if missing."""
         cells = self.frame[match_column(column, self.frame.columns)]
         if cells.dtype.is_nested():
             raise InputError(f"Column {cells.name!r} holds {cells.dtype} values, not labels.")
         if cells.dtype.is_float():  # 3.0 is the group that another file calls 3
-            return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        return cells.cast(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)
-
-    def parse(self, cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-        """A text column as floats, and the positions of the cells that are not numbers."""
-        return self.notations.get(cells.name, Notation(".")).parse(cells)
+            cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        labels = self.notation.without_codes(cells.cast(pl.String))
+        return labels.str.strip_chars().str.normalize("NFC")
 
     def locate(self, rows: ArrayLike, column: str | None = None, total: int = 0) -> str:
         """Say where rows of this batch (positions or a mask) are in the file, for a message.
@@ -74,27 +70,30 @@ class Batch:
         ]
         n_more = max(total, len(positions)) - len(shown)
         more = f" and {n_more:,} more" if n_more else ""
-        noun = self.source.place_name + "s" * (len(shown) > 1)
+        noun = self.source.noun + "s" * (len(shown) > 1)
         return f"{noun} {', '.join(shown)}{more} of {self.source.path.name}"
 
     def _quote(self, column: str, row: int) -> str:
-        return repr(str(self.frame[column][row])[:40])
+        cell = self.frame[column][row]
+        return "empty" if cell is None else repr(str(cell)[:40])
 
     def _not_numbers(self, cells: pl.Series, rows: NDArray[np.int64]) -> InputError:
-        first = cells[int(rows[0])]
+        first, spell = cells[int(rows[0])].strip(), self.source.options.spell
         where = self.locate(rows, cells.name)
         if is_number(first):
-            mark = "comma" if "," in first else "point"
+            if re.match(AMBIGUOUS, first):
+                cause = "the mark could be decimal or separate thousands"
+            else:
+                cause = (
+                    "a file has one decimal mark, and its other numbers do not agree on this one"
+                )
             return InputError(
-                f"Column {cells.name!r} is ambiguous in {where}: the {mark} could be a decimal "
-                "mark or separate thousands. Say which is the decimal mark with --decimal . or "
-                "--decimal ,"
+                f"Column {cells.name!r} is ambiguous in {where}: {cause}. Correct the cells, or say "
+                f"which is the decimal mark, with {spell('decimal', '.')} or {spell('decimal', ',')}"
             )
-        if re.search(r"\d", first):
-            remedy = "Leave only the number in each cell, in plain digits and without units."
-        else:
-            remedy = (
-                "Correct the cells, or leave them empty if the value is missing; delete rows "
-                "that hold units or notes."
-            )
-        return InputError(f"Column {cells.name!r} needs numbers but has text in {where}. {remedy}")
+        return InputError(
+            f"Column {cells.name!r} needs numbers but has text in {where}. Leave only the number in "
+            "each cell, in plain digits and without units. If the text means missing, give "
+            f"{spell('missing', first[:40])}; if the {self.source.noun} holds units or notes, "
+            f"{spell('skip_rows', int(self.places[rows[0]]))}."
+        )

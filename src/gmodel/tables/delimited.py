@@ -1,253 +1,234 @@
-"""CSV and its relatives, read as text in blocks."""
+"""CSV and its relatives: the first lines settle the layout, and Polars reads the text in blocks."""
 
 import csv
-import io
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, islice, pairwise
+from io import TextIOWrapper
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from gmodel.errors import InputError
 from gmodel.tables.cells import is_number
-from gmodel.tables.header import (
-    HEAD_ROWS,
+from gmodel.tables.layout import (
+    Head,
     Row,
     column_names,
     find_header,
-    is_blank,
-    no_header,
-    skipped_around,
+    head_length,
+    head_of,
+    settle_header,
 )
-from gmodel.tables.source import Chunk, Source
+from gmodel.tables.options import FileOptions
+from gmodel.tables.source import PLACE, WIDTH, Chunk, Source
 
 BLOCK_CHARACTERS = 2**24
+_LONGEST_CELL = 2**20  # characters; past this, a quotation mark is taken to be unclosed
 _DELIMITERS = "\t;,| "  # in order of preference, when two explain a file equally well
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-@dataclass(frozen=True)
-class _Layout:
-    path: Path
-    encoding: str
-    delimiter: str
-    padded: bool  # spaces follow each delimiter
-    header_end: int  # the number of lines up to and including the header
-    schema: pl.Schema
-
-
-def open_delimited(path: Path, *, encoding: str | None, delimiter: str | None) -> Source:
-    encoding = encoding or "utf-8"
-    with _text(path, encoding) as stream:
-        lines = list(islice(stream, HEAD_ROWS))
-    if lines:
-        lines[0] = lines[0].removeprefix("\ufeff")
-    if is_blank(lines):
-        raise InputError(f"{path.name} is empty. Export the table again.")
+def open_delimited(path: Path, options: FileOptions) -> Source:
+    with _text(path, options) as stream:
+        lines = list(islice(stream, head_length(options))) or [""]
     if "\0" in lines[0]:
-        raise _wrong_encoding(path, encoding)
+        raise _wrong_encoding(path, options)
+    lines[0] = lines[0].removeprefix("\ufeff")
+    stated = options.delimiter
     if hint := re.fullmatch(r"sep=(.)\n", lines[0]):  # a line that some programs add for Excel
-        delimiter, lines[0] = delimiter or hint[1], "\n"
-    delimiter = _checked(delimiter) if delimiter else max(_DELIMITERS, key=partial(_merit, lines))
+        stated, lines[0] = stated or hint[1], "\n"
+    delimiter = _checked(stated, options) if stated else _find_delimiter(lines, options)
+    head = _split(lines, delimiter, options)
+    header = settle_header(head, options, "line", path.name)
+    names, notes = list(header.names), header.notes
 
-    rows, ends = _split(lines, delimiter)
-    at = find_header(rows)
-    if at is None:
-        raise no_header(path.name)
-    header, header_line = list(rows[at]), lines[ends[at] - 1]
-    last, notes = skipped_around(rows, at, f"line {ends[at]} of {path.name}")
-    body = [row for row in rows[last + 1 :] if not is_blank(row)]
-    if body and all(len(row) == len(header) + 1 for row in body):
-        if not any(row[-1].strip() for row in body):
-            header.append("")
-        elif _has_row_names(body, delimiter, header_line):
-            header.insert(0, "")
+    body = {n: row for n, row in head.items() if n > header.end and any(map(is_number, row))}
+    start = header.start or min(head)
+    title, body_lines = lines[start - 1], [lines[n - 1] for n in body]
+    extra = {len(row) - len(names) for row in body.values()}
+    label_at = _label_at(title, body_lines) if delimiter == " " and extra - {0} else None
+    if label_at is None and extra == {1}:
+        if not any(row[-1].strip() for row in body.values()):  # a delimiter ends each line
+            names.append("")
+        elif _has_row_names(list(body.values()), delimiter, quoted=body_lines[0][0] == '"'):
+            names.insert(0, "")
             notes.append("The header is one name short: took the first column as R's row names.")
+    elif extra == {-1} and not names[-1].strip():
+        names.pop()
 
-    names = column_names(header, path.name)
-    padded = delimiter + " " in header_line and (
-        delimiter == " " or header_line.count(delimiter + " ") >= len(rows[at]) - 1
-    )
-    schema = pl.Schema(dict.fromkeys(names, pl.String()))
-    layout = _Layout(path, encoding, delimiter, padded, ends[last], schema)
-    return Source(
-        path,
-        schema,
-        partial(_chunks, layout),
-        size=path.stat().st_size,
-        place_name="line",
-        typed_by_hand=True,
-        usual_mark=None if delimiter == ";" else ".",
-        unnamed=tuple(name for name, typed in zip(names, header, strict=True) if not typed.strip()),
-        notes=notes,
-    )
+    schema = pl.Schema(dict.fromkeys(column_names(names, path.name), pl.String()))
+    padded = delimiter != " " and title.count(delimiter + " ") >= max(1, len(header.names) - 1)
+    text = _Text(path, options, schema, delimiter, start, header.end, padded, label_at)
+    return Source(path, options, schema, text.chunks, path.stat().st_size, delimiter, True, notes)
 
 
-@contextmanager
-def _text(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
-    try:
-        stream = path.open(encoding=encoding)
-    except LookupError:
-        raise InputError(
-            f"{encoding!r} is not a known encoding. Try --encoding cp1252 or --encoding utf-16."
-        ) from None
-    with stream:
-        try:
-            yield stream
-        except UnicodeError:
-            raise _wrong_encoding(path, encoding) from None
+def _split(lines: Sequence[str], delimiter: str, options: FileOptions) -> Head:
+    """The cells of the first lines, by the line on which each row starts."""
+    tidy = (line.strip(" \n") + "\n" for line in lines)
+    reader = csv.reader(tidy, delimiter=delimiter, skipinitialspace=True)
+    rows, start = {}, 1
+    # An overlong cell may just mean the wrong delimiter; if not, the full reading reports it.
+    with suppress(csv.Error):
+        for row in reader:
+            rows[start], start = row, reader.line_num + 1
+    return head_of(rows, options)
 
 
-def _wrong_encoding(path: Path, encoding: str) -> InputError:
-    return InputError(
-        f"{path.name} is not {encoding} text. Save it as UTF-8, or name its encoding: --encoding "
-        "cp1252 for Western European Windows, --encoding utf-16 for Excel's 'Unicode text'."
-    )
+def _find_delimiter(lines: Sequence[str], options: FileOptions) -> str:
+    """The one that splits both the header and the data, and leaves the most numbers whole."""
+
+    def merit(delimiter: str) -> tuple[bool, bool, int]:
+        head = _split(lines, delimiter, options)
+        split = [row for row in head.values() if len(row) > 1]
+        n_numbers = sum(is_number(cell) for row in split[:30] for cell in row)
+        at = options.header_row or (find_header(head) if split else None)
+        is_table = len(head.get(at or 0, ())) > 1
+        if delimiter == " ":  # spaces occur in any text, so they are the last resort
+            return is_table and n_numbers > 0, False, n_numbers or -1
+        return is_table, n_numbers > 0, n_numbers
+
+    return max(_DELIMITERS, key=merit)
 
 
-def _checked(delimiter: str) -> str:
+def _checked(delimiter: str, options: FileOptions) -> str:
     delimiter = _DELIMITER_NAMES.get(delimiter.lower(), delimiter)
     if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
         raise InputError(
-            f"--delimiter takes one character, such as ';', or tab; not {delimiter!r}."
+            f"{options.spell('delimiter')} takes one character, such as ';', or tab; "
+            f"not {delimiter!r}."
         )
     return delimiter
 
 
-def _split(lines: Sequence[str], delimiter: str) -> tuple[list[Row], list[int]]:
-    """The rows in the first lines, and the line on which each ends."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows: list[Row] = []
-    ends = []
-    # An overlong cell may just mean the wrong delimiter; if not, the full reading reports it.
-    with suppress(csv.Error):
-        for row in reader:
-            rows.append(row)
-            ends.append(reader.line_num)
-    return rows, ends
+def _label_at(title: str, lines: Sequence[str]) -> int | None:
+    """Where the last column starts, if it is lined up under its name, as Winsteps's labels are."""
+    *others, last = title.split()
+    at = title.rindex(last)
+    lined_up = (len(x[:at].split()) == len(others) and not x[at - 1 : at].strip() for x in lines)
+    return at if others and all(lined_up) and '"' not in title else None
 
 
-def _merit(lines: Sequence[str], delimiter: str) -> tuple[bool, int]:
-    """The right delimiter splits both header and data, and leaves the most numbers whole."""
-    rows, _ = _split(lines, delimiter)
-    at = find_header(rows)
-    widths = Counter(len(row) for row in rows if not is_blank(row))
-    n_names = 0 if at is None else len(rows[at])
-    splits = n_names > 1 and widths.most_common(1)[0][0] > 1
-    n_numbers = sum(is_number(cell) for row in rows[-20:] for cell in row)
-    if delimiter == " " and not (splits and n_numbers and max(widths) - n_names in (0, 1)):
-        return False, -1  # spaces occur in any text, so they must explain the file fully
-    return splits, n_numbers
-
-
-def _has_row_names(body: Sequence[Row], delimiter: str, header_line: str) -> bool:
-    """Whether the extra cell in each row is a name from write.table, not half of `2,5`."""
-    if len({row[0] for row in body}) < len(body):
+def _has_row_names(body: Sequence[Row], delimiter: str, quoted: bool) -> bool:
+    """Whether the extra cell in each row is a name from write.table, not half of 2,5 or Al B."""
+    names, *columns = zip(*body, strict=True)
+    if len(set(names)) < len(names):
         return False
-    if delimiter != "," or header_line.startswith('"'):
-        return True
-    whole = [
-        all(re.fullmatch(r"-?\d+", cell) for cell in cells) for cells in zip(*body, strict=True)
-    ]
-    return not any(left and right for left, right in pairwise(whole))
+    whole = [any("." in cell and is_number(cell) for cell in cells) for cells in columns]
+    no_halves = any(whole) and all(left or right for left, right in pairwise(whole))
+    return no_halves or delimiter not in ", " or quoted
 
 
-def _chunks(layout: _Layout) -> Iterator[Chunk]:
-    size = layout.path.stat().st_size
-    with _text(layout.path, layout.encoding) as stream:
-        done = sum(1 for _ in islice(stream, layout.header_end))
-        while block := stream.read(BLOCK_CHARACTERS) + stream.readline():
-            frame = _read_regular(block, layout)
-            if frame is not None:
-                places = np.arange(done + 1, done + 1 + frame.height)
-                done += block.count("\n")
-            else:
-                frame, places, done = _read_irregular(block, stream, done, layout)
-            yield Chunk(frame, places, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size)
+@dataclass(frozen=True)
+class _Text:
+    """A text file whose layout is settled."""
 
+    path: Path
+    options: FileOptions
+    schema: pl.Schema
+    delimiter: str
+    start: int  # the line on which the table starts
+    header_end: int
+    padded: bool  # spaces follow each delimiter
+    label_at: int | None  # from this place in a line on, spaces belong to the last cell
 
-def _read_regular(block: str, layout: _Layout) -> pl.DataFrame | None:
-    """Read a block at Polars' speed, or return None unless each line is one complete row."""
-    data = block.rstrip("\n").encode()
-    if layout.padded or not data:
-        return None
-    try:
-        frame = pl.read_csv(
-            data, has_header=False, separator=layout.delimiter, schema=layout.schema
+    def chunks(self) -> Iterator[Chunk]:
+        size = self.path.stat().st_size
+        with _text(self.path, self.options) as stream:
+            line = 1 + sum(1 for _ in islice(stream, self.start - 1))
+            while block := stream.read(BLOCK_CHARACTERS) + stream.readline():
+                block = block.removeprefix("\ufeff") if line == 1 else block
+                rows, line = self._read(self._regular(block, stream, line).encode(), line)
+                if rows[PLACE][0] <= self.header_end:
+                    rows = rows[int((rows[PLACE] <= self.header_end).sum()) :]
+                yield rows, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size
+
+    def _regular(self, block: str, stream: TextIOWrapper, line: int) -> str:
+        """The block as strict CSV, which is all that Polars reads safely."""
+        block = block if block.endswith("\n") else block + "\n"
+        if at := self.label_at:
+            block = re.sub(rf"(?m)^(.{{{at - 1}}}) (.*)", lambda m: f"{m[1]} {_quote(m[2])}", block)
+        d = f"\\x{ord(self.delimiter):02x}"
+        strict = rf'\A(?:(?:{" *" * self.padded}"(?:[^"]|"")*"|[^"{d}\n]*)[{d}\n])*\z'
+        if '"' in block and not pl.Series([block]).str.contains(strict).item():
+            block = self._requoted(block, stream, line, d)
+        if self.delimiter == " " and any(run in f"\n{block}" for run in ("  ", " \n", "\n ")):
+            spaces = r"^ +| +$|( ) +"
+        elif self.padded:
+            spaces = rf"^ +|({d}) +"
+        else:
+            return block
+        return pl.Series([block]).str.replace_all(rf'(?m)("[^"]*")|{spaces}', "$1$2").item()
+
+    def _requoted(self, block: str, stream: TextIOWrapper, line: int, d: str) -> str:
+        """Quote cells such as `5" nail`, and read on if the block ends inside a quoted cell."""
+        spaces, opened = " *+" * (self.delimiter != " "), r'"(?:[^"]++|"")*+'
+        with_quotes = re.compile(
+            rf'(?<![^{d}\n])(?:{spaces}({opened}"){spaces}(?=[{d}\n])|[^"{d}\n]*+"[^{d}\n]*)'
         )
-    except pl.exceptions.PolarsError:
-        return None
-    characters = np.frombuffer(data, np.uint8)
-    if frame.height != np.count_nonzero(characters == ord("\n")) + 1:
-        return None
-    # Polars pads short rows and forgives misplaced quotes, so both are checked here.
-    separators = characters == ord(layout.delimiter)
-    if b'"' in data:
-        quotes = characters == ord('"')
-        inside = np.logical_xor.accumulate(quotes)
-        edge = np.pad(separators | quotes | (characters == ord("\n")), 1, constant_values=True)
-        if inside[-1] or (quotes & np.where(inside, ~edge[:-2], ~edge[2:])).any():
-            return None
-        separators &= ~inside
-    return frame if np.count_nonzero(separators) == frame.height * (frame.width - 1) else None
+        pieces, done = [], 0
+        while found := with_quotes.search(block, done):
+            cell, at = found[0].strip(), found.start()
+            if found[1] or not (cell.startswith('"') and cell.count('"') % 2):
+                pieces += block[done:at], found[1] or _quote(cell)
+                done = found.end()
+            elif (
+                len(block) - at < _LONGEST_CELL
+                and re.fullmatch(f" *{opened}", block[at:])
+                and (more := stream.read(_LONGEST_CELL // 16) + stream.readline())
+            ):
+                block += more.removesuffix("\n") + "\n"
+            else:
+                line += block.count("\n", 0, at)
+                raise InputError(
+                    f"Cannot read line {line} of {self.path.name}. Look for a quotation mark "
+                    'that is not closed; inside a quoted cell, write it twice ("").'
+                )
+        return "".join(pieces) + block[done:]
+
+    def _read(self, data: bytes, line: int) -> tuple[pl.DataFrame, int]:
+        """Rows of strict CSV that start on this line, and the line after them."""
+        rows = pl.read_csv(
+            self.delimiter.encode() * (len(self.schema) - 1) + b"x\n" + data,
+            separator=self.delimiter,
+            has_header=False,
+            schema=self.schema,
+            truncate_ragged_lines=True,
+        )[1:]
+        # Polars pads short rows and does not say where rows lie, so both are counted here.
+        characters = np.frombuffer(data, np.uint8)
+        is_delimiter = characters == ord(self.delimiter)
+        breaks = np.flatnonzero(characters == ord("\n"))
+        ends = np.arange(len(breaks))
+        if b'"' in data:
+            outside = ~np.logical_xor.accumulate(characters == ord('"'))
+            is_delimiter &= outside
+            ends = ends[outside[breaks]]
+        widths = np.add.reduceat(is_delimiter, np.r_[0, breaks[ends[:-1]] + 1], dtype=np.int32) + 1
+        places = line + np.r_[0, ends[:-1] + 1]
+        return rows.hstack([pl.Series(PLACE, places), pl.Series(WIDTH, widths)]), line + len(breaks)
 
 
-def _read_irregular(
-    block: str, rest: Iterable[str], done: int, layout: _Layout
-) -> tuple[pl.DataFrame, NDArray[np.int64], int]:
-    """Read a block row by row, going on into `rest` if it ends inside a quoted cell.
-
-    Returns the rows, their line numbers and the number of lines now done.
-    """
-    n_lines = block.count("\n") + (not block.endswith("\n"))
-    reader = csv.reader(
-        chain(io.StringIO(block), rest),
-        delimiter=layout.delimiter,
-        skipinitialspace=layout.padded,
-        strict=True,
-    )
-    width = len(layout.schema)
-    cells: list[str] = []
-    places = []
-    while reader.line_num < n_lines:
-        line = done + reader.line_num + 1
-        try:
-            row = next(reader)
-        except csv.Error as error:
-            raise InputError(
-                f"Cannot read line {line} of {layout.path.name} ({error}). Look for a quotation "
-                'mark that is not closed; inside a quoted cell, write it twice ("").'
-            ) from None
-        if len(row) != width:
-            if not is_blank(row):
-                raise _ragged(row, line, layout)
-            row = [""] * width
-        cells += row
-        places.append(line)
-    flat = pl.Series(cells, dtype=pl.String).replace("", None)
-    frame = pl.DataFrame(
-        {name: flat.gather_every(width, i) for i, name in enumerate(layout.schema)}
-    )
-    return frame, np.array(places), done + reader.line_num
+def _quote(cell: str) -> str:
+    return '"' + cell.strip().replace('"', '""') + '"'
 
 
-def _ragged(row: Row, line: int, layout: _Layout) -> InputError:
-    width = len(layout.schema)
-    remedy = (
-        f"Put quotation marks around cells that contain {layout.delimiter!r}"
-        if len(row) > width
-        else "Complete the line or, if it is a note, delete it"
-    )
+@contextmanager
+def _text(path: Path, options: FileOptions) -> Iterator[TextIOWrapper]:
+    try:
+        with path.open(encoding=options.encoding or "utf-8") as stream:
+            yield stream
+    except UnicodeError:
+        raise _wrong_encoding(path, options) from None
+
+
+def _wrong_encoding(path: Path, options: FileOptions) -> InputError:
     return InputError(
-        f"Line {line} of {layout.path.name} has {len(row)} cell{'s' * (len(row) != 1)} where the "
-        f"header has {width}: {layout.delimiter.join(row)[:60]!r}. {remedy}. If "
-        f"{layout.delimiter!r} is not what separates the columns, give --delimiter."
+        f"{path.name} is not {options.encoding or 'utf-8'} text. Save it as UTF-8, or name its "
+        f"encoding: {options.spell('encoding', 'cp1252')} for Western European Windows, "
+        f"{options.spell('encoding', 'utf-16')} for Excel's 'Unicode text'."
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -11,49 +12,61 @@ import polars as pl
 from gmodel.errors import InputError
 from gmodel.tables.delimited import open_delimited
 from gmodel.tables.formats import open_excel, open_parquet, open_spss_or_stata
+from gmodel.tables.layout import data_rows
+from gmodel.tables.options import FileOptions
 from gmodel.tables.source import Chunk, Source
 
 PARQUET = (".parquet", ".pq")
 _EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_SPSS_OR_STATA = (".sav", ".zsav", ".dta")
 _UNREAD = (".rds", ".rdata", ".rda", ".sas7bdat", ".json", ".feather", ".zip", ".gz", ".pdf")
 _FOLDER_PARTS = (*PARQUET, ".csv", ".tsv")
+# Each format's reader, and the options that mean nothing to it.
+_TEXT = open_delimited, "sheet"
+_FORMATS = {
+    **dict.fromkeys(_EXCEL, (open_excel, "delimiter encoding")),
+    **dict.fromkeys(PARQUET, (open_parquet, "delimiter encoding sheet header_row")),
+    **dict.fromkeys((".sav", ".zsav", ".dta"), (open_spss_or_stata, "delimiter sheet header_row")),
+}
 
 
-def open_sources(
-    path: Path, *, encoding: str | None, delimiter: str | None, sheet: str | None
-) -> list[Source]:
-    def open_file(file: Path) -> Source:
-        suffix = file.suffix.lower()
-        if delimiter is not None and suffix in (*_EXCEL, *PARQUET, *_SPSS_OR_STATA):
-            raise InputError(f"{file.name} is not a text file, so leave out --delimiter.")
-        if encoding is not None and suffix in (*_EXCEL, *PARQUET):
-            raise InputError(f"{file.name} states its own encoding, so leave out --encoding.")
-        if suffix in _EXCEL:
-            return open_excel(file, sheet=sheet)
-        if sheet is not None:
-            raise InputError(f"{file.name} is not a workbook, so leave out --sheet.")
-        if suffix in PARQUET:
-            return open_parquet(file)
-        if suffix in _SPSS_OR_STATA:
-            return open_spss_or_stata(file, encoding=encoding)
-        if suffix in _UNREAD:
-            raise InputError(
-                f"Cannot read {suffix} files. Save the table as CSV, TSV, Excel, Parquet, "
-                "SPSS or Stata."
-            )
-        return open_delimited(file, encoding=encoding, delimiter=delimiter)
-
+def open_sources(path: Path, options: FileOptions) -> list[Source]:
+    if options.decimal not in (None, ".", ","):
+        raise InputError(f"{options.spell('decimal')} takes . or , not {options.decimal!r}.")
+    try:
+        "".encode(options.encoding or "utf-8")
+    except LookupError:
+        raise InputError(
+            f"{options.encoding!r} is not a known encoding. Try "
+            f"{options.spell('encoding', 'cp1252')} or {options.spell('encoding', 'utf-16')}."
+        ) from None
     try:
         if path.is_dir():
-            return [_with_partition_keys(open_file(part), path) for part in _parts(path)]
+            return [_with_partition_keys(_open(part, options), path) for part in _parts(path)]
         if not path.exists():
             raise InputError(f"There is no file {path}. Check its name and folder.")
         if not path.is_file():
             raise InputError(f"{path} cannot be read twice, as a file can. Save it to a file.")
-        return [open_file(path)]
+        return [_open(path, options)]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def _open(file: Path, options: FileOptions) -> Source:
+    suffix = file.suffix.lower()
+    if suffix in _UNREAD:
+        raise InputError(
+            f"Cannot read {suffix} files. Save the table as CSV, TSV, Excel, Parquet, "
+            "SPSS or Stata."
+        )
+    reader, meaningless = _FORMATS.get(suffix, _TEXT)
+    for name in meaningless.split():
+        if getattr(options, name) is not None:
+            raise InputError(
+                f"{file.name} has no {name.replace('_', ' ')} to choose, so leave out "
+                f"{options.spell(name)}."
+            )
+    source = reader(file, options)
+    return replace(source, chunks=partial(data_rows, source))
 
 
 def _parts(folder: Path) -> list[Path]:
@@ -89,8 +102,7 @@ def _with_partition_keys(source: Source, folder: Path) -> Source:
     columns = [pl.lit(value, pl.String).alias(key) for key, value in keys.items()]
 
     def chunks() -> Iterator[Chunk]:
-        for chunk in source.chunks():
-            yield replace(chunk, frame=chunk.frame.with_columns(columns))
+        return ((rows.with_columns(columns), progress) for rows, progress in source.chunks())
 
     schema = pl.Schema({**source.schema, **dict.fromkeys(keys, pl.String())})
     return replace(source, schema=schema, chunks=chunks)

@@ -1,7 +1,11 @@
 """What a user can say about one file, where its layout is not to be found from the file."""
 
+import re
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass
+
+from gmodel.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -40,3 +44,24 @@ class FileOptions:
             return flag
         is_plain = all(c.isalnum() or c in ".,-" for c in str(value))
         return f"{flag} {value if is_plain else repr(value)}"
+
+    def rows(self, field: str) -> list[range]:
+        """The rows that `skip_rows` or `keep_rows` names."""
+        spans = []
+        for part in ",".join(listed(getattr(self, field))).split(","):
+            if span := re.fullmatch(r"\s*([1-9]\d{0,11})\s*(-\s*(\d{0,12}))?\s*", part):
+                last = int(span[3] or sys.maxsize - 1) if span[2] else int(span[1])
+                spans.append(range(int(span[1]), last + 1))
+            if part and not (span and spans[-1]):
+                raise InputError(
+                    f"{self.spell(field)} takes rows counted from 1, such as 2 or 41-42, or 41- "
+                    f"for all from there on; not {part!r}."
+                )
+        return spans
+
+
+def listed(values: str | float | Collection[str | float]) -> list[str]:
+    """One value or several, as text."""
+    if isinstance(values, str) or not isinstance(values, Collection):
+        values = [values]
+    return [str(value).strip() for value in values]

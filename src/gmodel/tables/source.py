@@ -4,18 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from gmodel.tables.options import FileOptions
 
-@dataclass(frozen=True)
-class Chunk:
-    """Consecutive rows of one file."""
+# Columns that travel with the cells. No column of a file has a name that starts with a space.
+PLACE = " place"  # each row's number, as an editor or a spreadsheet shows it
+WIDTH = " width"  # in a text file, how many cells the row has
 
-    frame: pl.DataFrame
-    places: NDArray[np.int64]  # each row's number as an editor or a spreadsheet shows it
-    progress: float = 1.0  # the share of the file that has been read
+Chunk = tuple[pl.DataFrame, float]  # consecutive rows, and the share of the file now read
 
 
 @dataclass(frozen=True)
@@ -23,11 +20,14 @@ class Source:
     """One file, ready to be read from its start any number of times."""
 
     path: Path
+    options: FileOptions
     schema: pl.Schema
     chunks: Callable[[], Iterator[Chunk]]
-    size: int  # roughly the bytes that its cells take
-    place_name: str = "row"
-    typed_by_hand: bool = False  # so it may hold blank rows or a row of totals
-    usual_mark: str | None = "."  # the decimal mark to assume if no cell shows it
-    unnamed: tuple[str, ...] = ()  # columns whose names were made up
+    size: int = 0  # roughly the bytes that its cells take, unless they are in memory already
+    delimiter: str | None = None  # of a text file
+    typed_by_hand: bool = False  # so it may hold blank rows, notes or totals
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def noun(self) -> str:
+        return "line" if self.delimiter else "row"

@@ -2,12 +2,11 @@
 
 import copy
 import os
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -15,11 +14,12 @@ from numpy.typing import NDArray
 
 from gmodel.errors import InputError
 from gmodel.tables.batch import Batch
-from gmodel.tables.cells import NUMBER, OTHER_MARK, infer_notations, is_number, missing
+from gmodel.tables.cells import AMBIGUOUS, CODE, NUMBER, Notation
+from gmodel.tables.layout import filled
 from gmodel.tables.opening import common_schema, open_sources
-from gmodel.tables.options import FileOptions
-from gmodel.tables.roles import match_column
-from gmodel.tables.source import Chunk, Source
+from gmodel.tables.options import FileOptions, listed
+from gmodel.tables.roles import is_id_name, match_column
+from gmodel.tables.source import PLACE, Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,9 +27,6 @@ if TYPE_CHECKING:
 SMALL_BYTES = 2**27  # a file up to this size is read once and kept as one batch
 HELD_BYTES = 10**9  # and one up to this size can be held, if a job needs all its rows at once
 _SAMPLE_CELLS = 50_000  # enough to show the decimal mark
-_TOTALS = re.compile(r"(grand )?totals?|sum|average|mean|overall", re.IGNORECASE)
-# Digits that would not survive as a number: 007, +4930123, 756.123.456, or more than a float holds.
-_CODE = r"^\s*(?:-?0[0-9].*|\+[0-9]+|[0-9]+(?:[. ][0-9]{3}){2,}|-?[0-9]{16,})\s*$"
 
 
 class Table:
@@ -44,35 +41,31 @@ class Table:
         Sentences for the user on what was skipped or assumed; complete after the first pass.
     """
 
-    def __init__(
-        self, path: Path, sources: list[Source], decimal: str | None, progress: bool | None = False
-    ) -> None:
+    def __init__(self, path: Path, sources: list[Source], progress: bool | None = False) -> None:
         self.path = path
-        self._progress, self._passes = progress, 0
         self.files = [source.path for source in sources]
-        self.notes = list(dict.fromkeys(note for source in sources for note in source.notes))
-        self._sources = sources
+        self.notes: list[str] = []
+        self._progress, self._passes = progress, 0
         self._stamps = self._stamp_files()
         self._schema = common_schema(sources)
+        self._size = sum(source.size for source in sources)
         self._n_rows: int | None = None
         self._held: list[Batch] | None = None
-        is_small = sum(source.size for source in sources) <= SMALL_BYTES
-        if is_small:
-            self._sources = [_read_whole(source) for source in sources]
+        self._sources = list(map(_read_whole, sources)) if self._size <= SMALL_BYTES else sources
 
-        chunks = (
-            _without_blank_rows(c, source) for source in self._sources for c in source.chunks()
-        )
-        first = next((chunk for chunk in chunks if chunk.frame.height), None)
+        chunks = (rows for source in self._sources for rows, _ in source.chunks())
+        first = next((rows for rows in chunks if rows.height), None)
         if first is None:
             raise InputError(f"{path.name} has column names but no rows. Export the table again.")
-        # A separator at the end of each line leaves a column with neither name nor contents.
-        self._void = [name for name in sources[0].unnamed if not _filled(first.frame[name]).any()]
+        # A delimiter at the end of each line leaves a column with neither name nor contents.
+        unnamed = [n for i, n in enumerate(self._schema) if n in ("", f"column_{i + 1}")]
+        self._void = [n for n in unnamed if sources[0].typed_by_hand and not filled(first[n]).any()]
         self.columns = [name for name in self._schema if name not in self._void]
         n_sampled = max(100, _SAMPLE_CELLS // len(self._schema))
-        sample = first.frame.gather_every(1 + first.frame.height // n_sampled)
-        self._notations = infer_notations(sample, decimal=decimal, usual_mark=sources[0].usual_mark)
-        if is_small:
+        sample = first[self.columns].gather_every(1 + first.height // n_sampled)
+        self._notation = Notation.of(sample, sources[0])
+        self._collect_notes()
+        if self._size <= SMALL_BYTES:
             self._held = list(self._read())
 
     def __iter__(self) -> Iterator[Batch]:
@@ -106,14 +99,15 @@ class Table:
         cells = batch.frame[self.column(column)]
         if cells.dtype != pl.String:
             return cells.dtype.is_numeric()
-        filled = cells.filter(~missing(cells)).head(_SAMPLE_CELLS).str.strip_chars()
-        return 2 * filled.str.contains(NUMBER).sum() >= len(filled)
+        text = cells.head(_SAMPLE_CELLS).str.strip_chars().to_frame()
+        given = text.filter(~self._notation.is_missing(pl.first())).to_series()
+        return 2 * given.str.contains(NUMBER).sum() >= len(given)
 
     def hold(self, reason: str) -> None:
         """Keep every row in memory, for a job that needs them all at once."""
         if self.in_memory:
             return
-        if (size := sum(source.size for source in self._sources)) > HELD_BYTES:
+        if (size := self._size) > HELD_BYTES:
             raise InputError(
                 f"{reason} needs every row in memory. The limit for that is "
                 f"{HELD_BYTES / 1e9:g} GB of cells, and {self.path.name} has {size / 1e9:.1f} GB. "
@@ -144,32 +138,34 @@ class Table:
     @cached_property
     def number_types(self) -> dict[str, type[pl.DataType]]:
         """The text columns that hold only numbers and are not ids. Finding them costs a pass."""
-        types: dict[str, type[pl.DataType]] = {
-            name: pl.Int64
-            for name, notation in self._notations.items()
-            if notation.numeric and name in self.columns
-        }
+        numeric = [name for name in self._notation.numeric if name in self.columns]
+        types: dict[str, type[pl.DataType]] = dict.fromkeys(numeric, pl.Int64)
         has_numbers = set()
         for batch in self if types else ():
             for name in list(types):
                 cells = batch.frame[name]
-                values, unreadable = batch.parse(cells)
-                if len(unreadable) or cells.str.contains(_CODE).any():
+                values, unreadable = self._notation.parse(cells)
+                if len(unreadable) or cells.str.contains(CODE).any():
                     del types[name]
                     continue
                 if values.count():
                     has_numbers.add(name)
-                if types[name] == pl.Int64 and values.count() != _count_integers(cells):
+                if types[name] == pl.Int64 and values.count() > _count_integers(cells, values):
                     types[name] = pl.Float64
         return {name: dtype for name, dtype in types.items() if name in has_numbers}
 
     def typed(self, batch: Batch, text: Collection[str] = ()) -> pl.DataFrame:
         """The batch with its columns of numbers parsed, except those named in `text`."""
         return batch.frame.with_columns(
-            batch.parse(batch.frame[name])[0].cast(dtype)
+            self._notation.parse(batch.frame[name])[0].cast(dtype)
             for name, dtype in self.number_types.items()
             if name not in text
         )
+
+    def with_points(self, batch: Batch) -> pl.DataFrame:
+        """The batch as typed, but with decimal points in its columns of numbers."""
+        numeric = (batch.frame[name] for name in self._notation.numeric if name in self.columns)
+        return batch.frame.with_columns(map(self._notation.with_points, numeric))
 
     def _read_with_bar(self) -> Iterator[Batch]:
         from tqdm import tqdm
@@ -187,38 +183,30 @@ class Table:
                 bar.update(min(batch.progress, 1.0) - bar.n)
 
     def _read(self) -> Iterator[Batch]:
-        start = n_blank = bytes_done = 0
-        n_bytes = sum(source.size for source in self._sources)
+        start = size_done = 0
         for source in self._sources:
-            last = None
-            for chunk in source.chunks():
-                kept = _without_blank_rows(chunk, source)
-                n_blank += chunk.frame.height - kept.frame.height
-                if kept.frame.height:
-                    progress = (
-                        (bytes_done + source.size * kept.progress) / n_bytes if n_bytes else 1
-                    )
-                    frame = pl.DataFrame(
-                        {n: kept.frame[n].cast(t) for n, t in self._schema.items()}
-                    )
-                    last = Batch(frame, start, progress, self._notations, kept.places, source)
-                    yield self._without_void_columns(last)
-                    start += len(last)
-            if last and source.typed_by_hand:
-                _refuse_totals(last)
-            bytes_done += source.size
+            for rows, share in source.chunks():
+                progress = (size_done + source.size * share) / self._size if self._size else 1
+                frame = pl.DataFrame({name: rows[name].cast(t) for name, t in self._schema.items()})
+                batch = Batch(
+                    frame, start, progress, self._notation, rows[PLACE].to_numpy(), source
+                )
+                for name in self._void:
+                    if filled(frame[name]).any():
+                        where = batch.locate(filled(frame[name]).to_numpy(), name)
+                        raise InputError(f"A column with no name has cells in {where}. Name it.")
+                if len(batch):
+                    yield replace(batch, frame=frame.drop(self._void))
+                start += len(batch)
+            size_done += source.size
         if self._stamp_files() != self._stamps:
             raise InputError(f"{self.path} changed while it was being read. Run the job again.")
-        if self._n_rows is None and n_blank:
-            self.notes.append(f"Skipped {n_blank:,} blank row{'s' * (n_blank > 1)}.")
+        self._collect_notes()
         self._n_rows = start
 
-    def _without_void_columns(self, batch: Batch) -> Batch:
-        for name in self._void:
-            if (filled := _filled(batch.frame[name])).any():
-                where = batch.locate(filled.to_numpy(), name)
-                raise InputError(f"A column with no name has cells in {where}. Give it a name.")
-        return replace(batch, frame=batch.frame.drop(self._void))
+    def _collect_notes(self) -> None:
+        found = dict.fromkeys(note for source in self._sources for note in source.notes)
+        self.notes += [note for note in found if note not in self.notes and self._n_rows is None]
 
     def _stamp_files(self) -> list[tuple[int, int]]:
         return [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, self.files)]
@@ -234,14 +222,8 @@ def open_table(
 
     With `progress` a bar follows each pass over a large file; with None, only on a terminal.
     """
-    options = options or FileOptions()
-    encoding, delimiter, decimal = options.encoding, options.delimiter, options.decimal
-    sheet = None if options.sheet is None else str(options.sheet)
-    if decimal is not None and decimal not in OTHER_MARK:
-        raise InputError(f"--decimal takes . or , not {decimal!r}.")
     path = Path(path).expanduser()
-    sources = open_sources(path, encoding=encoding, delimiter=delimiter, sheet=sheet)
-    return Table(path, sources, decimal, progress)
+    return Table(path, open_sources(path, options or FileOptions()), progress)
 
 
 def read_table(
@@ -252,6 +234,10 @@ def read_table(
     delimiter: str | None = None,
     decimal: str | None = None,
     sheet: str | int | None = None,
+    header_row: int | None = None,
+    missing: str | float | Collection[str | float] | None = None,
+    skip_rows: str | int | Collection[int] | None = None,
+    keep_rows: str | int | Collection[int] | None = None,
     text: str | Collection[str] = (),
 ) -> "pd.DataFrame":
     """Read a CSV, TSV, Excel, Parquet, SPSS or Stata file as people save it.
@@ -263,6 +249,8 @@ def read_table(
     ----------
     path : path
         A file, or a folder of Parquet or CSV files.
+    options : FileOptions, optional
+        The keywords from `encoding` to `keep_rows` as one object, as the command line has them.
     encoding : str, optional
         The text's encoding, if it is not UTF-8.
     delimiter : str, optional
@@ -271,8 +259,18 @@ def read_table(
         The decimal mark. It is needed only where cells such as ``1,234`` are ambiguous.
     sheet : str or int, optional
         A workbook's sheet, by name or counting from 1. It is needed if several hold data.
+    header_row : int, optional
+        The row of column names, counting from 1 as an editor or a spreadsheet does. With 0
+        there is none, and the columns are named "1", "2", ...
+    missing : str, number or list of these, optional
+        Further words or codes that mean missing, such as ``["Not Available", -99]``.
+    skip_rows : int, list of int or str, optional
+        The numbers of rows to leave out, such as ``2``, ``"41-42"``, or ``"41-"`` for all from
+        41 on. It is not a count of rows.
+    keep_rows : int, list of int or str, optional
+        Rows that are data though they look like a summary or a note.
     text : str or list of str, optional
-        Further columns to keep as text.
+        Further columns to keep as text, exactly as typed.
 
     Returns
     -------
@@ -281,63 +279,57 @@ def read_table(
     """
     import pandas as pd
 
-    table = open_table(path, options or FileOptions(encoding, delimiter, decimal, sheet))
-    as_text = {table.column(name) for name in ([text] if isinstance(text, str) else text)}
+    given: dict[str, Any] = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal}
+    given |= {"sheet": sheet, "header_row": header_row, "missing": missing}
+    given |= {"skip_rows": skip_rows, "keep_rows": keep_rows}
+    given = {name: value for name, value in given.items() if value is not None}
+    table = open_table(path, replace(options or FileOptions(), **given))
+    as_text = {table.column(name) for name in listed(text)}
     for batch in table:
-        for name in table.columns:
+        for name in batch.notation.numeric:
             if name not in as_text and name not in table.number_types:
                 _refuse_ambiguous(batch, name)
     frame = pl.concat(table.typed(batch, as_text) for batch in table)
-    columns = (c.cast(pl.String) if c.name in as_text else c for c in frame)
-    result = pd.DataFrame({column.name: column.to_numpy() for column in columns})
+    columns = (
+        cells.cast(pl.String) if cells.name in as_text else batch.notation.without_codes(cells)
+        for cells in frame
+    )
+    result = pd.DataFrame({cells.name: _for_pandas(cells) for cells in columns})
     result.attrs["notes"] = table.notes
     return result
 
 
 def _refuse_ambiguous(batch: Batch, name: str) -> None:
-    """Raise if only an unknown decimal mark keeps a column from being numbers."""
-    if name in batch.notations and batch.notations[name].numeric:
-        cells = batch.frame[name]
-        unreadable = cells[batch.parse(cells)[1]]
-        if len(unreadable) and all(map(is_number, unreadable)):
-            batch.numbers(name)
+    """Raise if only doubt about the decimal mark keeps a column from being numbers."""
+    cells = batch.frame[name]
+    unread = cells[batch.notation.parse(cells)[1]].str.strip_chars()
+    if len(unread) and unread.str.contains(AMBIGUOUS if batch.notation.mark else NUMBER).all():
+        batch.numbers(name)
 
 
-def _count_integers(cells: pl.Series) -> int:
-    return cells.str.strip_chars().cast(pl.Int64, strict=False).count()
+def _for_pandas(cells: pl.Series) -> Any:
+    """A column with nothing lost. Polars' own conversion would need pyarrow."""
+    import pandas as pd
+
+    if isinstance(cells.dtype, pl.Decimal):
+        whole = cells.cast(pl.Int64, strict=False)
+        as_whole = whole if whole.count() == cells.count() else cells.cast(pl.String)
+        cells = cells.cast(pl.Float64) if cells.dtype.scale else as_whole
+    if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+        return pd.DatetimeIndex(cells.to_numpy(), tz="UTC").tz_convert(cells.dtype.time_zone)
+    # A gap would turn integers into floats, which spoils ids and all beyond 2^53.
+    has_gaps = cells.dtype.is_integer() and cells.has_nulls()
+    if has_gaps and (is_id_name(cells.name) or (cells.cast(pl.Float64).abs() >= 2**53).any()):
+        return pd.arrays.IntegerArray(cells.fill_null(0).to_numpy(), cells.is_null().to_numpy())
+    return cells.to_numpy()
+
+
+def _count_integers(cells: pl.Series, values: pl.Series) -> int:
+    """How many of the cells that have values are written as integers."""
+    integers = cells.str.strip_chars().cast(pl.Int64, strict=False)
+    return integers.filter(values.is_not_null()).count()
 
 
 def _read_whole(source: Source) -> Source:
-    chunks = list(source.chunks())
-    if len(chunks) > 1:
-        frame = pl.concat(chunk.frame for chunk in chunks)
-        chunks = [Chunk(frame, np.concatenate([chunk.places for chunk in chunks]))]
-    return replace(source, chunks=lambda: iter(chunks))
-
-
-def _filled(cells: pl.Series) -> pl.Series:
-    if cells.dtype == pl.String:
-        return (cells.str.strip_chars() != "").fill_null(False)
-    return cells.is_not_null()
-
-
-def _without_blank_rows(chunk: Chunk, source: Source) -> Chunk:
-    if not source.typed_by_hand:
-        return chunk
-    keep = pl.repeat(False, chunk.frame.height, eager=True)
-    for cells in chunk.frame:
-        keep |= _filled(cells)
-        if keep.all():
-            return chunk
-    return replace(chunk, frame=chunk.frame.filter(keep), places=chunk.places[keep.to_numpy()])
-
-
-def _refuse_totals(batch: Batch) -> None:
-    """A last row of totals would pass for one more person."""
-    for cells in batch.frame.select(pl.col(pl.String)):
-        label = cells[-1] or ""
-        if _TOTALS.fullmatch(label.strip(" :")) and (cells == label).sum() == 1 < len(batch):
-            raise InputError(
-                f"The last row, {batch.locate([-1], cells.name)}, looks like a summary of the "
-                "others. Delete it or, if it is data, give it another label."
-            )
+    frames = [rows for rows, _ in source.chunks()]
+    return replace(source, chunks=lambda: iter([(pl.concat(frames), 1.0)] if frames else []))

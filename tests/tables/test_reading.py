@@ -13,14 +13,19 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gmodel.errors import InputError
-from gmodel.tables import delimited, formats
+from gmodel.tables import delimited, formats, layout
 from gmodel.tables import table as tables
-from gmodel.tables.table import open_table, read_table
+from gmodel.tables.options import FileOptions
+from gmodel.tables.table import read_table
 
 CLEAN = "id,name,estimate,se\n007,Zoë,1.036,0.25\n008,李,-2.5,NA\n009,Al B,Inf,1e-12\n"
 HEADER, BODY = CLEAN.split("\n", 1)
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 ESTIMATE, SE = [1.036, -2.5, np.inf], [0.25, np.nan, 1e-12]
+
+
+def open_table(path, **options):
+    return tables.open_table(path, FileOptions(**options, flag_prefix="--"))
 
 
 @pytest.fixture
@@ -40,6 +45,7 @@ def either_size(request, monkeypatch):
         monkeypatch.setattr(tables, "SMALL_BYTES", -1)
         monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 30)
         monkeypatch.setattr(formats, "BATCH_CELLS", 4)
+        monkeypatch.setattr(layout, "TAIL_ROWS", 6)
 
 
 def cells(table):
@@ -131,14 +137,13 @@ def test_numbered_items_are_a_header(save):
         ("\ufeff\n \n", "is empty"),
         ("estimate,se\n,\n", "no rows"),
         ("A,0.5,0.1\nB,0.7,0.2\n", "no row of column names"),
-        ("se,estimate, se\n1,2,3\n", r"2 columns named 'se' \(columns 1 and 3\)"),
         (CLEAN + "010,Bo,1\n", "Line 5 of data.csv has 3 cells where the header has 4"),
         (CLEAN + "010,Lee, Bo,1,2\n", "Line 5 .* 5 cells .* quotation marks"),
         (CLEAN + '010,"Lee, Bo",1\n', "Line 5 .* 3 cells"),
         (CLEAN + '010,"Bo,1,2\n011,Cy,1,2\n', "line 5 .* not closed"),
         (CLEAN + '010,"Bo,1,2\n011,"Cy,1,2\n', "line 5 .* not closed"),
         ("id,estimate,se\nA,2,5,15\nB,3,5,10\n", "Line 2 .* 4 cells"),
-        (CLEAN + "Total,,3,4\n", r"line 5 \('Total'\) .* summary"),
+        (CLEAN + "Total,,3,4\n", r"summary .* line 5 \('Total'\)"),
         (CLEAN + "\n010,Bo,abc,1\n", r"'estimate' .* line 6 \('abc'\) of data.csv"),
         ('id,estimate\nA,"1,234"\nB,56\n', r"line 2 \('1,234'\).*--decimal"),
         ("id;estimate\nA;1,234\nB;56\n", "--decimal"),
@@ -330,7 +335,7 @@ def test_read_table_parses_numbers_and_keeps_ids(save, either_size):
 
 def test_read_table_does_not_guess(save):
     path = save('id,x\nA,"1,234"\nB,5\n')
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match=r"read_table\(\.\.\., decimal=','\)"):
         read_table(path)
     assert read_table(path, text=["x"])["x"].tolist() == ["1,234", "5"]
 
