@@ -21,9 +21,9 @@ from gmodel.regression.spec import Predictors
 from gmodel.rows import Rows
 
 
-def score(data: Data, prior: Any, weights: ArrayLike | None = None) -> Posterior:
-    """Posteriors under a prior that is taken as known."""
-    rows = _read_rows(data, weights)
+def score(data: Data, prior: Any, weights: ArrayLike | None = None, warn: bool = True) -> Posterior:
+    """Posteriors under a prior that is taken as known. `warn` names rows that lack a value."""
+    rows = _read_rows(data, weights, warn)
     data = data.calibrated(rows.counts)  # which can settle the working scale
     return _under(Rows(data, rows.counts, rows.complete), _known(prior, data))
 
@@ -45,10 +45,11 @@ def posterior_of_new(
     weights: ArrayLike | None = None,
     covariates: Any = None,
     groups: Any = None,
+    warn: bool = True,
 ) -> Posterior:
     """The posteriors of rows that were not fitted."""
     data = data.with_calibration(fit.calibration) if isinstance(data, fit.kind) else data
-    rows, regression, predictors = _read_rows(data, weights), fit.regression, None
+    rows, regression, predictors = _read_rows(data, weights, warn), fit.regression, None
     if regression is not None and not regression.by_precision_alone:
         predictors = regression.encoder.predictors(covariates, groups, rows.complete, data.index)
     elif covariates is not None or groups is not None:
@@ -81,9 +82,9 @@ def simulate_true(fit: Fitted, rng: Seed = None) -> Array:
     return fit.regression.simulate(data, predictors, np.random.default_rng(rng))
 
 
-def _read_rows(data: Data, weights: ArrayLike | None) -> Rows:
+def _read_rows(data: Data, weights: ArrayLike | None, warn: bool) -> Rows:
     counts = read_weights(weights, len(data), data.index)
-    return Rows(data, counts, complete_rows(data, counts, stacklevel=5))
+    return Rows(data, counts, complete_rows(data, counts, stacklevel=5, warn=warn))
 
 
 def _of_rows(fit: Fitted, rows: Rows, plug_in: bool | None) -> Posterior:

@@ -10,7 +10,7 @@ from gmodel.data.columns import name_rows
 from gmodel.errors import InputError, MissingValuesWarning
 
 
-def complete_rows(data: Data, weights: Array, stacklevel: int = 3) -> Array:
+def complete_rows(data: Data, weights: Array, stacklevel: int = 3, warn: bool = True) -> Array:
     """Which rows have every value. The others are named in one warning."""
     missing = data.missing() | np.isnan(weights)
     if missing.all():
@@ -19,7 +19,7 @@ def complete_rows(data: Data, weights: Array, stacklevel: int = 3) -> Array:
             f"There is no usable row: {cause if len(data) else 'the data are empty'}. "
             "Check that the right columns were given."
         )
-    if missing.any():
+    if warn and missing.any():
         rows = np.flatnonzero(missing)
         message = (
             f"{len(rows):,} of {len(data):,} rows {'have' if len(rows) > 1 else 'has'} a missing "

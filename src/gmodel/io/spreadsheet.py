@@ -23,10 +23,10 @@ def check_fits_sheet(n_rows: int, n_columns: int) -> None:
         )
 
 
-def write_excel(frames: Iterable[pl.DataFrame], path: Path) -> None:
+def write_excel(frames: Iterable[pl.DataFrame], path: Path, scratch_folder: Path) -> None:
     import xlsxwriter
 
-    book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent})
+    book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": scratch_folder})
     sheet = book.add_worksheet()
     sheet.freeze_panes(1, 0)
     day = book.add_format({"num_format": "yyyy-mm-dd"})

@@ -1,6 +1,5 @@
 """Writing a table's rows with new columns beside them, whole or not at all."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -9,7 +8,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 from numpy.typing import ArrayLike
 
-from gmodel.atomic import atomic_path
+from gmodel.atomic import PathLike, atomic_path, check_writable
 from gmodel.errors import InputError
 from gmodel.io.spreadsheet import check_fits_sheet, write_excel
 from gmodel.tables.batch import Batch
@@ -21,29 +20,11 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 # A formula can call or link to something only with = or with punctuation after its + - or @.
 _FORMULA = r"(?s)^\s*(?:=|[+\-@].*[^\w.\-\s])"
 
-PathLike = str | os.PathLike[str]
-
-
-def refuse_overwriting(output: PathLike, *inputs: PathLike | Table) -> None:
-    """Raise if `output` is one of the inputs, by any path or link, or lies in an input folder."""
-    target = Path(output).resolve()
-    places = [place for place in (target, *target.parents) if place.exists()]
-    for source in inputs:
-        for path in [source.path, *source.files] if isinstance(source, Table) else [Path(source)]:
-            if path.resolve() == target or (path.exists() and any(map(path.samefile, places))):
-                relation = "is inside the input folder" if path.is_dir() else "would overwrite"
-                raise InputError(f"The output {output} {relation} {path}. Choose another place.")
-
 
 def check_output(path: PathLike, table: Table) -> None:
     """Raise now whatever would stop `write_table` after a long fit."""
-    refuse_overwriting(path, table)
-    suffix = Path(path).suffix.lower()
-    if suffix not in (*_SEPARATORS, *PARQUET, ".xlsx"):
-        raise InputError(f"Cannot write {path}. End its name in .csv, .tsv, .parquet or .xlsx.")
-    if not Path(path).resolve().parent.is_dir():
-        raise InputError(f"Cannot write {path}: its folder does not exist. Create it first.")
-    if suffix == ".xlsx":
+    check_writable(path, [*_SEPARATORS, *PARQUET, ".xlsx"], [table.path, *table.files])
+    if Path(path).suffix.lower() == ".xlsx":
         n_rows = 0
         for batch in table:
             n_rows += len(batch)
@@ -87,17 +68,16 @@ def write_table(
                 notes[f"The input already had a column {name!r}; it is kept as {renamed!r}."] = None
             yield old.hstack(new)
 
-    try:
-        with atomic_path(path) as scratch:
+    with atomic_path(path) as scratch:
+        if suffix in _SEPARATORS:
+            changes = _write_text(frames(), scratch, _SEPARATORS[suffix], escape_formulas)
+            return [*notes, *changes]
+        # Beside the output, since the system's temporary folder may be small, or others' too.
+        with TemporaryDirectory(dir=scratch.parent, prefix=".gmodel-") as folder:
             if suffix in PARQUET:
-                _write_parquet(frames(), scratch)
-            elif suffix in _SEPARATORS:
-                changes = _write_text(frames(), scratch, _SEPARATORS[suffix], escape_formulas)
-                return [*notes, *changes]
+                _write_parquet(frames(), scratch, Path(folder))
             else:
-                write_excel(map(_flat, frames()), scratch)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+                write_excel(map(_flat, frames()), scratch, Path(folder))
     return list(notes)
 
 
@@ -160,14 +140,13 @@ def _formulas(cells: pl.Series) -> pl.Series:
     return rows.filter(~cells[rows].str.strip_chars().str.strip_suffix("%").str.contains(NUMBER))
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
+def _write_parquet(frames: Iterable[pl.DataFrame], path: Path, folder: Path) -> None:
     # Polars cannot append to a Parquet file, so batches are set aside and then streamed into one.
-    with TemporaryDirectory(dir=path.parent) as folder:
-        parts = []
-        try:
-            for i, frame in enumerate(frames):
-                parts.append(Path(folder) / f"{i}.parquet")
-                frame.write_parquet(parts[-1], compression="lz4", statistics=False)
-            pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
-        except pl.exceptions.ComputeError as error:  # how Polars reports a full disk here
-            raise OSError(str(error).rpartition("IO error: ")[2]) from error
+    parts = []
+    try:
+        for i, frame in enumerate(frames):
+            parts.append(folder / f"{i}.parquet")
+            frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
+    except pl.exceptions.ComputeError as error:  # how Polars reports a full disk here
+        raise OSError(str(error).rpartition("IO error: ")[2]) from error

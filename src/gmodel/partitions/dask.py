@@ -10,7 +10,6 @@ from uuid import uuid4
 
 import numpy as np
 
-from gmodel.arrays import Array
 from gmodel.data.base import Data
 from gmodel.data.columns import RowError, read_weights, shared_index
 from gmodel.errors import InputError
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MERGED_AT_ONCE = 16
-SETTINGS = ("kind", "scoring_prior", "zero_truncated", "items")  # any other argument is a column
+SETTINGS = ("scoring_prior", "limits", "items")  # any other list of values is a column
 
 
 class Partitioned:
@@ -121,12 +120,11 @@ class Partitions(Parts):
             _Task(self._reading, function), *self._columns, meta=meta, align_dataframes=False
         )
 
-    def gathered(self) -> tuple[Data, Array]:
+    def gathered(self) -> Part:
         """All the rows and their weights, in memory."""
         import dask
 
-        _, data, weights = self._reading.part(0, dask.compute(*self._columns))
-        return data, weights
+        return self._reading.part(0, dask.compute(*self._columns))
 
     @property
     def count(self) -> int:

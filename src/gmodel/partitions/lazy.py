@@ -3,10 +3,9 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,12 +15,13 @@ from gmodel.data.columns import read_level
 from gmodel.data.estimates import Estimates
 from gmodel.errors import InputError, MissingValuesWarning
 from gmodel.irt.items import Items
-from gmodel.model import SAVED, Fitted
+from gmodel.model import Fitted
 from gmodel.partitions.dask import Partitioned, Partitions
 from gmodel.partitions.parts import Part
-from gmodel.partitions.passes import calibrate, fit_parts
+from gmodel.partitions.passes import fit_parts
+from gmodel.partitions.scoring import PartScorer
 from gmodel.posterior.posterior import Posterior
-from gmodel.scoring import posterior_of_new, score
+from gmodel.rows import NO_USABLE_ROW
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -75,27 +75,6 @@ def new_partitions(
     return Partitions(data, weights)
 
 
-class _Scorer(NamedTuple):
-    """What a worker needs: how to make a posterior, and the whole table's calibration."""
-
-    posterior: Callable[..., Posterior]
-    calibration: Mapping[str, Any] | None
-
-    def calibrated(self, data: Data) -> Data:
-        return data if self.calibration is None else data.with_calibration(self.calibration)
-
-    def frame(self, results: Results, names: list[str], part: Part) -> "pd.DataFrame":
-        import pandas as pd
-
-        part = part._replace(data=self.calibrated(part.data))
-        complete = part.complete()
-        table = np.full((len(names), len(complete)), np.nan)
-        if complete.any():
-            found = results(self.posterior(part.data.take(complete)))
-            table[:, complete] = [found[name] for name in names]
-        return pd.DataFrame(table.T, index=part.data.index, columns=names)
-
-
 class LazyPosterior:
     """Each person's posterior, as Dask series and frames with the input's partitions and index.
 
@@ -104,16 +83,12 @@ class LazyPosterior:
     `compute()` gives the ordinary `Posterior`.
     """
 
-    def __init__(self, partitions: Partitions, scorer: _Scorer) -> None:
+    def __init__(self, partitions: Partitions, scorer: PartScorer) -> None:
         self._partitions, self._scorer = partitions, scorer
 
     @classmethod
     def under_fit(cls, partitions: Partitions, fit: Fitted, plug_in: bool | None) -> Self:
-        posterior = partial(posterior_of_new, replace(fit, source=SAVED), plug_in=plug_in)
-        same_kind = partitions.kind.func is fit.kind and bool(fit.calibration)
-        return cls(
-            partitions, _Scorer(posterior, fit.calibration if same_kind else calibrate(partitions))
-        )
+        return cls(partitions, PartScorer.under_fit(partitions, fit, plug_in))
 
     @classmethod
     def under_prior(cls, data: Any, prior: Any, weights: Any) -> Self:
@@ -122,7 +97,7 @@ class LazyPosterior:
                 "Say what the columns are, as in Partitioned(Estimates, estimate, se)."
             )
         partitions = Partitions(data, weights)
-        return cls(partitions, _Scorer(partial(score, prior=prior), calibrate(partitions)))
+        return cls(partitions, PartScorer.under_prior(partitions, prior))
 
     def to_frame(self, level: float = 0.95) -> "dd.DataFrame":
         """Each person's mean, SD and central interval."""
@@ -171,13 +146,13 @@ class LazyPosterior:
         import pandas as pd
 
         meta = pd.DataFrame(columns=names, index=self._partitions.empty_index, dtype=float)
-        return self._partitions.map(partial(self._scorer.frame, results, names), meta)
+        return self._partitions.map(partial(_frame, self._scorer, results, names), meta)
 
     def compute(self) -> Posterior:
         """Bring every row into this process."""
-        data, weights = self._partitions.gathered()
-        with warnings.catch_warnings(action="ignore", category=MissingValuesWarning):
-            return self._scorer.posterior(self._scorer.calibrated(data), weights=weights)
+        if (posterior := self._scorer.posterior(self._partitions.gathered())) is None:
+            raise InputError(NO_USABLE_ROW)
+        return posterior
 
     def __getattr__(self, name: str) -> Any:
         hint = ": it needs every row at once, so call .compute() first" * hasattr(Posterior, name)
@@ -188,6 +163,16 @@ class LazyPosterior:
 
     def _series(self, method: str, *arguments: Any) -> "dd.Series":
         return self.map(partial(_named, method, arguments), [method])[method]
+
+
+def _frame(scorer: PartScorer, results: Results, names: list[str], part: Part) -> "pd.DataFrame":
+    import pandas as pd
+
+    table = np.full((len(names), len(part.data)), np.nan)
+    if (posterior := scorer.posterior(part)) is not None:
+        found = results(posterior)
+        table[:] = [found[name] for name in names]
+    return pd.DataFrame(table.T, index=part.data.index, columns=names)
 
 
 def _named(method: str, arguments: tuple, posterior: Posterior) -> dict[str, Array]:

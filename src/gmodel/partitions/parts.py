@@ -1,10 +1,10 @@
 """What any source of parts provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,11 @@ class Part(NamedTuple):
 
     def complete(self) -> Array:
         return ~self.data.missing() & ~np.isnan(self.weights)
+
+    def with_calibration(self, calibration: Mapping[str, Any] | None) -> "Part":
+        if calibration is None:
+            return self
+        return self._replace(data=self.data.with_calibration(calibration))
 
 
 class Parts(ABC):

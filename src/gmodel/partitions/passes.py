@@ -1,6 +1,6 @@
 """A fit in passes over the parts, which is the fit in memory however the rows are split.
 
-One pass takes first and fixes the cells of `data.compression`. The next pools the rows into them.
+The first pass fixes the cells of `data.compression`. The next pools the rows into them.
 A kind that learns its likelihood from the whole table, as `Scores` do, needs one more before these.
 """
 
@@ -90,7 +90,7 @@ class FirstPass:
 
     @classmethod
     def of(cls, part: Part, calibration: Mapping[str, Any] | None) -> "FirstPass":
-        part = _calibrated(part, calibration)
+        part = part.with_calibration(calibration)
         complete, sample = part.complete(), Sample(part.data, part.weights).informative()
         positive = sample.weights[sample.weights > 0]
         outlines = [Outline.of(chunk) for chunk in _counted_chunks(sample)]
@@ -144,7 +144,7 @@ class Pool(NamedTuple):
 
     @classmethod
     def of(cls, part: Part, plan: Plan) -> "Pool":
-        _, data, weights = _calibrated(part, plan.calibration)
+        _, data, weights = part.with_calibration(plan.calibration)
         sample, marked = Sample(data, weights).informative(), []
         if len(marks := plan.marks.get(part.number, np.empty(0))):
             rows = np.searchsorted(np.cumsum(sample.weights)[:-1], marks)
@@ -184,12 +184,6 @@ def _digest(part: Part) -> tuple[Columns, Array]:
 def _merge_digests(digests: Sequence[tuple[Columns, Array]], kind: Any) -> tuple[Columns, Array]:
     columns, weights = zip(*digests, strict=True)
     return _digest(Part(0, kind(**_end_to_end(columns)), np.concatenate(weights)))
-
-
-def _calibrated(part: Part, calibration: Mapping[str, Any] | None) -> Part:
-    return (
-        part if calibration is None else part._replace(data=part.data.with_calibration(calibration))
-    )
 
 
 def _require_compression(family: Family, extremes: Data) -> None:

@@ -12,8 +12,8 @@ from gmodel.arrays import TINY, Array
 from gmodel.data.base import Data, Sample
 from gmodel.data.columns import (
     Columns,
+    RowError,
     as_numbers,
-    name_rows,
     read_weights,
     shared_index,
 )
@@ -201,9 +201,8 @@ def _read_labels(labels: Any, role: str, data: Data, used: Array) -> tuple[Array
     _check_rows(labels, role, data, dimensions=1)
     codes, names = pd.factorize(pd.Series(labels if np.ndim(labels) else [labels]))
     if (absent := np.flatnonzero((codes < 0) & used)).size:
-        raise InputError(
-            f"{role} is missing in {name_rows(absent, data.index)}. Give every row a label."
-        )
+        values, remedy = np.full(absent.size, np.nan), "Give every row a label."
+        raise RowError(role, "is missing", remedy, absent, values, data.index)
     return np.maximum(codes, 0), names
 
 
