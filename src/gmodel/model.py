@@ -10,7 +10,7 @@ import numpy as np
 
 from gmodel.arrays import Array
 from gmodel.data.base import Data, Sample
-from gmodel.data.dependence import QUESTION, dependence_on_se, dependence_on_size, unbiased
+from gmodel.data.dependence import dependence_on_se, dependence_on_size, unbiased
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import ConvergenceError, GmodelError, InputError
@@ -154,7 +154,7 @@ class Model:
             sample = sample._replace(data=sample.data.with_columns(estimate=trend.residuals()[0]))
         found = dependence_on_se(rows.tested(sample))
         if found.matters and self.family.is_default:
-            raise InputError(QUESTION.format(finding=found.finding))
+            raise InputError(found.question)
         note = (
             "The SEs are related to the estimates, but were taken as known, with one prior for "
             "all rows. The default prior's fit lists the other readings."

@@ -2,7 +2,7 @@
 
 import click
 
-from gmodel.cli import joint_options, options
+from gmodel.cli import options
 from gmodel.cli.command import Command
 
 main = click.Group(
@@ -21,6 +21,7 @@ click.version_option(package_name="gmodel")(main)
 main.add_command(
     Command(
         "fit",
+        "jobs.fit",
         """Estimate G from a table, and score its rows.
 
         FILE is CSV, TSV, Excel, Parquet, SPSS or Stata, or a folder of CSV or Parquet files.
@@ -31,11 +32,14 @@ main.add_command(
           gmodel fit fscores.csv --kind wle --save prior.json""",
         [click.Argument(["file"])],
         options.FIT,
+        first="out report save estimate se kind scoring_prior items weights groups cuts rescale "
+        "add level sheet",
     )
 )
 main.add_command(
     Command(
         "score",
+        "jobs.score",
         """Score new rows under a saved fit.
 
         SAVED is a file from `gmodel fit --save`. It says what kind of data FILE must hold.
@@ -44,11 +48,13 @@ main.add_command(
           gmodel score prior.json cohort.csv --out scores.csv""",
         [click.Argument(["saved"]), click.Argument(["file"])],
         options.SCORE,
+        first="out estimate se kind groups cuts rescale add plausible_values level sheet",
     )
 )
 main.add_command(
     Command(
         "joint",
+        "joint.run",
         """Fit and score several true values per row.
 
         FILE has an estimate and a standard error for each value, such as a subject or an occasion.
@@ -58,12 +64,15 @@ main.add_command(
           gmodel joint pupils.csv --estimates pre,post --ses pre_se,post_se \\
               --combine gain=post-pre --out scores.csv""",
         [click.Argument(["file"])],
-        joint_options.JOINT,
+        options.JOINT,
+        first="out report save load estimates ses kind successes trials weights prior combine "
+        "growth added_value sheet",
     )
 )
 main.add_command(
     Command(
         "reliability",
+        "jobs.reliability",
         """Find the true reliabilities behind a table of estimates.
 
         FILE has a row for each study: Cronbach's alpha with its numbers of persons and of items,
@@ -73,11 +82,27 @@ main.add_command(
           gmodel reliability studies.csv --clusters study --out shrunken.csv""",
         [click.Argument(["file"])],
         options.RELIABILITY,
+        first="out report save kind alpha n n_items estimate se clusters thresholds level sheet",
+    )
+)
+main.add_command(
+    Command(
+        "export",
+        "jobs.export",
+        """Write G from a saved fit, for other programs.
+
+        SAVED is a file from `gmodel fit --save`.
+
+        \b
+          gmodel export prior.json --table g.csv --mirt prior.R""",
+        [click.Argument(["saved"])],
+        options.EXPORT,
     )
 )
 main.add_command(
     Command(
         "example",
+        "example.run",
         """Write a small published table to try gmodel on.
 
         Without NAME, list the tables.""",

@@ -9,19 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from gmodel.cli import questions
 from gmodel.cli.finder import ColumnFinder
 from gmodel.cli.kinds import KINDS
 from gmodel.cli.messages import tell, warn
-from gmodel.cli.reader import Reader, Rows, numbered_as_in_file
-from gmodel.cli.settings import Settings
+from gmodel.cli.reader import Reader, Rows, numbered_as_in_file, refuse_lookalikes
+from gmodel.cli.settings import Settings, flag
 from gmodel.data.columns import read_weights
 from gmodel.errors import InputError
-from gmodel.partitions.parts import Missing, Part
+from gmodel.model import Fitted
+from gmodel.partitions import ABOUT_ROWS
+from gmodel.partitions.parts import Missing, Part, Stream
 from gmodel.regression.formulas import columns_named
 from gmodel.tables.table import Table
 
 NUMBERS, LABELS = False, True
 DESIGN = {"sampling_weights": NUMBERS, "clusters": LABELS, "strata": LABELS}
+DATE = r"^\s*(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)(?:[ T].*)?$"
 
 
 @dataclass(frozen=True)
@@ -57,45 +61,64 @@ class Cohort:
     groups: str | None = None
 
     @classmethod
-    def of(
-        cls, table: Table, settings: Settings, kind: str, calibration: Mapping[str, Any]
+    def to_fit(cls, table: Table, settings: Settings) -> "Cohort":
+        cohort = cls._of(table, settings, {}, [flag(n) for n in ABOUT_ROWS if n in settings])
+        table, pattern = cohort.table, settings["replicate_weights"]
+        cohort = replace(
+            cohort,
+            design={
+                role: CohortColumn(table.column(settings[role]), is_labels)
+                for role, is_labels in DESIGN.items()
+                if role in settings
+            },
+            replicates=cohort._matching(pattern) if pattern else (),
+            covariates=_covariates(table, settings["location"])
+            | _covariates(table, settings["scale"]),
+            groups=settings["groups"] and table.column(settings["groups"]),
+        )
+        kind: Any = cohort.reader.kind.func
+        if not kind.can_stream():
+            table.hold(f"A fit to {kind.__name__}")
+        cohort._question()
+        return cohort
+
+    @classmethod
+    def to_score(cls, table: Table, settings: Settings, fit: Fitted) -> "Cohort":
+        cohort = cls._of(table, settings, fit.calibration, [])
+        if fit.regression is None:
+            return cohort
+        table, encoder = cohort.table, fit.regression.encoder
+        reads = {n: CohortColumn(table.column(n), text) for n, text in encoder.reads.items()}
+        if not encoder.levels:
+            return replace(cohort, covariates=reads)
+        if (groups := settings["groups"] or encoder.group_column) is None:
+            raise InputError("The prior depends on the group. Name its column with --groups.")
+        return replace(cohort, covariates=reads, groups=table.column(groups))
+
+    @classmethod
+    def _of(
+        cls, table: Table, settings: Settings, calibration: Mapping[str, Any], reasons: list[str]
     ) -> "Cohort":
+        """The table is held if any option needs all its rows, or there are further `reasons`."""
+        for reason in (*reasons, *settings.needing_all_rows()):
+            table.hold(reason)
         finder = ColumnFinder(table, settings, calibration)
-        reader = KINDS[kind](finder)
+        reader = KINDS[settings["kind"]].reader(finder)
         table = reader.persons or table
         return cls(table, reader, finder, settings["weights"] and table.column(settings["weights"]))
 
-    def with_design(self, settings: Settings) -> "Cohort":
-        design = {
-            role: CohortColumn(self.table.column(settings[role]), is_labels)
-            for role, is_labels in DESIGN.items()
-            if role in settings
-        }
-        pattern = settings["replicate_weights"]
-        return replace(self, design=design, replicates=self._matching(pattern) if pattern else ())
-
-    def with_covariates(self, reads: Mapping[str, bool]) -> "Cohort":
-        columns = {
-            name: CohortColumn(self.table.column(name), text) for name, text in reads.items()
-        }
-        return replace(self, covariates={**self.covariates, **columns})
-
-    def with_groups(self, name: str) -> "Cohort":
-        return replace(self, groups=self.table.column(name))
-
-    def named_in(self, formula: str) -> dict[str, bool]:
-        """The columns that a formula names, and whether each is to be read as labels."""
-        return {
-            name: not self.table.holds_numbers(name)
-            or re.search(rf"""\bC\(\s*(Q\(\s*['"])?{re.escape(name)}\b""", formula) is not None
-            for name in columns_named(formula)
-        }
-
-    @property
-    def labelled(self) -> list[str]:
-        """The columns that are read as labels."""
-        columns = [*self.design.values(), *self.covariates.values()]
-        return [c.name for c in columns if c.is_labels] + ([self.groups] if self.groups else [])
+    def _question(self) -> None:
+        """Stop at whatever would make a fit mean something else than was meant."""
+        settings, columns = self.finder.settings, [*self.design.values(), *self.covariates.values()]
+        groups = [self.groups] if self.groups else []
+        if not settings["exact_labels"]:
+            for name in [column.name for column in columns if column.is_labels] + groups:
+                refuse_lookalikes(self.table, name)
+        if not (self.weights or settings["no_weights"]):
+            data = [name for name in self.reader.columns.values() if isinstance(name, str)]
+            others = [*(column.name for column in columns), *self.replicates, *groups]
+            scores = None if settings["kind"] == "responses" else data[0]
+            questions.ask_about_frequencies(self.table, {*data, *others}, scores)
 
     # Reading
 
@@ -105,8 +128,12 @@ class Cohort:
             weights = rows.numbers(self.weights) if self.weights else None
             return Part(number, data, read_weights(weights, len(data), None))
 
-    def parts(self) -> Iterator[Part]:
-        return (self.part(batch, number) for number, batch in enumerate(self.table))
+    @property
+    def stream(self) -> Stream:
+        def parts() -> Iterator[Part]:
+            return (self.part(batch, number) for number, batch in enumerate(self.table))
+
+        return Stream(self.reader.kind, parts, self.reader.columns)
 
     def keywords(self, rows: Rows) -> dict[str, Any]:
         """The design and covariates, as `fit` takes them."""
@@ -163,8 +190,22 @@ class Cohort:
                 "'w_fstr*', or names with commas between them."
             )
         names = tuple(dict.fromkeys(name for names in found.values() for name in names))
-        if (main := self.finder.settings.peek("sampling_weights")) and self.table.column(
-            main
-        ) in names:
+        main = self.finder.settings["sampling_weights"]
+        if main and self.table.column(main) in names:
             raise InputError(f"{pattern!r} matches the sampling weights too. Narrow the pattern.")
         return names
+
+
+def _covariates(table: Table, formula: str | None) -> dict[str, CohortColumn]:
+    """The columns that a formula names. Text, and whatever stands inside C(), is read as labels."""
+    found = {}
+    for name in columns_named(formula) if formula else ():
+        is_factor = re.search(rf"""\bC\(\s*(Q\(\s*['"])?{re.escape(name)}\b""", str(formula))
+        if not is_factor and table.labels(name).str.contains(DATE).mean() == 1:
+            raise InputError(
+                f"Column {name!r} holds dates. For a trend, give a column of numbers such as days "
+                f"since the first. To make each date a category, write C({name})."
+            )
+        is_labels = bool(is_factor) or not table.holds_numbers(name)
+        found[name] = CohortColumn(table.column(name), is_labels)
+    return found

@@ -1,47 +1,54 @@
-"""A command whose options come in sections, and are refused where they cannot apply."""
+"""A command, with a short help for a first use and a long one in sections."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import click
 
 from gmodel.cli.messages import plain_messages
-from gmodel.cli.settings import Option, Settings
+from gmodel.cli.settings import Option, Sections, Settings
 from gmodel.cli.startup import start
 
 
-class Listed(click.ParamType):
-    """Values of one type, separated by commas."""
-
-    name = "list"
-
-    def __init__(self, each: click.ParamType) -> None:
-        self.each = each
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not isinstance(value, str):
-            return value
-        return [self.each.convert(text.strip(), param, ctx) for text in value.split(",")]
-
-
-Sections = Mapping[str, Sequence[Option]]
-
-
 class Command(click.Command):
-    """A job, with its options in sections."""
+    """A job of this package, such as "jobs.fit".
+
+    `--help` shows the options that `first` names, or all of them if it names none.
+    """
 
     def __init__(
-        self, name: str, help: str, arguments: Sequence[click.Argument], sections: Sections
+        self,
+        name: str,
+        job: str,
+        help: str,
+        arguments: Sequence[click.Argument],
+        sections: Sections,
+        first: str = "",
     ) -> None:
-        options = [option for section in sections.values() for option in section]
-        super().__init__(name, help=help, params=[*arguments, *options])
-        self.sections = sections
+        options = {option.name: option for section in sections.values() for option in section}
+        help_all = Option(
+            "--help-all", "", "", is_eager=True, expose_value=False, callback=_show_all
+        )
+        super().__init__(name, help=help, params=[*arguments, *options.values(), help_all])
+        self.job, self.sections = job, sections
+        self.first = [options[name] for name in first.split()]
 
     def invoke(self, ctx: click.Context) -> None:
         with plain_messages():
-            start(str(self.name), Settings(ctx))
+            start(self.job, Settings(ctx))
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, options in self.sections.items():
+        is_short = self.first and not ctx.meta.get("help_all")
+        for title, options in ({"Options": self.first} if is_short else self.sections).items():
             with formatter.section(title):
                 formatter.write_dl([option.line() for option in options], col_max=26)
+        if is_short:
+            formatter.write_paragraph()
+            more = sum(map(len, self.sections.values())) - len(self.first)
+            formatter.write_text(f"--help-all lists {more} more, by topic.")
+
+
+def _show_all(ctx: click.Context, _: click.Parameter, is_wanted: bool) -> None:
+    if is_wanted:
+        ctx.meta["help_all"] = True
+        click.echo(ctx.get_help())
+        ctx.exit()

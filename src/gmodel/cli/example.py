@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from gmodel import datasets
-from gmodel.atomic import atomic_path
+from gmodel.atomic import check_writable, write_whole
 from gmodel.cli.settings import Settings
 from gmodel.errors import InputError
 
@@ -21,9 +21,9 @@ EXAMPLES = {
 
 
 def run(settings: Settings) -> None:
+    settings.settle()
     name = settings["name"]
     if name is None:
-        settings.refuse_unused()
         for name in EXAMPLES:
             description = str(inspect.getdoc(getattr(datasets, name))).partition("\n")[0]
             click.echo(f"{name:<21}{description}")
@@ -31,12 +31,10 @@ def run(settings: Settings) -> None:
     if name not in EXAMPLES:
         raise InputError(f"There is no example {name!r}. Choose from {', '.join(EXAMPLES)}.")
     path = Path(settings["out"] or f"{name}.csv").expanduser()
-    if path.suffix.lower() != ".csv":
-        raise InputError(f"Cannot write {path}. End its name in .csv.")
+    check_writable(path, [".csv"])
     content = getattr(datasets, name)().to_csv(index=False).encode()
     if "out" not in settings and path.exists() and path.read_bytes() != content:
         raise InputError(f"{path} exists already. Name the file to write with --out.")
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(content)
+    write_whole(path, content)
     command = EXAMPLES[name].format(f'"{path}"' if " " in str(path) else path)
     click.echo(f"Wrote {path}. Now try:\n  gmodel {command} --out scores.csv")

@@ -1,109 +1,80 @@
-"""What can be printed after the summary: levels, groups, checks and comparisons."""
+"""What can be printed after the summary, and the options that ask for it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import click
+
 import gmodel as gm
-from gmodel.cli.results import Results
-from gmodel.cli.scoring import Scorer
-from gmodel.cli.settings import Settings
-from gmodel.errors import InputError
-from gmodel.model import behind
+from gmodel.cli.results import SCALES
+from gmodel.cli.settings import ALWAYS, NUMBERS, Entry, Menu, Option, chosen, given
+from gmodel.partitions import ABOUT_ROWS
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Finding = Callable[[Scorer], object]
-_BEYOND_ONE_PRIOR = (
-    *("location", "scale", "groups"),
-    *("sampling_weights", "clusters", "strata", "replicate_weights"),
-)
+    from gmodel.cli.scoring import Scorer
 
 
-@dataclass
-class Findings:
-    """The sections that the options ask for. Each is a function whose result is printed."""
+def about_fit(scorer: "Scorer") -> list[str]:
+    """What follows from options other than --show."""
+    wanted = {
+        _on_scale: SCALES,
+        _levels: ["cuts"],
+        _differences: ["groups"],
+        _bounds: ["bounds"],
+    }
+    return [f(scorer) for f, names in wanted.items() if any(n in scorer.settings for n in names)]
 
-    sections: list[Finding] = field(default_factory=list)
-    needs_all_rows: list[str] = field(default_factory=list)
 
-    @classmethod
-    def of_cohort(cls, settings: Settings) -> "Findings":
-        """About the scored rows, whether or not they are the fitted ones."""
-        findings = cls()
-        if "select" in settings:
-            cut, options = settings["select"], settings.keywords("fdr", "side")
-            findings.sections.append(lambda scorer: scorer.posterior.select(cut, **options))
-        for name in dict.fromkeys(settings["show"] or ()):
-            findings.sections.append(SHOWN[name](settings))
-            findings.needs_all_rows.append(f"--show {name}")
-        return findings
-
-    @classmethod
-    def of_fit(cls, settings: Settings, results: Results) -> "Findings":
-        findings, first = cls.of_cohort(settings), list[Finding]()
-        if results.scale is not None:
-            first.append(_on_scale)
-        if "cuts" in settings:
-            first.append(partial(_levels, settings["cuts"], settings["level_names"]))
-        if "groups" in settings:
-            cuts = settings["cuts"] if "cuts" in settings and results.scale is None else ()
-            first.append(partial(_differences, cuts, settings["reference"]))
-        if "bounds" in settings:
-            settings.refuse_beside("--bounds", "rescale", "number_correct")
-            first.append(partial(_bounds, settings["bounds"]))
-            findings.needs_all_rows.append("--bounds")
-        findings.sections[:0] = first
-        return findings
-
-    def texts(self, scorer: Scorer) -> list[str]:
-        return [str(section(scorer)) for section in self.sections]
+def about_rows(scorer: "Scorer") -> list[str]:
+    """The selection, and what --show names."""
+    settings, texts = scorer.settings, []
+    if "select" in settings:
+        texts.append(str(scorer.posterior.select(**settings.keywords("select"))))
+    return texts + [str(SHOWN[n].compute(scorer)) for n in dict.fromkeys(settings["show"] or ())]
 
 
 def _titled(title: str, frame: "pd.DataFrame") -> str:
     return f"{title}\n{frame.to_string(float_format='{:.4g}'.format, index_names=False)}"
 
 
-def _on_scale(scorer: Scorer) -> str:
+def _on_scale(scorer: "Scorer") -> str:
     def landmarks(prior: Any) -> list[float]:
         prior = scorer.results.on_scale(prior)
         return [prior.mean(), prior.std(), *prior.ppf([0.05, 0.5, 0.95])]
 
     import pandas as pd
 
-    found = scorer.fit.infer(landmarks, level=scorer.results.level)
+    found = scorer.fit.infer(landmarks, level=scorer.level)
     columns = {name: getattr(found, name) for name in ("estimate", "se", "low", "high")}
     index = ["mean", "SD", "5th percentile", "median", "95th percentile"]
     return _titled("True values on the reporting scale", pd.DataFrame(columns, index))
 
 
-def _levels(cuts: list[float], names: list[str] | None, scorer: Scorer) -> str:
-    results = scorer.results
-    shares = scorer.fit.levels(cuts, names=names, scale=results.scale, level=results.level)
+def _levels(scorer: "Scorer") -> str:
+    cuts, names = scorer.settings["cuts"], scorer.settings["level_names"]
+    shares = scorer.fit.levels(cuts, names=names, scale=scorer.results.scale, level=scorer.level)
     return _titled("Share of true values at each level", shares)
 
 
-def _differences(cuts: Any, reference: str | None, scorer: Scorer) -> str:
+def _differences(scorer: "Scorer") -> str:
     levels = scorer.fit.regression.encoder.levels  # type: ignore[union-attr]
     if len(levels) < 2:
         return "There is only one group."
-    frame = scorer.fit.group_differences(cuts, reference=reference, level=scorer.results.level)
+    cuts = scorer.settings["cuts"] if scorer.results.scale is None else None
+    reference = scorer.settings["reference"]
+    frame = scorer.fit.group_differences(cuts or (), reference=reference, level=scorer.level)
     return _titled(f"Each group less {reference or levels[0]!r}, on the scale of the data", frame)
 
 
-def _bounds(cuts: list[float], scorer: Scorer) -> str:
-    frame = scorer.fit.bounds(below=cuts, level=scorer.results.level).to_frame()
+def _bounds(scorer: "Scorer") -> str:
+    cuts = scorer.settings["bounds"]
+    frame = scorer.fit.bounds(below=cuts, level=scorer.level).to_frame()
     frame.index = [f"at or below {cut:g}" for cut in cuts]
     return _titled("Shares of true values, with bounds that hold whatever G's shape", frame)
 
 
-def _reliability(scorer: Scorer) -> str:
-    return _titled("Reliability of the scores", scorer.fit.reliability(scorer.results.level))
-
-
-def _variance(scorer: Scorer) -> str:
+def _variance(scorer: "Scorer") -> str:
     found = scorer.posterior.variance_decomposition()
     return (
         f"Variance of these rows' true values: {found.total:.4g}, of which the posterior means "
@@ -112,8 +83,8 @@ def _variance(scorer: Scorer) -> str:
     )
 
 
-def _extremes(scorer: Scorer) -> str:
-    posterior, level, lines = scorer.posterior, scorer.results.level, []
+def _extremes(scorer: "Scorer") -> str:
+    posterior, level, lines = scorer.posterior, scorer.level, []
     for name, extreme in {"largest": posterior.largest(), "smallest": posterior.smallest()}.items():
         low, high = extreme.value.interval(level)
         lines.append(
@@ -123,48 +94,44 @@ def _extremes(scorer: Scorer) -> str:
     return "\n".join(lines)
 
 
-def _coefficients(settings: Settings) -> Finding:
-    if not any(name in settings for name in ("location", "scale", "precision_dependence")):
-        raise InputError("--show coefficients needs --location, --scale or --precision-dependence.")
-    return lambda scorer: _titled("Coefficients", scorer.fit.coefficients(scorer.results.level))
+def _compare(scorer: "Scorer") -> str:
+    from gmodel.model import behind
+
+    model, rows = behind(scorer.fit).source
+    options = scorer.settings.keywords("compare")
+    options |= {"rng": scorer.settings["seed"]} if "seed" in scorer.settings else {}
+    options |= {"grid": model.grid, "precision_dependence": bool(model.precision)}
+    frame = gm.compare(rows.data, weights=rows.counts, **options)
+    return _titled("Prior families by cross-validation (higher is better)", frame.T)
 
 
-def _groups(settings: Settings) -> Finding:
-    if "groups" not in settings:
-        raise InputError("--show groups needs --groups.")
-    settings.refuse_beside("--show groups", "rescale", "number_correct")
-    cuts = settings["cuts"] or ()
-    return lambda scorer: _titled("Groups", scorer.fit.group_summary(cuts, scorer.results.level))
-
-
-def _compare(settings: Settings) -> Finding:
-    settings.refuse_beside("--show compare", *_BEYOND_ONE_PRIOR)
-    options = settings.keywords("folds", rng="seed")
-
-    def compare(scorer: Scorer) -> str:
-        model, rows = behind(scorer.fit).source
-        settled = {"grid": model.grid, "precision_dependence": bool(model.precision)}
-        frame = gm.compare(rows.data, weights=rows.counts, **settled, **options)
-        return _titled("Prior families by cross-validation (higher is better)", frame.T)
-
-    return compare
-
-
-def _predictive(settings: Settings) -> Finding:
-    seed = settings.seed()
-    return lambda scorer: scorer.fit.predictive_check(rng=seed)
-
-
-#: What --show offers. Each takes the settings, so that it can refuse them before the fit.
-SHOWN: dict[str, Callable[[Settings], Finding]] = {
-    "variance": lambda settings: _variance,
-    "order": lambda settings: lambda scorer: scorer.posterior.stochastic_order(),
-    "extremes": lambda settings: _extremes,
-    "heterogeneity": lambda settings: lambda scorer: scorer.fit.heterogeneity(scorer.results.level),
-    "reliability": lambda settings: _reliability,
-    "coefficients": _coefficients,
-    "groups": _groups,
-    "compare": _compare,
-    "sensitivity": lambda settings: lambda scorer: scorer.sensitivity,
-    "predictive": _predictive,
+# fmt: off
+#: What --show offers for any rows. Each is a function of the scorer, whose result is printed.
+OF_ANY_ROWS = {
+    "variance": Entry(_variance),
+    "order": Entry(lambda s: s.posterior.stochastic_order()),
+    "extremes": Entry(_extremes),
 }
+SHOWN = OF_ANY_ROWS | {
+    "heterogeneity": Entry(lambda s: s.fit.heterogeneity(s.level)),
+    "reliability": Entry(lambda s: _titled("Reliability of the scores",
+                                           s.fit.reliability(s.level))),
+    "coefficients": Entry(lambda s: _titled("Coefficients", s.fit.coefficients(s.level)),
+                          given("location", "scale", "precision_dependence")),
+    "groups": Entry(lambda s: _titled("Groups",
+                                      s.fit.group_summary(s.settings["cuts"] or (), s.level)),
+                    given("groups").without(*SCALES)),
+    "compare": Entry(_compare, ALWAYS.without(*ABOUT_ROWS)),
+    "sensitivity": Entry(lambda s: s.sensitivity),
+    "predictive": Entry(lambda s: s.fit.predictive_check(rng=s.settings.seed())),
+}
+
+SHOW_OF_NEW = Menu("--show", "More findings", OF_ANY_ROWS)
+MORE_FINDINGS = [
+    Menu("--show", "More findings", SHOWN),
+    Option("--folds", "N", "For compare. [5]", chosen("show", "compare"), to="compare",
+           type=click.IntRange(2, 1000)),
+    Option("--bounds", "X,Y", "Bound the share below each, whatever G's shape.",
+           ALWAYS.without(*SCALES), all_rows=True, type=NUMBERS),
+]
+# fmt: on

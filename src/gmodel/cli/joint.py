@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import click
@@ -12,80 +10,62 @@ import numpy as np
 
 import gmodel as gm
 from gmodel.arrays import Array
+from gmodel.cli import questions
 from gmodel.cli.messages import tell, warn
-from gmodel.cli.outputs import Outputs
+from gmodel.cli.outputs import Outputs, load
 from gmodel.cli.settings import Settings
 from gmodel.data.base import Data
 from gmodel.data.columns import RowError
 from gmodel.errors import InputError
-from gmodel.io.writing import refuse_overwriting
 from gmodel.joint.posterior import JointPosterior
 from gmodel.joint_facade import JointFit
-from gmodel.tables.batch import Batch
 from gmodel.tables.table import Table
 
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 
 
-@dataclass(frozen=True)
-class Scored:
-    """A fit and the new columns, in the form that `Outputs` writes."""
-
-    fit: JointFit
-    columns: dict[str, Array]
-
-    def __call__(self, batch: Batch) -> dict[str, Array]:
-        rows = slice(batch.start, batch.start + len(batch))
-        return {name: values[rows] for name, values in self.columns.items()}
-
-
 def run(settings: Settings, table: Table) -> None:
+    settings.settle()
     table.hold("gmodel joint")
-    outputs, loaded = Outputs(settings, table), _load(settings)
+    outputs, loaded = Outputs(settings, table), _load(settings["load"])
     data = _read_values(settings, table)
     weights = None if settings["weights"] is None else table.numbers(settings["weights"])
+    if not (loaded or "weights" in settings or "no_weights" in settings):
+        named = [*data, *(settings["trials"] or ()), settings["sampling_weights"]]
+        used = [c for c in table.columns if c.casefold() in [str(n).casefold() for n in named]]
+        questions.ask_about_frequencies(table, used, None)
     sums = dict(_read_sum(text, list(data)) for text in settings["combine"])
     growth = [table.column(name) for name in settings["growth"] or ()]
-    level, draws = settings["level"], settings["plausible_values"] if outputs.has_rows else None
-    seed = settings.seed() if draws else None
-    options = {} if loaded else _fit_options(settings, table)
-    wants_added_value = not loaded and settings["added_value"]
-    if growth and not outputs.has_rows:
-        raise InputError("--growth adds columns to the rows. Name their file with --out.")
-    settings.refuse_unused()
+    level, options = settings["level"], _fit_options(settings, table)
 
     with _as_in_the_file(table):
         fit = loaded or gm.fit_joint(data, weights=weights, **options)
         post = fit.posterior(data, weights=weights) if loaded else fit.posterior()
-    texts, columns = [repr(fit)], {}
-    if wants_added_value:
+    texts = [repr(fit)]
+    if settings["added_value"]:
         added = fit.added_value(level=level).to_string(float_format="{:.3f}".format)
         texts.append(f"Added value (PRMSE)\n{added}")
     texts += [_describe(fit, name, terms, level) for name, terms in sums.items()]
-    if outputs.has_rows:
-        columns = _columns(post, sums, growth, level)
-        for i, values in enumerate(post.plausible_values(draws, rng=seed).T if draws else ()):
-            columns |= {f"{name}_pv{i + 1}": v for name, v in zip(post.names, values, strict=True)}
-    outputs.write(Scored(fit, columns))  # type: ignore[arg-type]
+    columns = _columns(post, sums, growth, level) if "out" in settings else {}
+    if draws := settings["plausible_values"]:
+        for i, values in enumerate(post.plausible_values(draws, rng=settings.seed()).T, 1):
+            columns |= {f"{name}_pv{i}": v for name, v in zip(post.names, values, strict=True)}
+    outputs.write(fit, lambda b: {k: v[b.start : b.start + len(b)] for k, v in columns.items()})
     absent = np.logical_and.reduce([kind.missing() for kind in data.values()])
-    for given in weights, options.get("sampling_weights"):
+    for given in weights, options["sampling_weights"]:
         absent |= False if given is None else np.isnan(given)
     if absent.any():
-        where = _locate(table, np.flatnonzero(absent))
+        where = table.locate(np.flatnonzero(absent))
         warn(f"Every value, or a weight, is missing in {where}. Such rows have empty results.")
     tell(*table.notes)
     click.echo("\n\n".join(texts))
     outputs.announce()
 
 
-def _load(settings: Settings) -> JointFit | None:
-    if (path := settings["load"]) is None:
+def _load(path: str | None) -> JointFit | None:
+    if path is None:
         return None
-    settings.refuse_beside("--load", "save", "report_persons")
-    for name in "out", "report":
-        if name in settings:
-            refuse_overwriting(Path(settings[name]).expanduser(), Path(path).expanduser())
-    if not isinstance(fit := gm.load(path), JointFit):
+    if not isinstance(fit := load(path), JointFit):
         raise InputError(f"{path} is a fit of one value per row. Use `gmodel score`.")
     return fit
 
@@ -111,6 +91,7 @@ def _read_values(settings: Settings, table: Table) -> dict[str, Data]:
         ses = settings["ses"] or [_se_column(table, name) for name in estimates]
         kind = settings["kind"] or "normal"
         for name, se in zip(estimates, _partners(table, "--ses", ses, estimates), strict=True):
+            questions.ask_about_kind(table, name, None, kind, "kind" in settings)
             with _as_in_the_file(table, name):
                 x = table.numbers(name)
                 data[name] = (
@@ -177,11 +158,6 @@ def _columns(
     return columns
 
 
-def _locate(table: Table, rows: Array) -> str:
-    batch = next(batch for batch in table if rows[0] < batch.start + len(batch))
-    return batch.locate(rows[rows < batch.start + len(batch)] - batch.start, total=len(rows))
-
-
 @contextmanager
 def _as_in_the_file(table: Table, name: str | None = None) -> Iterator[None]:
     """Name bad rows by their lines."""
@@ -189,5 +165,5 @@ def _as_in_the_file(table: Table, name: str | None = None) -> Iterator[None]:
         yield
     except RowError as error:
         column = error.column if name is None else f"For {name!r}: {error.column}"
-        where = _locate(table, error.rows)
+        where = table.locate(error.rows)
         raise InputError(f"{column} {error.problem} in {where}. {error.remedy}") from None

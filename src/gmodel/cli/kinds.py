@@ -1,231 +1,207 @@
-"""Each kind of data on the command line: which columns it reads, and the `Data` that they make."""
+"""The kinds of data on the command line. A new one is a line of `KINDS`, and its new options."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gmodel as gm
-from gmodel.cli.finder import ColumnFinder
-from gmodel.cli.messages import warn
-from gmodel.cli.reader import Reader, Rows, Source
-from gmodel.cli.settings import Settings
-from gmodel.data.estimates import Ratios
+from gmodel.cli.settings import (
+    PROBABILITY,
+    Option,
+    Settings,
+    When,
+    chosen,
+    given,
+    one_of,
+)
 from gmodel.errors import InputError
 from gmodel.tables import roles
+from gmodel.tables.roles import Role
 
 if TYPE_CHECKING:
+    from gmodel.cli.finder import ColumnFinder
+    from gmodel.cli.reader import Reader
     from gmodel.model import Fitted
 
-IRT_SCORES = ("ml", "wle", "map", "eap")
-# Column names that say how a score was made. MAP is also the name of a test.
-NAMED_SCORES = {"eap": "eap", "wle": "wle", "ml": "ml", "mle": "ml"}
-# Options that only one kind has, and so can stand in for --kind.
-IMPLIED_KINDS = {
-    "df": "t",
-    "successes": "binomial",
-    "counts": "poisson",
-    "alpha": "alpha",
-    "person": "responses",
-    "sd": "means",
-    "r": "correlation",
-    **dict.fromkeys(["icc", "raters"], "icc"),
-    **dict.fromkeys(["control_events", "control_n"], "two-by-two"),
-    **dict.fromkeys(["low", "high", "margin", "ratio"], "interval"),
-}
-# The kinds whose name on the command line is not that of their class.
-CLASS_KINDS = {
-    "Alphas": "alpha",
-    "Reliabilities": "reliability",
-    "Correlations": "correlation",
-    "IntraclassCorrelations": "icc",
-    "TwoByTwo": "two-by-two",
-}
 
+class Kind(NamedTuple):
+    """How a file becomes one kind of data. The names of options are separated by spaces.
 
-def stated_kind(settings: Settings) -> str | None:
-    """The kind that --kind names, or that another option gives away."""
-    implied = (kind for option, kind in IMPLIED_KINDS.items() if option in settings)
-    has_items = "items" in settings and "number_correct" not in settings
-    return settings["kind"] or next(implied, "responses" if has_items else None)
+    Attributes
+    ----------
+    data
+        The name of the class.
+    columns
+        Its arguments that are columns. Each role has the option of its name.
+    keywords
+        The options that are its other arguments. A saved fit fills in for those left out.
+    implied_by
+        The options that can stand in for --kind.
+    fixed
+        Arguments that the kind itself settles.
+    read
+        For a kind whose columns take more finding.
+    """
 
+    data: str
+    columns: Sequence[Role]
+    keywords: str = ""
+    implied_by: str = ""
+    fixed: Mapping[str, Any] = {}
+    read: Callable[["ColumnFinder"], "Reader"] | None = None
 
-def saved_kind(fit: "Fitted") -> str:
-    name = fit.kind.__name__
-    if name == "Scores":
-        return fit.calibration["kind"]
-    if "level" in fit.calibration:
-        return "interval"
-    if name == "Estimates":
-        return "t" if "df" in fit.calibration else "normal"
-    kind = CLASS_KINDS.get(name, name.lower())
-    if kind not in KINDS:
-        raise InputError(
-            f"The saved fit was made from {name}. Say with --kind what the file holds."
-        )
-    return kind
+    @property
+    def options(self) -> list[str]:
+        return [*(role.name for role in self.columns), *self.keywords.split()]
 
-
-def _question_kind(kind: str, column: Source, settings: Settings) -> None:
-    """Refuse a kind that the column's name contradicts, or warn if --kind insists on it."""
-    named = NAMED_SCORES.get(str(column).strip().lower(), kind)
-    # Unshrunken scores may pass for plain estimates; EAPs would be shrunk twice.
-    if named == kind or (kind == "normal" and named != "eap"):
-        return
-    finding = f"By its name, column {column!r} holds {named.upper()} scores"
-    if "kind" not in settings:
-        raise InputError(f"{finding}. Give --kind {named} or, if it does not, --kind {kind}.")
-    warn(f"{finding}. If so, give --kind {named}.")
-
-
-def _normal(finder: ColumnFinder) -> Reader:
-    columns = finder.estimates()
-    _question_kind("normal", columns["estimate"], finder.settings)
-    return Reader(partial(gm.Estimates), columns)
-
-
-def _t(finder: ColumnFinder) -> Reader:
-    df = finder.column_or_number(roles.DF, finder.calibrated_number("df"))
-    return Reader(partial(gm.Estimates), {**finder.estimates(), "df": df})
-
-
-def _scores(kind: str, finder: ColumnFinder) -> Reader:
-    prior = None
-    if kind in ("map", "eap"):
-        prior = finder.settings["scoring_prior"] or finder.calibration.get("scoring_prior")
-        if prior is None:
+    def reader(self, finder: "ColumnFinder") -> "Reader":
+        if self.read:
+            return self.read(finder)
+        keywords = {**self.fixed, **finder.keywords(*self.keywords.split())}
+        if "scoring_prior" in self.options and "scoring_prior" not in keywords:
             raise InputError(
-                f"{kind.upper()} scores need the normal prior that they were made under. Give "
+                "MAP and EAP scores need the normal prior that they were made under. Give "
                 "--scoring-prior 0 1 for most 2PL, 3PL and graded models, or for a Rasch model "
                 "the latent mean and SD that the program estimated."
             )
-    columns = finder.estimates(kind)
-    _question_kind(kind, columns["estimate"], finder.settings)
-    return Reader(partial(gm.Scores, kind=kind, scoring_prior=prior), columns)
+        return finder.reader(getattr(gm, self.data), self.columns, **keywords)
 
 
-def _binomial(finder: ColumnFinder) -> Reader:
-    trials = finder.column_or_number(roles.TRIALS)
-    return Reader(
-        partial(gm.Binomial), {"successes": finder.column(roles.SUCCESSES), "trials": trials}
-    )
-
-
-def _poisson(finder: ColumnFinder) -> Reader:
-    exposure = finder.column_or_number(roles.EXPOSURE, 1.0)
-    truncated = bool(finder.settings["zero_truncated"] or finder.calibration.get("zero_truncated"))
-    columns = {"counts": finder.column(roles.COUNTS), "exposure": exposure}
-    return Reader(partial(gm.Poisson, zero_truncated=truncated), columns)
-
-
-def _interval(finder: ColumnFinder) -> Reader:
-    settings, header, saved = finder.settings, finder.table.columns, finder.calibration
-    ratio = bool(settings["ratio"] or saved.get("ratio"))
-    level = settings["confidence"] or saved.get("level", 0.95)
-    has_limits = any(r.name in settings or r.candidates(header) for r in (roles.LOW, roles.HIGH))
-    is_margin = "margin" in settings or (roles.MARGIN.candidates(header) and not has_limits)
-    is_ratio = ratio or not roles.ESTIMATE.candidates(header)
-    estimate = roles.RATIO if is_ratio and roles.RATIO.candidates(header) else roles.ESTIMATE
-    wanted = [estimate, roles.MARGIN] if is_margin else [estimate, roles.LOW, roles.HIGH]
-    columns = {role.name: finder.column(role) for role in wanted}
-
-    def make(rows: Rows) -> "gm.Estimates":
-        arrays = {role: rows.numbers(name) for role, name in columns.items()}
-        return gm.Estimates.from_interval(level=level, ratio=ratio, **arrays)
-
-    reader = Reader(partial(Ratios if ratio else gm.Estimates), columns, make)
-    return replace(reader, description=f"{reader}, as {100 * level:g}% intervals")
-
-
-def _means(finder: ColumnFinder) -> Reader:
-    columns = {
-        "mean": finder.column(roles.MEAN),
-        "sd": finder.column_or_number(roles.SD),
-        "n": finder.column_or_number(roles.SAMPLE_SIZE),
-    }
-    return Reader(partial(gm.Means), columns)
-
-
-def _two_by_two(finder: ColumnFinder) -> Reader:
-    columns = {
-        "events": finder.column(roles.EVENTS),
-        "n": finder.column_or_number(roles.TREATED_N),
-        "control_events": finder.column(roles.CONTROL_EVENTS),
-        "control_n": finder.column_or_number(roles.CONTROL_N),
-    }
-    return Reader(partial(gm.TwoByTwo), columns)
-
-
-def _correlation(finder: ColumnFinder) -> Reader:
-    n = finder.column_or_number(roles.SAMPLE_SIZE)
-    return Reader(partial(gm.Correlations), {"r": finder.column(roles.CORRELATION), "n": n})
-
-
-def _icc(finder: ColumnFinder) -> Reader:
-    form = finder.settings["form"] or finder.calibration.get("form", "3,1")
-    columns = {
-        "icc": finder.column(roles.ICC),
-        "n": finder.column_or_number(roles.TARGETS),
-        "raters": finder.column_or_number(roles.RATERS),
-    }
-    return Reader(partial(gm.IntraclassCorrelations, form=form), columns)
-
-
-def _alpha(finder: ColumnFinder) -> Reader:
-    columns = {
-        "alpha": finder.column(roles.ALPHA),
-        "n": finder.column_or_number(roles.SAMPLE_SIZE),
-        "n_items": finder.column_or_number(roles.N_ITEMS),
-    }
-    if "inflation" in finder.settings or finder.calibration.get("inflation", 1) != 1:
-        default = finder.calibrated_number("inflation")
-        columns["inflation"] = finder.column_or_number(roles.INFLATION, default)
-    return Reader(partial(gm.Alphas), columns)
-
-
-def _reliability(finder: ColumnFinder) -> Reader:
-    columns, named = finder.table.columns, roles.RELIABILITY.candidates(finder.table.columns)
-    usual = named[0].lower() if len(named) == 1 and not roles.ESTIMATE.candidates(columns) else ""
-    return Reader(partial(gm.Reliabilities), finder.estimates(usual))
-
-
-def _any_reliability(finder: ColumnFinder) -> Reader:
-    """Alphas if there are sizes; else estimates with SEs; else ICCs or correlations with sizes."""
-    columns, settings = finder.table.columns, finder.settings
-
-    def has(*wanted: roles.Role) -> bool:
-        return all(role.name in settings or role.candidates(columns) for role in wanted)
-
-    if any(name in settings for name in ("estimate", "se", "variance")):
-        return _reliability(finder)
-    if has(roles.ALPHA, roles.SAMPLE_SIZE, roles.N_ITEMS):
-        return _alpha(finder)
-    if has(roles.SE) or has(roles.VARIANCE):
-        return _reliability(finder)
-    if has(roles.ICC):
-        return _icc(finder)
-    return _correlation(finder) if has(roles.CORRELATION) else _alpha(finder)
-
-
-def _responses(finder: ColumnFinder) -> Reader:
+def _responses(finder: "ColumnFinder") -> "Reader":
     from gmodel.cli.responses import read_responses
 
     return read_responses(finder)
 
 
-KINDS: dict[str, Callable[[ColumnFinder], Reader]] = {
-    "normal": _normal,
-    "t": _t,
-    **{kind: partial(_scores, kind) for kind in IRT_SCORES},
-    "interval": _interval,
-    "means": _means,
-    "two-by-two": _two_by_two,
-    "correlation": _correlation,
-    "icc": _icc,
-    "binomial": _binomial,
-    "poisson": _poisson,
-    "responses": _responses,
-    "alpha": _alpha,
-    "reliability": _reliability,
-    "any reliability": _any_reliability,
+WITH_SE = roles.ESTIMATE, roles.SE, roles.VARIANCE
+
+# fmt: off
+KINDS = {
+    "normal": Kind("Estimates", WITH_SE),
+    "t": Kind("Estimates", [*WITH_SE, roles.DF], implied_by="df"),
+    "interval": Kind("Estimates", [roles.ESTIMATE, roles.LOW, roles.HIGH, roles.MARGIN],
+                     "confidence ratio", implied_by="low high margin confidence ratio",
+                     read=lambda finder: finder.intervals()),
+    "ml": Kind("Scores", WITH_SE, fixed={"kind": "ml"}),
+    "wle": Kind("Scores", WITH_SE, fixed={"kind": "wle"}),
+    "map": Kind("Scores", WITH_SE, "scoring_prior", fixed={"kind": "map"}),
+    "eap": Kind("Scores", WITH_SE, "scoring_prior", fixed={"kind": "eap"}),
+    "binomial": Kind("Binomial", [roles.SUCCESSES, roles.TRIALS], implied_by="successes"),
+    "poisson": Kind("Poisson", [roles.COUNTS, roles.EXPOSURE], "zero_truncated",
+                    implied_by="counts"),
+    "means": Kind("Means", [roles.MEAN, roles.SD, roles.SAMPLE_SIZE], implied_by="sd"),
+    "two-by-two": Kind("TwoByTwo",
+                       [roles.EVENTS, roles.TREATED_N, roles.CONTROL_EVENTS, roles.CONTROL_N],
+                       implied_by="control_events control_n"),
+    "alpha": Kind("Alphas", [roles.ALPHA, roles.SAMPLE_SIZE, roles.N_ITEMS, roles.INFLATION],
+                  implied_by="alpha"),
+    "correlation": Kind("Correlations", [roles.CORRELATION, roles.SAMPLE_SIZE], implied_by="r"),
+    "icc": Kind("IntraclassCorrelations", [roles.ICC, roles.TARGETS, roles.RATERS], "form",
+                implied_by="icc raters"),
+    "reliability": Kind("Reliabilities", WITH_SE),
+    "responses": Kind("Responses", [roles.PERSON, roles.ITEM, roles.RESPONSE], "items lowest",
+                      implied_by="person", read=_responses),
 }
+# fmt: on
+
+
+def kinds_with(name: str) -> When:
+    return chosen("kind", *(k for k, kind in KINDS.items() if name in kind.options))
+
+
+def _option(flag: str, takes: str, help: str, clashes: str = "", **details: Any) -> Option:
+    """An option of the kinds that list it. Its help begins with their names, if they are few."""
+    name = flag.removeprefix("--").replace("-", "_")
+    kinds = [k for k, kind in KINDS.items() if name in kind.options]
+    help = f"{', '.join(kinds)}: {help}" if len(kinds) <= 2 else help
+    return Option(flag, takes, help, kinds_with(name).without(*clashes.split()), **details)
+
+
+# fmt: off
+KIND = Option("--kind", "KIND", f"What the rows hold: {', '.join(KINDS)}. Test scores are ml, wle, "
+              "map or eap. [normal: estimates with known SEs]", type=one_of(*KINDS))
+ESTIMATES = [
+    _option("--estimate", "COL", "The estimates."),
+    _option("--se", "COL|X", "Their standard errors: a column, or one number for all."),
+    _option("--variance", "COL", "Their sampling variances, in place of --se.", clashes="se"),
+]
+SCORING_PRIOR = _option("--scoring-prior", "MEAN SD", "the prior behind the scores, often 0 1.",
+                        type=(float, float))
+COEFFICIENTS = [
+    _option("--n", "COL|X", "Each row's number of persons, pairs, targets or observations."),
+    _option("--alpha", "COL", "Cronbach's alphas."),
+    _option("--n-items", "COL|X", "the number of items."),
+    _option("--inflation", "COL|X", "a multiple of the usual variance. [1]"),
+    _option("--r", "COL", "Pearson's r, as between test and retest."),
+    _option("--icc", "COL", "intraclass correlations."),
+    _option("--raters", "COL|X", "the number of raters or occasions."),
+    _option("--form", "FORM", "1,1 or 3,1 for one rating, 1,k or 3,k for the average. [3,1]"),
+]
+OTHER_KINDS = [
+    _option("--df", "COL|X", "the SEs' degrees of freedom."),
+    _option("--low", "COL", "the lower confidence limits."),
+    _option("--high", "COL", "the upper ones."),
+    _option("--margin", "COL", "margins of error, in their place.", clashes="low high ratio"),
+    _option("--confidence", "P", "their level. [0.95; 0.9 in US Census tables]", type=PROBABILITY),
+    _option("--ratio", "", "the estimates are odds, risk or hazard ratios."),
+    SCORING_PRIOR,
+    _option("--successes", "COL", "the number right."),
+    _option("--trials", "COL|X", "the number of trials."),
+    _option("--counts", "COL", "the number of events."),
+    _option("--exposure", "COL|X", "the exposure. [1]"),
+    _option("--zero-truncated", "", "units with no event go unseen."),
+    _option("--mean", "COL", "each unit's mean."),
+    _option("--sd", "COL|X", "the SD of its --n observations."),
+    _option("--events", "COL", "events among the --n treated."),
+    _option("--control-events", "COL", "events among the controls."),
+    _option("--control-n", "COL|X", "the number of controls."),
+    *COEFFICIENTS,
+]
+RESPONSES = [
+    Option("--items", "FILE", "Item parameters, also as mirt and TAM export them, for a table of "
+           "answers.", kinds_with("items") | given("number_correct")),
+    Option("--model", "MODEL", "The items' model, where their columns cannot tell.",
+           given("items"), to="items"),
+    Option("--scaling-constant", "D", "1.7 for parameters on the normal metric. [1]",
+           given("items"), to="items.D", type=float),
+    _option("--lowest", "N", "the lowest category, such as 1 on a Likert scale. [0]", type=int),
+    _option("--person", "COL", "with one row per answer, whose it is."),
+    _option("--item", "COL", "its item."),
+    _option("--response", "COL", "its score. The output has a row per person."),
+]
+# fmt: on
+
+
+def stated_kind(settings: Settings) -> str | None:
+    """The kind that --kind names, or that another option gives away."""
+    implied = (
+        k for k, kind in KINDS.items() if any(n in settings for n in kind.implied_by.split())
+    )
+    has_answers = "items" in settings and "number_correct" not in settings
+    return settings["kind"] or next(implied, "responses" if has_answers else None)
+
+
+def saved_kind(fit: "Fitted") -> str:
+    name, saved = fit.kind.__name__, fit.calibration
+    if "level" in saved:
+        return "interval"
+    if name == "Estimates" and "df" in saved:
+        return "t"
+    for k, kind in KINDS.items():
+        if kind.data == name and all(saved[key] == value for key, value in kind.fixed.items()):
+            return k
+    raise InputError(f"The saved fit was made from {name}. Say with --kind what the file holds.")
+
+
+def reliability_kind(settings: Settings, columns: Sequence[str]) -> str:
+    """Alphas if there are sizes; else estimates with SEs; else ICCs or correlations with sizes."""
+
+    def has(*wanted: Role) -> bool:
+        return all(role.name in settings or role.candidates(columns) for role in wanted)
+
+    if any(role.name in settings for role in WITH_SE):
+        return "reliability"
+    if has(roles.ALPHA, roles.SAMPLE_SIZE, roles.N_ITEMS):
+        return "alpha"
+    if has(roles.SE) or has(roles.VARIANCE):
+        return "reliability"
+    return "icc" if has(roles.ICC) else "correlation" if has(roles.CORRELATION) else "alpha"

@@ -64,12 +64,17 @@ def plain_messages() -> Iterator[None]:
 
 @contextmanager
 def _terminating_as_interrupt() -> Iterator[None]:
-    """Let a scheduler's SIGTERM remove scratch files, as Ctrl-C does."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Let a scheduler's SIGTERM and a closed terminal's SIGHUP clean up, as Ctrl-C does."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {
+        number: signal.signal(number, signal.default_int_handler)
+        for number in signal.Signals
+        if is_main
+        and number.name in ("SIGTERM", "SIGHUP")  # Windows lacks the second
+        and signal.getsignal(number) is not signal.SIG_IGN  # as under nohup
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,123 +1,102 @@
 """The files that a command writes: checked before the work, and all written or none."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from gmodel.atomic import atomic_path
+import gmodel as gm
+from gmodel.arrays import Array
+from gmodel.atomic import check_writable, is_same_file, together, write_whole
 from gmodel.cli.messages import tell
-from gmodel.cli.scoring import Scorer
-from gmodel.cli.settings import Settings
+from gmodel.cli.settings import Settings, flag
 from gmodel.errors import InputError
-from gmodel.io.writing import check_output, refuse_overwriting, write_table
+from gmodel.io.writing import check_output, write_table
 from gmodel.summary import Summary
+from gmodel.tables.batch import Batch
 from gmodel.tables.table import Table
 
-if TYPE_CHECKING:
-    from gmodel.facade import Fit
-
 PREVIEW_ROWS = 10
-_OTHER_INPUTS = ("saved", "items")
+OTHER_INPUTS = "saved", "load", "items"
 
 
 class Export(NamedTuple):
-    """A file made from the fit alone: the ending that its name needs, and how it is written."""
+    """A file made from the fit alone: how, from the fit, path and keywords; and its endings."""
 
-    ending: str
-    write: Callable[["Fit", Path], object]
-
-
-def _report(settings: Settings, table: Table) -> Export:
-    options = settings.keywords("title", "thresholds", rng="seed")
-    names = settings["report_persons"] and table.column(settings["report_persons"])
-
-    def write(fit: "Fit", path: Path) -> None:
-        labels = None if names is None else table.labels(names).fill_null("").to_list()
-        fit.report(path, persons=names is not None, labels=labels, **options)
-
-    return Export(".html", write)
+    write: Callable[..., object]
+    endings: tuple[str, ...] = ()
 
 
-def _quadrature(settings: Settings, table: Table) -> Export:
-    nodes = settings["nodes"]
-    return Export(".csv", lambda fit, path: fit.prior.to_csv(path, nodes))
+def _snippet(program: str) -> Export:
+    return Export(lambda fit, path, n: write_whole(path, fit.prior.snippet(program, n).encode()))
 
 
-def _snippet(program: str, settings: Settings, table: Table) -> Export:
-    nodes = settings["nodes"]
-    return Export("", lambda fit, path: path.write_text(fit.prior.snippet(program, nodes), "utf-8"))
-
-
-EXPORTS: dict[str, Callable[[Settings, Table], Export]] = {
-    "save": lambda *_: Export("", lambda fit, path: fit.save(path)),
-    "report": _report,
-    "table": lambda *_: Export(".csv", lambda fit, path: fit.table().to_csv(path, index=False)),
-    "quadrature": _quadrature,
-    "mirt": partial(_snippet, "mirt"),
-    "tam": partial(_snippet, "tam"),
+EXPORTS = {
+    "save": Export(lambda fit, path, _: fit.save(path)),
+    "table": Export(
+        lambda fit, path, _: write_whole(path, fit.table().to_csv(index=False).encode()), (".csv",)
+    ),
+    "quadrature": Export(lambda fit, path, n: fit.prior.to_csv(path, n), (".csv",)),
+    "mirt": _snippet("mirt"),
+    "tam": _snippet("tam"),
 }
+ENDINGS = {"out": (), "report": (".html", ".htm")} | {k: e.endings for k, e in EXPORTS.items()}
 
 
 class Outputs:
-    """The table that --out names, and the exports."""
+    """The table that --out names, the report, and the exports."""
 
-    def __init__(self, settings: Settings, table: Table) -> None:
-        self._table = table
-        self._exports = {k: plan(settings, table) for k, plan in EXPORTS.items() if k in settings}
-        self._paths: dict[str, Path] = {}
-        inputs = [
-            Path(path).expanduser() for name in _OTHER_INPUTS if (path := settings.peek(name))
-        ]
-        for name in (name for name in ("out", *EXPORTS) if name in settings):
+    def __init__(self, settings: Settings, table: Table | None = None) -> None:
+        self._settings, self._table = settings, table
+        self.paths: dict[str, Path] = {}
+        inputs = [settings[name] for name in OTHER_INPUTS if settings[name]]
+        inputs += [table.path, *table.files] if table else []
+        for name in (name for name in ENDINGS if name in settings):
             path = Path(settings[name]).expanduser()
-            refuse_overwriting(path, table, *inputs)
-            for other, taken in self._paths.items():
-                if _is_same(path, taken):
-                    flags = f"{settings.flag(other)} and {settings.flag(name)}"
+            check_writable(path, ENDINGS[name], inputs)
+            for other, taken in self.paths.items():
+                if is_same_file(path, taken):
+                    flags = f"{flag(other)} and {flag(name)}"
                     raise InputError(f"{flags} both name {path}. Give each a file of its own.")
-            if name != "out" and not path.name.lower().endswith(self._exports[name].ending):
-                raise InputError(
-                    f"Cannot write {path}. End its name in {self._exports[name].ending}."
-                )
-            _check_writable(path)
-            self._paths[name] = path
-        if "out" in self._paths:
-            check_output(self._paths["out"], table)
+            self.paths[name] = path
+        if table and "out" in self.paths:
+            check_output(self.paths["out"], table)
+        self._report = settings.keywords("report")
+        if table and "report_persons" in settings:
+            labels = table.labels(table.column(settings["report_persons"]))
+            self._report |= {"persons": True, "labels": labels.fill_null("").to_list()}
 
-    @property
-    def has_rows(self) -> bool:
-        return "out" in self._paths
-
-    def write(self, scorer: Scorer) -> None:
-        """The exports wait in scratch folders until the table is whole too."""
-        with ExitStack() as waiting:
-            for name, export in self._exports.items():
-                path = self._paths[name]
-                with _naming(path):
-                    scratch = waiting.enter_context(atomic_path(path))
-                    try:
-                        export.write(scorer.fit, scratch)
-                    except InputError as error:
-                        raise InputError(str(error).replace(str(scratch), str(path))) from None
-            if self.has_rows:
-                tell(*write_table(self._paths["out"], self._table, scorer))
+    def write(
+        self,
+        fit: Any,
+        new_columns: Callable[[Batch], Mapping[str, Array] | pl.DataFrame] | None = None,
+        **of_report: Any,
+    ) -> None:
+        with together():
+            for name, export in EXPORTS.items():
+                if name in self.paths:
+                    export.write(fit, self.paths[name], self._settings["nodes"])
+            if "report" in self.paths:
+                fit.report(self.paths["report"], **self._report, **of_report)
+            if self._table and new_columns and "out" in self.paths:
+                tell(*write_table(self.paths["out"], self._table, new_columns))
 
     def announce(self) -> None:
-        if self._paths:
-            tell(f"Wrote {', '.join(map(str, self._paths.values()))}.")
+        if self.paths:
+            tell(f"Wrote {', '.join(map(str, self.paths.values()))}.")
 
 
-def preview(scorer: Scorer) -> str:
+def load(path: str) -> Any:
+    if not Path(path).expanduser().is_file():
+        raise InputError(f"There is no file {path}. Give one that --save wrote.")
+    return gm.load(path)
+
+
+def preview(table: Table, new_columns: Callable[[Batch], pl.DataFrame]) -> str:
     """The first rows' results, beside the table's first column."""
-    table = scorer.cohort.table
     batch = next(iter(table))
-    new = scorer(batch).head(PREVIEW_ROWS)
+    new = new_columns(batch).head(PREVIEW_ROWS)
     labels = batch.frame[table.columns[0]].head(PREVIEW_ROWS)
 
     def cells(column: pl.Series) -> list[str]:
@@ -127,31 +106,3 @@ def preview(scorer: Scorer) -> str:
     rows = list(zip(*map(cells, (labels, *new)), strict=True))
     some = "The rows" if table.in_memory and table.n_rows == len(new) else "The first rows"
     return Summary([f"{some} (to write the whole table, add --out FILE):"], [rows], []).text()
-
-
-def _is_same(first: Path, second: Path) -> bool:
-    if first.exists() and second.exists():
-        return first.samefile(second)
-    # Some file systems ignore letter case.
-    return str(first.resolve()).casefold() == str(second.resolve()).casefold()
-
-
-def _check_writable(path: Path) -> None:
-    final = path.resolve()
-    if not final.parent.is_dir():
-        raise InputError(f"Cannot write {path}: its folder does not exist. Create it first.")
-    if final.exists() and not final.is_file():
-        raise InputError(f"Cannot write {path}: it is not an ordinary file. Give a file name.")
-    if final.exists() and not os.access(final, os.W_OK):
-        raise InputError(f"Cannot write {path}: it is read-only. Choose another name.")
-    with _naming(path):
-        TemporaryFile(dir=final.parent).close()
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """Name the user's file in a failure, and not the scratch one."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None

@@ -45,7 +45,7 @@ def _wide(finder: "ColumnFinder", columns: dict[str, str]) -> Reader:
     if absent := [name for name in items.names if name not in columns]:
         # An item may be there under a misspelt name, which the library refuses to pass over.
         columns = columns | {name: name for name in others if table.holds_numbers(name)}
-        if finder.settings.peek("saved"):  # a fit says this in its summary
+        if finder.settings["saved"]:  # a fit says this in its summary
             table.notes.append(f"No column holds {listed('item', absent)}: taken as not given.")
     elif others:
         table.notes.append(f"Not in the item table, so not used: {listed('column', others)}.")

@@ -1,62 +1,56 @@
-"""The columns that are added to each row."""
+"""The columns that are added to each row, and the options that ask for them."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import polars as pl
+import click
 
-from gmodel.arrays import Array
-from gmodel.cli.cohort import Cohort
-from gmodel.cli.settings import Settings
+from gmodel.cli.settings import (
+    ALWAYS,
+    NAMES,
+    NUMBERS,
+    PROBABILITY,
+    Entry,
+    Menu,
+    Option,
+    Settings,
+    given,
+    one_of,
+)
 from gmodel.errors import InputError
 
 if TYPE_CHECKING:
+    from gmodel.arrays import Array
+    from gmodel.cli.cohort import Cohort
     from gmodel.posterior.posterior import Posterior
 
-Columns = Mapping[str, Array]
-
-
-class Extra(NamedTuple):
-    """Further columns. Those about the `group` depend on every row, and so cannot be streamed."""
-
-    compute: Callable[["Posterior"], Columns]
-    group: bool = False
+Columns = Mapping[str, "Array"]
+SCALES = "rescale", "number_correct"
+HOW_MANY = click.FloatRange(0, 1e18, min_open=True)
 
 
 @dataclass(frozen=True)
 class Results:
-    """Which columns the options ask for, and on what scale.
+    """The columns that the options ask for, and their scale.
 
     `scale` is None, (intercept, slope), or the items of a number-correct score.
     """
 
-    level: float
-    plug_in: bool | None
+    settings: Settings
     scale: Any
-    extras: Mapping[str, Extra]
-    sensitivity: bool
 
     @classmethod
-    def of(cls, settings: Settings, cohort: Cohort) -> "Results":
-        level = settings["level"]
-        named = _named(level)
-        added = settings["add"] or ()
-        extras = {f"--add {name}": named[name] for name in added if name in named}
-        if "sensitivity" in added:
-            settings.refuse_beside("--add sensitivity", "rescale", "number_correct", "plug_in")
-        for option, plan in _WITH_VALUES.items():
-            if option in settings:
-                extras[settings.flag(option)] = plan(settings)
-        return cls(
-            level, settings["plug_in"], _scale(settings, cohort), extras, "sensitivity" in added
-        )
-
-    @property
-    def needs_all_rows(self) -> list[str]:
-        about_group = [option for option, extra in self.extras.items() if extra.group]
-        return about_group + ["--add sensitivity"] * self.sensitivity
+    def of(cls, settings: Settings, cohort: "Cohort") -> "Results":
+        for end in "top", "bottom":
+            if end in settings and settings[end] >= 1 and not settings[end].is_integer():
+                raise InputError(f"--{end} takes a number of persons, or a share such as 0.1.")
+        if "cuts" in settings:
+            _check_levels(settings["cuts"], settings["level_names"])
+        has_items = settings["number_correct"]
+        return cls(settings, cohort.finder.items if has_items else settings["rescale"])
 
     def on_scale(self, result: Any) -> Any:
         """G or a posterior, on the scale that is reported."""
@@ -66,91 +60,92 @@ class Results:
             return result.rescaled(*self.scale)
         return result.number_correct(self.scale)
 
-    def columns(self, posterior: "Posterior") -> dict[str, Array]:
+    def columns(self, posterior: "Posterior") -> dict[str, "Array"]:
         """Of a posterior that is already on the scale."""
-        columns = posterior.columns(self.level)
-        for extra in self.extras.values():
-            columns |= extra.compute(posterior)
+        settings = self.settings
+        asked = [ADDED[name].compute for name in settings["add"] or () if name in ADDED]
+        asked += [compute for name, compute in _WITH_VALUES.items() if name in settings]
+        columns = posterior.columns(settings["level"])
+        for compute in asked:
+            columns |= compute(posterior, settings)
         return columns
 
 
-def as_frame(columns: Columns) -> pl.DataFrame:
-    """With truth values as 1 and 0, whole ranks as integers, and nothing in a missing row."""
-    whole = [name for name, v in columns.items() if v.dtype == bool or name in _WHOLE_NUMBERS]
-    complete = pl.col("posterior_mean").is_not_null()
-    frame = pl.DataFrame(dict(columns), nan_to_null=True)
-    return frame.with_columns(pl.when(complete).then(pl.col(name).cast(pl.Int64)) for name in whole)
-
-
-_WHOLE_NUMBERS = ("rank_low", "rank_high")
-
-
-def _named(level: float) -> dict[str, Extra]:
-    """What --add offers."""
-
-    def ranks(posterior: "Posterior") -> Columns:
-        return {f"rank_{name}": values for name, values in posterior.rank_columns(level).items()}
-
-    return {
-        "median": Extra(lambda p: {"posterior_median": p.median()}),
-        "map": Extra(lambda p: {"posterior_map": p.mode()}),
-        "shrinkage": Extra(lambda p: {"shrinkage": p.shrinkage()}),
-        "conflict": Extra(lambda p: p.conflict().columns()),
-        "constrained": Extra(lambda p: {"constrained": p.constrained()}, group=True),
-        "triple-goal": Extra(lambda p: {"triple_goal": p.triple_goal()}, group=True),
-        "ranks": Extra(ranks, group=True),
-        "largest": Extra(lambda p: {"p_largest": p.largest().holder}, group=True),
-        "smallest": Extra(lambda p: {"p_smallest": p.smallest().holder}, group=True),
-    }
-
-
-def _end(name: str, settings: Settings) -> Extra:
-    """The chance of being among the top or bottom k, or share if the value is below 1."""
-    size = settings[name]
-    if size >= 1 and not size.is_integer():
-        raise InputError(f"--{name} takes a number of persons, or a share below 1 such as 0.1.")
-    how_many = {"share": size} if size < 1 else {"k": int(size)}
-    return Extra(lambda p: {f"p_{name}": getattr(p, f"chance_of_{name}")(**how_many)}, group=True)
-
-
-def _selection(settings: Settings) -> Extra:
-    cut, options = settings["select"], settings.keywords("fdr", "side")
-    return Extra(lambda p: p.select(cut, **options).columns(), group=True)
-
-
-def _levels(settings: Settings) -> Extra:
-    cuts = settings["cuts"]
-    names = settings["level_names"] or [f"level_{i}" for i in range(1, len(cuts) + 2)]
-    if not (np.isfinite(cuts).all() and (np.diff(cuts) > 0).all()):
+def _check_levels(cuts: list[float], names: list[str] | None) -> None:
+    if not all(low < high for low, high in pairwise([-math.inf, *cuts, math.inf])):
         raise InputError("--cuts takes finite numbers in increasing order, as in --cuts -1,0,1.")
-    if len({name.casefold() for name in names}) != len(cuts) + 1 or len(names) != len(cuts) + 1:
+    if names and not len({name.casefold() for name in names}) == len(names) == len(cuts) + 1:
         raise InputError(
             f"The cuts make {len(cuts) + 1} levels. Give --level-names that many different names."
         )
-    titles = [f"p_{name}" for name in names]
-    return Extra(lambda p: dict(zip(titles, p.level_probabilities(cuts).T, strict=True)))
 
 
-def _plausible_values(settings: Settings) -> Extra:
-    n, seed = settings["plausible_values"], settings.seed()
-
-    def draw(posterior: "Posterior") -> Columns:
-        return {f"pv_{i}": v for i, v in enumerate(posterior.plausible_values(n, rng=seed).T, 1)}
-
-    return Extra(draw, group=True)  # all persons in a column share one draw of G
+def _ranks(posterior: "Posterior", settings: Settings) -> Columns:
+    return {f"rank_{name}": v for name, v in posterior.rank_columns(settings["level"]).items()}
 
 
-_WITH_VALUES: dict[str, Callable[[Settings], Extra]] = {
-    "top": lambda settings: _end("top", settings),
-    "bottom": lambda settings: _end("bottom", settings),
-    "select": _selection,
+def _how_many(size: float) -> dict[str, Any]:
+    return {"share": size} if size < 1 else {"k": int(size)}
+
+
+def _levels(posterior: "Posterior", settings: Settings) -> Columns:
+    chances = posterior.level_probabilities(settings["cuts"]).T
+    names = settings["level_names"] or [f"level_{i + 1}" for i in range(len(chances))]
+    return {f"p_{name}": chance for name, chance in zip(names, chances, strict=True)}
+
+
+def _plausible_values(posterior: "Posterior", settings: Settings) -> Columns:
+    draws = posterior.plausible_values(settings["plausible_values"], rng=settings.seed())
+    return {f"pv_{i}": values for i, values in enumerate(draws.T, 1)}
+
+
+#: What --add offers. Each is a function of the posterior and the settings.
+ADDED = {
+    "median": Entry(lambda p, _: {"posterior_median": p.median()}, all_rows=False),
+    "map": Entry(lambda p, _: {"posterior_map": p.mode()}, all_rows=False),
+    "shrinkage": Entry(lambda p, _: {"shrinkage": p.shrinkage()}, all_rows=False),
+    "conflict": Entry(lambda p, _: p.conflict().columns(), all_rows=False),
+    "constrained": Entry(lambda p, _: {"constrained": p.constrained()}),
+    "triple-goal": Entry(lambda p, _: {"triple_goal": p.triple_goal()}),
+    "ranks": Entry(_ranks),
+    "largest": Entry(lambda p, _: {"p_largest": p.largest().holder}),
+    "smallest": Entry(lambda p, _: {"p_smallest": p.smallest().holder}),
+}
+#: And what it offers for the fitted rows alone. Each is a function of the scorer.
+REFITTED = {
+    "sensitivity": Entry(lambda s: s.sensitivity.columns(), ALWAYS.without(*SCALES, "plug_in"))
+}
+_WITH_VALUES: dict[str, Callable[["Posterior", Settings], Columns]] = {
+    "top": lambda p, s: {"p_top": p.chance_of_top(**_how_many(s["top"]))},
+    "bottom": lambda p, s: {"p_bottom": p.chance_of_bottom(**_how_many(s["bottom"]))},
+    "select": lambda p, s: p.select(**s.keywords("select")).columns(),
     "cuts": _levels,
     "plausible_values": _plausible_values,
 }
 
-
-def _scale(settings: Settings, cohort: Cohort) -> Any:
-    if not settings["number_correct"]:
-        return settings["rescale"]
-    settings.refuse_beside("--number-correct", "rescale")
-    return cohort.finder.items
+# fmt: off
+ADD_TO_FITTED = Menu("--add", "More columns", ADDED | REFITTED)
+ADD_TO_NEW = Menu("--add", "More columns", ADDED)
+MORE_COLUMNS = [
+    Option("--top", "K", "The chance of being in the top K, or top share if K < 1.",
+           all_rows=True, type=HOW_MANY),
+    Option("--bottom", "K", "The same for the bottom.", all_rows=True, type=HOW_MANY),
+    Option("--select", "CUT", "Who is beyond CUT, with lfdr, lfsr and q-values.",
+           to="select.cut", all_rows=True, type=float),
+    Option("--fdr", "P", "Its false discovery rate. [0.05]", given("select"), to="select",
+           type=PROBABILITY),
+    Option("--side", "SIDE", "above, below or either. [above]", given("select"), to="select",
+           type=one_of("above", "below", "either")),
+    Option("--cuts", "X,Y", "Cut scores: each row's chance of each level.", type=NUMBERS),
+    Option("--level-names", "A,B,C", "The levels' names, lowest first.", given("cuts"), type=NAMES),
+    # All persons in a column share one draw of G.
+    Option("--plausible-values", "N", "Random draws of each true value.", all_rows=True,
+           type=click.IntRange(1, 1000)),
+    Option("--rescale", "A B", "Report A + B * the true value. Cuts are on that scale.",
+           type=(float, float)),
+    Option("--number-correct", "", "Report the true number correct on the items.",
+           ALWAYS.without("rescale")),
+    Option("--plug-in/--no-plug-in", "", "Take G as known, or allow for its uncertainty.",
+           default=None),
+]
+# fmt: on

@@ -8,13 +8,15 @@ import numpy as np
 import polars as pl
 
 from gmodel.cli.cohort import Cohort
-from gmodel.cli.messages import warn
 from gmodel.cli.reader import Rows
-from gmodel.cli.results import Columns, Results, as_frame
+from gmodel.cli.results import REFITTED, Columns, Results
+from gmodel.cli.settings import Settings
 from gmodel.data.base import Sample
 from gmodel.data.dependence import PERSONS_TESTED, dependence_on_se
+from gmodel.errors import InputError
 from gmodel.model import behind
 from gmodel.partitions.parts import Missing, Part
+from gmodel.partitions.scoring import PartScorer
 from gmodel.tables.batch import Batch
 
 if TYPE_CHECKING:
@@ -22,37 +24,39 @@ if TYPE_CHECKING:
     from gmodel.facade import Fit
     from gmodel.posterior.posterior import Posterior
 
+WHOLE_NUMBERS = "rank_low", "rank_high"
+
 
 @dataclass
 class Scorer:
     """Scores a cohort under a fit. The cohort is the fitted one if the fit holds its rows.
 
-    Attributes
-    ----------
-    plain
-        Whether new rows are taken for bare estimates only because the fitted ones were.
-    more
-        Further columns for the whole table, which do not come from the posterior.
+    `more` has further columns for the whole table, which do not come from the posterior.
     """
 
     fit: "Fit"
     cohort: Cohort
     results: Results
     is_fitted: bool = False
-    plain: bool = False
     more: Columns = field(default_factory=dict)
     _missing: dict[int, Missing] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> Settings:
+        return self.results.settings
+
+    @property
+    def level(self) -> float:
+        return self.settings["level"]
 
     @cached_property
     def posterior(self) -> "Posterior":
         """Of the whole table."""
         if self.is_fitted:
-            return self.results.on_scale(self.fit.posterior(plug_in=self.results.plug_in))
-        table = self.cohort.table
-        part = self._part(table, 0)
-        if not part.complete().any():
+            return self.results.on_scale(self.fit.posterior(plug_in=self.settings["plug_in"]))
+        if (posterior := self._posterior(self.cohort.table, 0)) is None:
             raise self.cohort.nothing_usable(self.missing)
-        return self._posterior(table, part)
+        return posterior
 
     @cached_property
     def sensitivity(self) -> "Sensitivity":
@@ -72,15 +76,13 @@ class Scorer:
     @cached_property
     def _whole(self) -> pl.DataFrame:
         columns = self.results.columns(self.posterior)
-        if self.results.sensitivity:
-            columns |= self.sensitivity.columns()
-        return as_frame({**columns, **self.more})
+        for name in REFITTED.keys() & (self.settings["add"] or ()):
+            columns |= REFITTED[name].compute(self)
+        return _as_frame({**columns, **self.more})
 
     def _of_batch(self, batch: Batch) -> pl.DataFrame | None:
-        part = self._part(batch, batch.start)
-        if not part.complete().any():
-            return None
-        return as_frame(self.results.columns(self._posterior(batch, part)))
+        posterior = self._posterior(batch, batch.start)
+        return None if posterior is None else _as_frame(self.results.columns(posterior))
 
     @cached_property
     def _empty(self) -> pl.DataFrame:
@@ -90,29 +92,35 @@ class Scorer:
                 return found.clear()
         raise self.cohort.nothing_usable(self.missing)
 
-    def _part(self, rows: Rows, start: int) -> Part:
-        part = self.cohort.part(rows)
-        if isinstance(part.data, (fitted := behind(self.fit)).kind):
-            part = part._replace(data=part.data.with_calibration(fitted.calibration))
-        persons = Sample(part.data, np.nan_to_num(part.weights))
-        if (
-            self.plain
-            and not self._missing
-            and dependence_on_se(persons.thin(PERSONS_TESTED)).is_curve
-        ):
-            warn(
-                "se is a function of the estimate, as it is for test scores, but was taken as "
-                "known, as in the saved fit. For test scores, give --kind wle (or ml, map, eap)."
-            )
-        self._missing[start] = Missing.of(part.complete())
-        return part
+    @cached_property
+    def _of_parts(self) -> PartScorer:
+        return PartScorer.under_fit(self.cohort.stream, behind(self.fit), self.settings["plug_in"])
 
-    def _posterior(self, rows: Rows, part: Part) -> "Posterior":
+    def _posterior(self, rows: Rows, start: int) -> "Posterior | None":
+        part = self.cohort.part(rows).with_calibration(self._of_parts.calibration)
+        if not self._missing:
+            self._ask_about_ses(part)
+        self._missing[start] = Missing.of(part.complete())
         with self.cohort.numbered(rows):
-            posterior = self.fit.posterior(
-                part.data,
-                weights=part.weights if self.cohort.weights else None,
-                plug_in=self.results.plug_in,
-                **self.cohort.keywords(rows),
+            posterior = self._of_parts.posterior(part, **self.cohort.keywords(rows))
+        return None if posterior is None else self.results.on_scale(posterior)
+
+    def _ask_about_ses(self, part: Part) -> None:
+        """New test scores are not taken for plain estimates only because the fitted rows were."""
+        is_assumed = self.settings["saved"] and "kind" not in self.settings
+        if not is_assumed or self.settings["kind"] != "normal" or self.fit.regression is not None:
+            return
+        persons = Sample(part.data, np.nan_to_num(part.weights)).thin(PERSONS_TESTED)
+        if (found := dependence_on_se(persons)).is_curve and found.matters:
+            raise InputError(
+                f"{found.finding}, as for test scores, but the saved fit took SEs as known. Give "
+                "--kind wle (or ml, map, eap) or, to do as the fit did, --kind normal."
             )
-        return self.results.on_scale(posterior)
+
+
+def _as_frame(columns: Columns) -> pl.DataFrame:
+    """With truth values as 1 and 0, whole ranks as integers, and nothing in a missing row."""
+    whole = [name for name, v in columns.items() if v.dtype == bool or name in WHOLE_NUMBERS]
+    complete = pl.col("posterior_mean").is_not_null()
+    frame = pl.DataFrame(dict(columns), nan_to_null=True)
+    return frame.with_columns(pl.when(complete).then(pl.col(name).cast(pl.Int64)) for name in whole)

@@ -1,25 +1,128 @@
-"""The options of one run, and which of them have been used."""
+"""How an option is declared, with when it applies, and the options of one run."""
 
 import math
 import secrets
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import click
+from click.core import ParameterSource
 
 from gmodel.cli.messages import tell
 from gmodel.errors import InputError
 
 
-class Option(click.Option):
-    """An option. `needs` says when it applies, for the refusal when it does not."""
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
-    def __init__(self, flag: str, takes: str, help: str, needs: str = "", **details: Any) -> None:
-        flags = flag.split()
-        name = flags[0].partition("/")[0].removeprefix("--").replace("-", "_")
+
+def either(*words: str) -> str:
+    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+@dataclass(frozen=True)
+class When:
+    """When an option applies: if any of `needs` holds, and none of `clashes` was typed.
+
+    Each need is a test under its wording, for the refusal.
+    """
+
+    needs: tuple[tuple[str, Callable[["Settings"], bool]], ...] = ()
+    clashes: tuple[str, ...] = ()
+
+    def __or__(self, other: "When") -> "When":
+        return When(self.needs + other.needs, self.clashes + other.clashes)
+
+    def without(self, *names: str) -> "When":
+        return replace(self, clashes=self.clashes + names)
+
+    def check(self, subject: str, settings: "Settings") -> None:
+        if self.needs and not any(holds(settings) for _, holds in self.needs):
+            raise InputError(
+                f"{subject} does not apply here: it needs {either(*dict(self.needs))}. Leave it "
+                "out, or change the others."
+            )
+        for name in self.clashes:
+            if name in settings:
+                raise InputError(f"{subject} cannot go with {flag(name)}. Leave out one of them.")
+
+
+ALWAYS = When()
+
+
+def given(name: str, *others: str) -> When:
+    """If any of these options was typed."""
+    one = When(((flag(name), lambda settings: name in settings),))
+    return one | given(*others) if others else one
+
+
+def chosen(name: str, *values: str) -> When:
+    """If the option has one of these values, whether typed or settled."""
+
+    def holds(settings: "Settings") -> bool:
+        value = settings[name]
+        return not set(values).isdisjoint(value if isinstance(value, list) else [value])
+
+    return When(((f"{flag(name)} {either(*values)}", holds),))
+
+
+class Listed(click.ParamType):
+    """Values of one type, separated by commas."""
+
+    name = "list"
+
+    def __init__(self, each: click.ParamType) -> None:
+        self.each = each
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            return value
+        return [self.each.convert(text.strip(), param, ctx) for text in value.split(",")]
+
+
+def one_of(*names: str) -> click.Choice:
+    return click.Choice(names, case_sensitive=False)
+
+
+PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
+COUNT = click.IntRange(min=1)
+NUMBERS, NAMES = Listed(click.FLOAT), Listed(click.STRING)
+
+
+class Option(click.Option):
+    """An option. Further keywords are click's.
+
+    Parameters
+    ----------
+    flags, takes, help
+        For --help. One that takes nothing is a switch.
+    when
+        When it applies. If it is typed at any other time, it is refused.
+    to
+        The library call whose keyword it is: "prior", or "prior.df" if the keyword has another
+        name. See `Settings.keywords`.
+    all_rows
+        Whether it needs every row at once, so that a large table cannot be streamed.
+    """
+
+    def __init__(
+        self,
+        flags: str,
+        takes: str,
+        help: str,
+        when: When = ALWAYS,
+        to: str = "",
+        all_rows: bool = False,
+        **details: Any,
+    ) -> None:
+        name = flags.split()[0].partition("/")[0].removeprefix("--").replace("-", "_")
         super().__init__(
-            [name, *flags], metavar=takes or None, is_flag=not takes or None, **details
+            [name, *flags.split()], metavar=takes or None, is_flag=not takes or None, **details
         )
-        self.help, self.needs = help, needs
+        self.help, self.when, self.all_rows = help, when, all_rows
+        self.call, _, keyword = to.partition(".")
+        self.keyword = keyword or name
 
     def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
         cast = super().type_cast_value(ctx, value)
@@ -29,39 +132,80 @@ class Option(click.Option):
             raise click.BadParameter("nan is not a number.", ctx, self)
         return cast
 
+    def requests(self, value: Any) -> Mapping[str, "Option | Entry"]:
+        """What typing this value asks for, by its wording."""
+        return {self.opts[0]: self}
+
     def line(self) -> tuple[str, str]:
         """For --help."""
-        flag = self.opts[0].replace("--", "--[no-]") if self.secondary_opts else self.opts[0]
-        return f"{flag} {self.metavar or ''}".strip(), self.help or ""
+        shown = self.opts[0].replace("--", "--[no-]") if self.secondary_opts else self.opts[0]
+        return f"{shown} {self.metavar or ''}".strip(), self.help or ""
+
+
+Sections = Mapping[str, Sequence[Option]]
+
+
+class Entry(NamedTuple):
+    """One of a menu's choices: the function that does it, and the rest as for an `Option`."""
+
+    compute: Callable[..., Any]
+    when: When = ALWAYS
+    all_rows: bool = True
+
+
+class Menu(Option):
+    """An option that takes any of several names."""
+
+    def __init__(self, flags: str, help: str, choices: Mapping[str, Entry]) -> None:
+        super().__init__(
+            flags, "A,B", f"{help}: {', '.join(choices)}.", type=Listed(one_of(*choices))
+        )
+        self.choices = choices
+
+    def requests(self, value: Any) -> Mapping[str, Entry]:
+        return {f"{self.opts[0]} {name}": self.choices[name] for name in value}
 
 
 class Settings:
-    """The values of a command's options. It remembers which ones the job asked for."""
+    """The values of a command's options. An option that the command lacks is None."""
 
     def __init__(self, context: click.Context) -> None:
-        self._values = context.params
-        self._asked: set[str] = set()
+        self._values = dict(context.params)
         self._typed = {
             str(option.name): option
             for option in context.command.params
             if isinstance(option, Option)
-            and context.get_parameter_source(str(option.name)) is click.ParameterSource.COMMANDLINE
+            and context.get_parameter_source(str(option.name)) is ParameterSource.COMMANDLINE
+        }
+        self._requests = {
+            wording: request
+            for name, option in self._typed.items()
+            for wording, request in option.requests(self[name]).items()
         }
 
     def __getitem__(self, name: str) -> Any:
-        self._asked.add(name)
         return self._values.get(name)
 
     def __contains__(self, name: str) -> bool:
-        """Whether the user typed this option. Looking does not count as using it."""
+        """Whether the user typed this option."""
         return name in self._typed
 
-    def peek(self, name: str) -> Any:
-        """An option's value, without counting it as used."""
-        return self._values.get(name)
+    def settle(self, **found: Any) -> None:
+        """Take what was found out, such as the kind of data, and refuse what cannot apply."""
+        self._values |= found
+        for wording, request in self._requests.items():
+            request.when.check(wording, self)
 
-    def flag(self, name: str) -> str:
-        return self._typed[name].opts[0]
+    def keywords(self, call: str) -> dict[str, Any]:
+        """The typed options that go to this call. For the others the library's defaults hold."""
+        return {o.keyword: self[name] for name, o in self._typed.items() if o.call == call}
+
+    def needing_all_rows(self) -> list[str]:
+        return [wording for wording, request in self._requests.items() if request.all_rows]
+
+    def may_be_number(self, name: str) -> bool:
+        """Whether a typed option takes one number for all rows in place of a column."""
+        return name in self and self._typed[name].metavar == "COL|X"
 
     def seed(self) -> int:
         """The seed of anything random. One is drawn and shown, if the user gave none."""
@@ -69,24 +213,3 @@ class Settings:
             self._values["seed"] = secrets.randbelow(10**9)
             tell(f"To repeat this run exactly, add --seed {self['seed']}.")
         return self["seed"]
-
-    def keywords(self, *names: str, **renamed: str) -> dict[str, Any]:
-        """The typed ones among these options, as keywords, so that the library's defaults hold."""
-        wanted = {name: name for name in names} | renamed
-        return {keyword: self[name] for keyword, name in wanted.items() if name in self}
-
-    def refuse_beside(self, wanted: str, *others: str) -> None:
-        for name in others:
-            if name in self:
-                raise InputError(
-                    f"{wanted} cannot go with {self.flag(name)}. Leave out one of them."
-                )
-
-    def refuse_unused(self) -> None:
-        """Call once the job is planned: whatever it has not asked for would be ignored."""
-        for name, option in self._typed.items():
-            if name not in self._asked:
-                raise InputError(
-                    f"{option.opts[0]} does not apply here: it needs "
-                    f"{option.needs or 'other options'}. Leave it out, or change the others."
-                )

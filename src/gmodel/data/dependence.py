@@ -26,6 +26,9 @@ WINSORISED_AT = 5.0  # marginal SDs; an outlier would otherwise decide the test 
 # the estimates lie on a curve, to within the rounding or the differences between test forms.
 CURVE_SCATTER, CURVE_SHARE = 0.15, 0.35
 LEAST_SPREAD = 0.035  # SEs whose logs have a smaller SD are as good as equal
+# The noisiest quarter of the rows must vary at least as much as their SEs say. At half as much the
+# SEs are wrong, whatever G is.
+OVERSTATED = 0.5
 
 QUESTION = """\
 {finding}, and the data cannot tell why. The answer changes the results, so say which it is.
@@ -42,6 +45,13 @@ If the SEs were fixed before the estimates were seen, let true values depend on 
   precision_dependence=True    --precision-dependence
 To take the SEs as known and the noise as normal, with one prior for all rows:
   precision_dependence=False   --no-precision-dependence"""
+TOO_STEADY = """\
+The noisiest rows vary less than their SEs say: the quarter with the largest SEs show {share:.0%} of
+the variance that noise alone would give. No distribution of true values explains that.
+Check that se holds standard errors, and not SDs or variances, and that the estimates were not
+already shrunk or capped. If each SE was computed from the same observations as its estimate,
+give those instead (on the command line, see --kind). To take the SEs as they are:
+  precision_dependence=False   --no-precision-dependence"""
 
 
 class Dependence(NamedTuple):
@@ -55,11 +65,14 @@ class Dependence(NamedTuple):
         How far modelling the dependence would move the posterior means, in posterior SDs.
     is_curve
         Whether the SEs are a function of the estimates.
+    noise_shown
+        The variance of the noisiest rows, over what their SEs alone would give.
     """
 
     p_value: float = 1.0
     move: float = 0.0
     is_curve: bool = False
+    noise_shown: float = 1.0
 
     @property
     def matters(self) -> bool:
@@ -70,6 +83,12 @@ class Dependence(NamedTuple):
         if self.is_curve:
             return "se is a function of estimate"
         return "The SEs are related to the estimates"
+
+    @property
+    def question(self) -> str:
+        if self.noise_shown < OVERSTATED and not self.is_curve:
+            return TOO_STEADY.format(share=self.noise_shown)
+        return QUESTION.format(finding=self.finding)
 
 
 def tested_persons(sample: Sample) -> Sample:
@@ -96,7 +115,7 @@ def dependence_on_se(sample: Sample) -> Dependence:
     moments = _Moments.of(estimate, se, log_se, cells.weights)
     on_curve = _curve_p_value(estimate, log_se)
     p_value = min(moments.p_value(evidence=np.ones(len(se))), on_curve)
-    return Dependence(p_value, moments.move(), on_curve < CLEAR)
+    return Dependence(p_value, moments.move(), on_curve < CLEAR, moments.noise_shown())
 
 
 def dependence_on_size(estimate: Array, se: Array, size: Array, weights: Array) -> Dependence:
@@ -191,6 +210,11 @@ class _Moments(NamedTuple):
         apart = mean + (self.residual - mean) * each / (each + self.noise)
         squares = (apart - pooled) ** 2 * (1 / one + 1 / self.noise)
         return float(np.sqrt(np.average(squares, weights=self.weights)))
+
+    def noise_shown(self) -> float:
+        noisiest = self.noise >= weighted_quantile(self.noise, self.weights, [0.75])[0]
+        squares = (self.residual**2 / self.noise)[noisiest]
+        return float(np.average(squares, weights=self.weights[noisiest]))
 
     def _scores(self) -> list[tuple[Array, Array]]:
         """Each row's score and information for the mean of G, and for its variance."""

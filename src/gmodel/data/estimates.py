@@ -64,6 +64,9 @@ class Estimates(Data):
             'For perfect and zero test scores use Scores(estimate, se, kind="ml") or --kind ml; '
             "otherwise mark the value as missing.",
         )
+        is_blank = (columns["estimate"] == 0) & (columns["se"] == 0) & (columns["se"] > 0).any()
+        remedy = "Mark both as missing or, for a true value of exactly 0, give an SE of 1e-12."
+        columns.refuse("se", is_blank, "and the estimate are both 0, as placeholders are,", remedy)
         too_large = np.abs(columns["estimate"]) > LARGEST
         remedy = "Rescale the data, or mark the value as missing if it is a code."
         columns.refuse("estimate", too_large, f"is beyond ±{LARGEST:g}", remedy)

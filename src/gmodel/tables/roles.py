@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from gmodel.errors import InputError
 
@@ -54,6 +55,7 @@ class Role:
     names: str  # separated by spaces
     vague_names: str = ""  # these count only if no column has one of `names`
     other_remedy: str = ""
+    default: float | None = None  # for every row, if there is no column
 
     @property
     def name(self) -> str:
@@ -95,8 +97,8 @@ class Role:
 ESTIMATE = Role(
     "estimate",
     "--estimate",
-    "estimate estimates est theta theta_hat thetahat yi effect_size betahat beta_hat coef "
-    "coefficient ability measure eap wle mle ml map",
+    "estimate estimates est theta theta_hat thetahat yi effect_size effect_estimate betahat "
+    "beta_hat coef coefficient ability measure eap wle mle ml map",
     "score scale_score effect beta b mean value y te es",
     " For counts or item responses, give --kind.",
 )
@@ -113,7 +115,9 @@ SUCCESSES = Role(
 )
 TRIALS = Role("number of trials", "--trials", "trials n_trials attempts at_bats ni", "n n_items")
 COUNTS = Role("count", "--counts", "count counts events deaths claims cases occurrences", "xi x y")
-EXPOSURE = Role("exposure", "--exposure", "exposure exposures person_years person_time ti")
+EXPOSURE = Role(
+    "exposure", "--exposure", "exposure exposures person_years person_time ti", default=1
+)
 DF = Role("number of degrees of freedom", "--df", "df dof degrees_of_freedom")
 ALPHA = Role(
     "coefficient alpha",
@@ -122,7 +126,7 @@ ALPHA = Role(
 )
 SAMPLE_SIZE = Role("sample size", "--n", "n ni sample_size n_persons n_respondents")
 N_ITEMS = Role("number of items", "--n-items", "n_items nitems number_of_items mi", "items k")
-INFLATION = Role("variance inflation", "--inflation", "inflation")
+INFLATION = Role("variance inflation", "--inflation", "inflation", default=1)
 RELIABILITY = Role("reliability", "--estimate", "reliability omega alpha icc rxx")
 MEAN = Role("mean", "--mean", "mean average avg mi", "m")
 SD = Role("standard deviation", "--sd", "sd std stdev std_dev standard_deviation sdi", "s")
@@ -135,10 +139,17 @@ EVENTS = Role("number of events", "--events", "events treated_events treatment_e
 TREATED_N = Role("treated arm's size", "--n", "n treated_n treatment_n n1i n_e")
 CONTROL_EVENTS = Role("control arm's events", "--control-events", "control_events ci event_c")
 CONTROL_N = Role("control arm's size", "--control-n", "control_n n2i n_c")
-LOW = Role("lower limit", "--low", "low lower lcl ci_low ci_lower lower_ci ci_lb conf_low ci_start")
-HIGH = Role(
-    "upper limit", "--high", "high upper ucl ci_high ci_upper upper_ci ci_ub conf_high ci_end"
+LOW = Role(
+    "lower limit",
+    "--low",
+    "low lower lcl lci ci_low ci_lower lower_ci lower_95_ci lower_limit ci_lb conf_low ci_start",
 )
+HIGH = Role(
+    "upper limit",
+    "--high",
+    "high upper ucl uci ci_high ci_upper upper_ci upper_95_ci upper_limit ci_ub conf_high ci_end",
+)
+LIMITS = LOW, HIGH
 MARGIN = Role("margin of error", "--margin", "margin moe margin_of_error")
 RATIO = Role(
     "ratio", "--estimate", "or rr hr irr ratio odds_ratio risk_ratio hazard_ratio", ESTIMATE.names
@@ -146,6 +157,76 @@ RATIO = Role(
 PERSON = Role("person", "--person", "person person_id pid student student_id subject", "id")
 ITEM = Role("item", "--item", "item item_id item_name question")
 RESPONSE = Role("response", "--response", "response resp answer", "score correct value")
+FREQUENCY = Role("frequency", "--weights", "freq frequency frequencies fweight freq_weight")
+
+
+def is_count_name(name: str) -> bool:
+    """Whether a column may count persons: those that a row stands for, or those behind it."""
+    persons = "persons|people|students|pupils|examinees|candidates|respondents|policies"
+    counts = re.fullmatch(
+        rf"(n|num|number|counts?|{persons})|(n|num|number)_.+|.+_count", _key(name)
+    )
+    return bool(counts) and not re.search(r"item|answer|trial", _key(name))
+
+
+def is_ratio_name(name: str) -> bool:
+    return _key(name) != "ratio" and _key(name) in RATIO.names.split()
+
+
+def named_score(name: str) -> str | None:
+    """The kind of test score that a column's name states. MAP is also the name of a test."""
+    kinds = {"eap": "eap", "wle": "wle", "ml": "ml", "mle": "ml"}
+    return next((kinds[word] for word in _key(name).split("_") if word in kinds), None)
+
+
+def usual_estimate(kind: str, columns: Sequence[str]) -> str | None:
+    """The column that is named after this kind of estimate, such as `wle` or `omega`."""
+    if kind == "reliability":
+        named = [] if ESTIMATE.candidates(columns) else RELIABILITY.candidates(columns)
+    else:
+        named = [c for c in columns if _key(c) == kind and kind in ("ml", "wle", "map", "eap")]
+    return named[0] if len(named) == 1 else None
+
+
+def census_margin(estimate: str, columns: Sequence[str]) -> str | None:
+    """The margin of error as the US Census Bureau names it: B19013_001M beside B19013_001E."""
+    margin = re.sub(r"(?<=[\d_])(P?)E$", r"\1M", estimate)
+    return margin if margin != estimate and margin in columns else None
+
+
+class Program(NamedTuple):
+    """A program that scores tests, and which kind its scores are."""
+
+    name: str
+    advice: str
+
+
+MIRT = Program(
+    "mirt or Mplus",
+    "For mirt's default scores give --kind eap --scoring-prior 0 1, and for another method "
+    "--kind ml, wle or map.",
+)
+LTM = Program("ltm", "For its default scores give --kind map --scoring-prior 0 1.")
+TAM = Program("TAM", "Give --kind wle, or --kind ml if they were made with WLE=FALSE.")
+WINSTEPS = Program("Winsteps", "Give --kind ml, or --kind wle for Warm's estimates.")
+CONQUEST = Program("ConQuest", "Give --kind wle, ml or eap, as they were estimated.")
+
+
+def scoring_program(estimate: str, columns: Sequence[str], suffix: str) -> Program | None:
+    """The program whose own layout this is. `suffix` ends the file's name."""
+    key, keys = _key(estimate), set(map(_key, columns))
+    # mirt puts SE_ before each factor's name, and writes nothing else but R's row names.
+    paired = {name for c in columns if f"SE_{c}" in columns for name in (c, f"SE_{c}")}
+    signs = {
+        MIRT: (re.fullmatch(r"f\d+", key) and _own_errors(estimate, columns))
+        or (estimate in paired and not set(columns) - paired - {""}),
+        LTM: re.fullmatch(r"z\d", key) and f"se_{key}" in keys,
+        TAM: key.startswith("theta")
+        and any(k.startswith(("wle_rel", "personscores")) for k in keys),
+        WINSTEPS: key == "measure" and keys & {"entry", "modlse", "model_se", "realse", "in_msq"},
+        CONQUEST: suffix.lower() in (".wle", ".mle", ".eap"),
+    }
+    return next((program for program, is_seen in signs.items() if is_seen), None)
 
 
 @dataclass(frozen=True)
@@ -188,7 +269,23 @@ def find_estimates(
         for role in SE, VARIANCE:
             if found := role.find(columns):
                 return EstimateColumns(estimate, found, is_variance=role is VARIANCE)
-    raise SE.not_found(columns)
+    raise _without_se(estimate, columns)
+
+
+def _without_se(estimate: str, columns: Sequence[str]) -> InputError:
+    """Limits and margins can stand for the SE, but no table shows their level."""
+    limits = [name for role in LIMITS for name in role.candidates(columns)]
+    if margin := census_margin(estimate, columns):
+        offer = (
+            f"If {margin!r} is the US Census Bureau's 90% margin of error, give --confidence 0.9."
+        )
+    elif found := limits if len(limits) > 1 else MARGIN.candidates(columns):
+        offer = f"To take it from {_listed(found)}, give their level, as in --confidence 0.95."
+    else:
+        offer = (
+            "Confidence limits (--low, --high) or a margin of error (--margin) can stand for it."
+        )
+    return InputError(f"{SE.not_found(columns)} {offer}")
 
 
 def _find_estimate(columns: Sequence[str], spread: str | None) -> str:
