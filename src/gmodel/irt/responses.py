@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +12,9 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, vstack
 
 from gmodel.arrays import TINY, Array, chunks, frozen
-from gmodel.data.base import Data, Sample
+from gmodel.data.base import Data, Sample, even_rows
 from gmodel.errors import InputError
+from gmodel.irt import response_check as checking
 from gmodel.irt import response_pooling as pooling
 from gmodel.irt.item_sums import Counts, CurveSums
 from gmodel.irt.items import Items
@@ -31,6 +34,12 @@ class Responses(Data):
         person with no answers gets the prior. Columns are matched to items by name if both have
         names, and otherwise by position. For one row per answer, see `from_long`.
     items : Items
+    lowest : int
+        The code of each item's lowest category: 1 for Likert answers from 1 to 5. `sum_score`
+        still counts that category as 0.
+    check : bool
+        Whether fitting or scoring stops if the answers grossly contradict the items' curves, as
+        after a wrong key, D or model.
 
     Examples
     --------
@@ -41,18 +50,29 @@ class Responses(Data):
     array([ 0.74, -0.74])
     """
 
-    def __init__(self, matrix: Any, items: Items) -> None:
-        self._hold(read_wide(matrix, _checked(items)), items)
+    def __init__(self, matrix: Any, items: Items, *, lowest: int = 0, check: bool = True) -> None:
+        self._set(items, lowest, check)
+        self._hold(read_wide(matrix, items, self.lowest))
 
     @classmethod
     def from_long(
-        cls, person: ArrayLike, item: ArrayLike, response: ArrayLike, items: Items
+        cls,
+        person: ArrayLike,
+        item: ArrayLike,
+        response: ArrayLike,
+        items: Items,
+        *,
+        lowest: int = 0,
+        check: bool = True,
     ) -> Self:
         """From three columns with one row per answer.
 
         Results have one row per person, in order of first appearance and indexed by `person`.
         """
-        return cls._of(read_long(person, item, response, _checked(items)), items)
+        responses = cls.__new__(cls)
+        responses._set(items, lowest, check)
+        responses._hold(read_long(person, item, response, items, responses.lowest))
+        return responses
 
     @property
     def n_answered(self) -> Array:
@@ -100,7 +120,8 @@ class Responses(Data):
     def notes(self) -> tuple[str, ...]:
         silent = np.count_nonzero(np.isinf(self.columns["width"]))
         note = f"Persons with no answers, whose posterior is G itself: {silent:,}."
-        return self._notes + (note,) * bool(silent)
+        unchecked = ("The answers were not checked against the items.",) * (not self.check)
+        return self._notes + (note,) * bool(silent) + self.items.notes() + unchecked
 
     def error_variance(self) -> Array:
         score = self.observed()
@@ -119,30 +140,51 @@ class Responses(Data):
         offset = cells.mean(likeness.log_marginal) - pooling.Likeness.of(pools, prior).log_marginal
         return Sample(pools.with_columns(offset=offset), cells.weights)
 
+    def calibrated(self, weights: Array) -> Self:
+        """These rows, once they are seen not to contradict their items."""
+        if self._is_trusted:
+            return self
+        weights = np.where(np.isinf(self.columns["width"]), 0, np.nan_to_num(weights))
+        pilot = self.take(even_rows(weights, checking.PERSONS))
+        if len(pilot) >= checking.FEWEST_PERSONS:
+            answers_each = pilot._own_counts().sum() / len(pilot)
+            sample = self.take(checking.persons_to_check(weights, answers_each, len(self._bank)))
+            names = np.array(self.items.names, dtype=object)[self._given]
+            counts = sample._own_counts()
+            checking.refuse_contradictions(self._bank, names, counts, *sample.approximation())
+        checked = copy.copy(self)
+        checked._is_trusted = True  # so that refits and resamples are not checked again
+        return checked
+
     def calibration(self) -> dict[str, Any]:
-        return {"items": self.items.to_dict()}
+        return {"items": self.items.to_dict(), "lowest": self.lowest, "check": self.check}
 
     @classmethod
     def from_columns(cls, calibration: Mapping[str, Any], *columns: Any, **named: Any) -> Data:
         if len(columns) < 2 and "items" not in named:
             named["items"] = Items(calibration["items"])
-        return cls(*columns, **named)
+        settings = {name: value for name, value in calibration.items() if name != "items"}
+        return cls(*columns, **settings | named)
 
-    @classmethod
-    def _of(cls, answers: Answers, items: Items, sums: dict | None = None) -> Self:
-        responses = cls.__new__(cls)
-        responses._hold(answers, items, sums)
-        return responses
+    def _set(self, items: Items, lowest: int, check: bool) -> None:
+        if not isinstance(items, Items):
+            raise InputError(
+                "Give the item parameters as Items, as in Responses(matrix, Items(table))."
+            )
+        if not (isinstance(lowest, Real) and float(lowest).is_integer()):
+            raise InputError(f"lowest is {lowest!r}. Give one whole number, such as 1.")
+        self.items, self.lowest, self.check = items, int(lowest), bool(check)
+        self._is_trusted = not check
+        # Pools and simulations of these rows reuse the tables of curves.
+        self._sums: dict[tuple[str, bool], CurveSums] = {}
 
-    def _hold(self, answers: Answers, items: Items, sums: dict | None = None) -> None:
+    def _hold(self, answers: Answers) -> None:
         """Subsets share `_counts`, and keep their places in it as the column "row"."""
-        self.items = items
-        self._bank, self._counts, index, self._notes = answers
+        self._given, self._counts, index, self._notes = answers
+        self._bank = self.items.bank.take(self._given)
         size, axis = self._counts.shape[0], self._search_axis()
         persons = isinstance(self._counts, np.ndarray) and self._counts.dtype == np.uint8
         complete = bool(persons and np.count_nonzero(self._counts) == size * len(self._bank))
-        # Pools and simulations of these rows reuse the tables of curves.
-        self._sums: dict[tuple[str, bool], CurveSums] = {} if sums is None else sums
         self._log_chances, self._information = (
             self._sums.setdefault(
                 (name, complete), CurveSums(self._bank, getattr(self._bank, name), complete)
@@ -155,7 +197,10 @@ class Responses(Data):
         super().__init__({"row": np.arange(size), "centre": centre, "width": width}, index)
 
     def _with_counts(self, counts: Counts) -> Self:
-        return self._of(Answers(self._bank, counts), self.items, self._sums)
+        other = copy.copy(self)
+        other._hold(Answers(self._given, counts))
+        other._is_trusted = True  # pools and simulations follow from the items
+        return other
 
     def _own_counts(self) -> Counts:
         rows = self.columns["row"]
@@ -217,11 +262,3 @@ def _vertex(values: Array) -> tuple[Array, Array]:
     before, peak, after = (values.ravel()[flat + shift] for shift in (-1, 0, 1))
     bend = np.maximum(2 * peak - before - after, 1e-100)
     return best + np.clip((after - before) / (2 * bend), -1, 1), bend
-
-
-def _checked(items: Items) -> Items:
-    if not isinstance(items, Items):
-        raise InputError(
-            "Give the item parameters as Items, as in Responses(matrix, Items(table))."
-        )
-    return items
