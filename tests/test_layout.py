@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,15 @@ def test_private_names_stay_in_their_module():
         for name in imported(ast.walk(tree))
         if name[-1].startswith("_")
     ]
+
+
+def test_every_required_package_is_imported():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    required = {name.partition(">=")[0].replace("-", "_") for name in project["dependencies"]}
+    nodes = [node for tree in MODULES.values() for node in ast.walk(tree)]
+    modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules += [a.name for node in nodes if isinstance(node, ast.Import) for a in node.names]
+    assert required <= {str(module).partition(".")[0] for module in modules}
 
 
 @pytest.mark.parametrize(

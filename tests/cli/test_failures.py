@@ -2,9 +2,11 @@
 
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,9 @@ import pytest
 
 import gmodel as gm
 from gmodel.cli import main
+from gmodel.cli.kinds import KINDS
+from gmodel.cli.settings import name_of
+from gmodel.tables.options import FileOptions
 
 
 @pytest.mark.parametrize(
@@ -47,6 +52,10 @@ from gmodel.cli import main
         ("fit people.csv --report a.csv", "End its name in .html"),
         ("score nowhere.json people.csv", "There is no file nowhere.json"),
         ("score people.csv people.csv", "not a saved gmodel fit"),
+        ("export people.csv --table g.csv", "not a saved gmodel fit"),
+        ("fit people.csv --show coefficients", "it needs --location, --scale or --precision-dep"),
+        ("fit people.csv --n 5", "it needs --kind means, two-by-two, alpha, correlation or icc"),
+        ("fit people.csv --weights w --no-weights", "cannot go with --weights"),
         ("example nothing", "eight_schools"),
     ],
 )
@@ -54,29 +63,53 @@ def test_refusals(run, people, line, message):
     run(line, fails=message)
 
 
-VALUES = {
-    "MEAN SD": "0 1",
-    "A B": "1 1",
-    "P": "0.1",
-    "HOW": "",
-    "": "",
-    "SIDE": "below",
-    "WAY": "increasing",
+VALUES = {"MEAN SD": "0 1", "A B": "1 1", "LATER EARLIER": "a b", "P": "0.1", "": ""}
+# Commands under which as few options apply as can be.
+BARE = {
+    "fit": ["fit people.csv --kind normal --prior npmle", "fit people.csv --kind means"],
+    "score": [
+        "score prior.json people.csv --kind normal",
+        "score prior.json people.csv --kind means",
+    ],
+    "joint": ["joint people.csv"],
+    "export": ["export prior.json"],
 }
 
 
-@pytest.mark.parametrize(
-    "option", [o for o in main.commands["fit"].params if getattr(o, "needs", "")], ids=str
-)
-def test_an_option_that_cannot_apply_is_refused(run, people, option):
-    value = VALUES.get(option.metavar or "", "2") or getattr(option.type, "choices", [""])[0]
-    if option.name in ("estimate", "se", "variance"):
-        kind = "--kind binomial --trials 20"
-    else:
-        kind = "--kind normal"
-    value = "flat" if option.name == "hyperprior" else value
-    line = f"fit people.csv {kind} --prior npmle {option.opts[0]} {value}"
-    run(line, fails=f"{option.opts[0]} does not apply here: it needs {option.needs}")
+@pytest.mark.parametrize("command", BARE)
+def test_an_option_that_cannot_apply_is_refused(run, people, command):
+    gm.fit([1, 2, 4], 1, prior=gm.Gaussian()).save("prior.json")
+    options = [o for o in main.commands[command].params if hasattr(o, "when") and o.when.needs]
+    assert options
+    for option in options:
+        value = getattr(option.type, "choices", [VALUES.get(option.metavar or "", "2")])[0]
+        bare = BARE[command][option.name in ("estimate", "se", "variance")]
+        run(
+            f"{bare} {option.opts[0]} {value}",
+            fails=f"{option.opts[0]} does not apply here: it needs",
+        )
+
+
+def test_every_option_that_a_rule_or_a_kind_names_is_declared():
+    options = [o for c in main.commands.values() for o in c.params if hasattr(o, "when")]
+    rules = [o.when for o in options]
+    rules += [entry.when for o in options for entry in getattr(o, "choices", {}).values()]
+    named = {name for rule in rules for name in rule.clashes}
+    named |= {name_of(text) for rule in rules for text, _ in rule.needs if text.startswith("--")}
+    named |= {name for kind in KINDS.values() for name in kind.options + kind.implied_by.split()}
+    assert named <= {option.name for option in options}
+    declared = {o.keyword for o in options if o.call == "item_file"}
+    assert declared == {field.name for field in fields(FileOptions)} - {"flag_prefix"}
+
+
+@pytest.mark.parametrize("command", main.commands)
+def test_help_is_short_and_the_long_one_is_whole(run, command):
+    short, long = (run(f"{command} {flag}").stdout for flag in ("--help", "--help-all"))
+    assert len(re.findall(r"^  --", short, re.MULTILINE)) <= 15
+    assert long.isascii()  # or else a legacy code page could not print it
+    flags = {o.opts[0] for o in main.commands[command].params if hasattr(o, "when")}
+    listed = re.findall(r"^  (--\S+)", long.replace("[no-]", ""), re.MULTILINE)
+    assert set(listed) == flags - {"--help-all"}
 
 
 def test_the_other_inputs_are_not_overwritten(run, people):
@@ -94,6 +127,7 @@ def test_the_other_inputs_are_not_overwritten(run, people):
         ("--weights bad", "weights (column 'bad') is negative or infinite in line 6 ('-2')"),
         ("--location log(bad)", "'log(bad)' is not a finite number in line 6"),
         ("--groups gap", "groups (column 'gap') is missing in line 4"),
+        ("--clusters gap", "clusters (column 'gap') is missing in line 4"),
         ("--location slip", "has text in line 7 ('4 years')"),
         ("--se void", "a value is missing in lines 4, 6, 7 of a.csv"),
     ],
@@ -166,11 +200,57 @@ def test_a_failure_while_writing_leaves_every_output_as_it_was(
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-def test_being_terminated_is_an_interruption(run, people, monkeypatch):
-    monkeypatch.setattr("polars.DataFrame.write_csv", lambda *_, **__: signal.raise_signal(15))
-    assert (
-        run("fit people.csv --prior gaussian --out out.csv", fails="Interrupted").exit_code == 130
-    )
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+@pytest.mark.parametrize("out", ["out.csv", "out.xlsx"])
+def test_being_terminated_is_an_interruption(run, people, monkeypatch, name, out):
+    def stop(*_, **__):
+        assert signal.getsignal(signal.Signals[name]) is not signal.SIG_DFL
+        signal.raise_signal(signal.Signals[name])
+
+    monkeypatch.setattr("polars.DataFrame.write_csv", stop)
+    monkeypatch.setattr("xlsxwriter.worksheet.Worksheet.write_number", stop)
+    before = signal.signal(signal.Signals[name], signal.SIG_DFL)
+    line = f"fit people.csv --prior gaussian --save prior.json --out {out}"
+    assert run(line, fails="Interrupted").exit_code == 130
+    signal.signal(signal.Signals[name], before)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_under_nohup_a_hangup_changes_nothing(run, people, monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: signal.raise_signal(signal.SIGHUP))
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    run("fit people.csv --prior gaussian --out out.csv")
+    signal.signal(signal.SIGHUP, before)
+    assert len(pd.read_csv("out.csv")) == len(people)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_a_replaced_output_keeps_its_mode_and_a_new_one_gets_the_usual(run, people):
+    Path("out.csv").touch(0o600)
+    run("fit people.csv --prior gaussian --out out.csv --save prior.json")
+    assert Path("out.csv").stat().st_mode & 0o777 == 0o600
+    assert Path("prior.json").stat().st_mode == Path("people.csv").stat().st_mode
+
+
+def test_an_output_that_another_program_holds_is_refused_before_the_fit(run, people, monkeypatch):
+    def locked(path, mode="r", *more, usual=Path.open, **options):
+        if path.name == "out.xlsx" and "+" in mode:
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return usual(path, mode, *more, **options)
+
+    Path("out.xlsx").touch()
+    monkeypatch.setattr(Path, "open", locked)
+    monkeypatch.setattr("gmodel.fit", None)
+    run("fit people.csv --out out.xlsx", fails="open in another program")
+
+
+def test_dates_are_not_taken_for_categories_unasked(run, people):
+    days = pd.Timestamp("2024-01-30") + pd.to_timedelta(people["w"], "D")
+    people.assign(day=days).to_parquet("days.parquet")
+    people.assign(day=days.dt.strftime("%d.%m.%Y")).to_csv("days.csv", index=False)
+    for file in "days.parquet", "days.csv":
+        run(f"fit {file} --location day", fails="holds dates")
+    run("fit days.csv --location 'C(day)' --prior gaussian")
 
 
 def test_an_unreadable_file(run, people, monkeypatch):
@@ -222,6 +302,6 @@ def test_scores_are_not_read_as_another_kind_than_their_name(run, people, fitted
 def test_new_test_scores_are_not_silently_taken_for_estimates(run, people):
     people.assign(se=0.3 + 0.1 * people.estimate**2).to_csv("tied.csv", index=False)
     run("fit people.csv --prior gaussian --save prior.json")
-    assert run("score prior.json tied.csv").stderr.count("se is a function of") == 1
+    run("score prior.json tied.csv", fails="--kind wle")
     for line in "score prior.json people.csv", "score prior.json tied.csv --kind normal":
         assert "Warning" not in run(line).stderr

@@ -118,6 +118,11 @@ MODELS = {
         "covariates": t,
         "ridge": 2,
     },
+    "--prior efron --location 'age,C(w)'": lambda t: {
+        "prior": QUICK,
+        "location": "age + C(w)",
+        "covariates": t,
+    },
     "--prior efron --groups region --precision-dependence": lambda t: {
         "prior": QUICK,
         "groups": t["region"],
@@ -239,18 +244,36 @@ def test_exports(run, people):
     assert Path("t.R").read_text("utf-8") == fit.prior.snippet("tam", 21)
 
 
-def test_the_report_gets_its_options_and_names_nobody_unless_asked(run, people, monkeypatch):
-    def report(fit, path, **options):
-        path.write_text(repr(options))
+def test_export_needs_only_the_saved_fit(run, people):
+    exports = "--table {0}.csv --quadrature {0}_q.csv --mirt {0}.R --nodes 21"
+    run(f"fit people.csv --prior efron --save prior.json {exports.format('fitted')}")
+    run(f"export prior.json {exports.format('saved')}")
+    for ending in ".csv", "_q.csv":
+        assert_allclose(read(f"saved{ending}"), read(f"fitted{ending}"), atol=1e-12)
+    assert Path("saved.R").read_text("utf-8") == Path("fitted.R").read_text("utf-8")
+    run("export prior.json", fails="Name a file to write")
+    run("export prior.json --mirt prior.json", fails="would overwrite")
 
-    monkeypatch.setattr(gm.Fit, "report", report)
+
+def test_the_report_gets_its_options_and_names_nobody_unless_asked(run, people, monkeypatch):
+    got = []
+    monkeypatch.setattr(gm.Fit, "report", lambda fit, path, **options: got.append(options))
     run("fit people.csv --prior efron --report a.html")
-    assert Path("a.html").read_text() == "{'persons': False, 'labels': None}"
+    assert got.pop() == {"source": "people.csv, column estimate", "scale": None}
     options = "--title T --seed 3 --thresholds 0.6 --report-persons id --prior efron"
     run(f"reliability people.csv --n-items 8 --report a.html {options}")
-    expected = {"persons": True, "labels": people["id"].tolist()}
-    expected |= {"title": "T", "thresholds": [0.6], "rng": 3}
-    assert Path("a.html").read_text() == repr(expected)
+    expected = {"persons": True, "labels": people["id"].tolist(), "scale": None}
+    expected |= {"title": "T", "thresholds": [0.6], "rng": 3, "source": "people.csv, column alpha"}
+    assert got.pop() == expected
+
+
+def test_the_report_says_what_the_run_said(run, people):
+    options = "--rescale 500 100 --cuts 480 --level-names Under,Over --level 0.8 --noun pupils"
+    run(f"fit people.csv --prior gaussian {options} --report a.html")
+    fit = gm.fit(people["estimate"], people["se"], prior=gm.Gaussian())
+    page = Path("a.html").read_text("utf-8")
+    for text in "Over", "80%", "120 pupils", "people.csv", f"{500 + 100 * fit.prior.mean():.0f}":
+        assert text in page
 
 
 @pytest.fixture
@@ -279,6 +302,34 @@ def test_item_responses(run, test, file):
     assert read()["id"].equals(read("wide.csv")["id"])
     run(f"score prior.json {file} --number-correct --out out.csv")
     assert_allclose(read()["posterior_mean"], posterior.expect(test.items.expected_score), 1e-4)
+
+
+def test_answers_that_start_at_one(run, test):
+    wide = read("wide.csv")
+    wide[list("ABCDE")] += 1
+    wide.to_csv("wide.csv", index=False)
+    options = "--items items.csv --scaling-constant 1.7 --prior efron"
+    run(f"fit wide.csv {options}", fails="--lowest 1")
+    run(f"fit wide.csv {options} --lowest 1 --no-item-check --save prior.json --out out.csv")
+    run("score prior.json wide.csv --out again.csv")
+    for path in "out.csv", "again.csv":
+        assert_scores(gm.fit(test, prior=QUICK).posterior(), path)
+
+
+def test_each_file_has_its_own_options(run, test):
+    answers, items = read("wide.csv"), read("items.csv").assign(pages=[1.5, 2, 3, 4, 5])
+    with pd.ExcelWriter("both.xlsx", engine="xlsxwriter") as book:
+        answers.to_excel(book, sheet_name="Answers", index=False)
+        items.to_excel(book, sheet_name="Items", index=False)
+    answers.fillna(-9).to_csv("commas.csv", index=False, sep=";", decimal=",")
+    items.to_csv("points.csv", index=False, sep=";", float_format="%.3f")
+    for files in (
+        "both.xlsx --sheet Answers --items both.xlsx --items-sheet Items",
+        "commas.csv --decimal , --missing -9 --items points.csv --items-decimal .",
+    ):
+        run(f"fit {files} --items-ignore pages --scaling-constant 1.7 --prior efron --out out.csv")
+        assert_scores(gm.fit(test, prior=QUICK).posterior())
+    run("fit both.xlsx --sheet Answers --items both.xlsx", fails="--items-sheet")
 
 
 def test_a_misspelt_item_is_not_passed_over(run, test):

@@ -66,6 +66,21 @@ def test_the_same_checks_are_made(run, table, streaming):
         run(f"{command} void.csv --out out.csv", fails="There is no usable row")
 
 
+def test_scores_of_another_kind_are_learnt_from_the_whole_file(run, table, streaming, monkeypatch):
+    table.assign(df=4 + table["w"]).to_csv("in.csv", index=False)
+    gm.fit([1, 2, 4], 1, prior=gm.Gaussian()).save("prior.json")
+    run("score prior.json in.csv --kind t --out held.csv")
+    with pytest.warns(gm.MissingValuesWarning):
+        expected = gm.load("prior.json").posterior(
+            gm.Estimates(table.estimate, table.se, 4 + table.w)
+        )
+    assert_allclose(pd.read_csv("held.csv")["posterior_mean"], expected.mean(), atol=1e-4)
+    streaming()
+    monkeypatch.setattr("gmodel.tables.table.HELD_BYTES", 1000)
+    run("score prior.json in.csv --kind t --out out.csv")
+    assert_alike(pd.read_csv("out.csv"), pd.read_csv("held.csv"))
+
+
 def test_what_needs_every_row_is_held_or_refused(run, table, streaming, monkeypatch):
     streaming()
     run("fit in.csv --prior gaussian --add constrained --out out.csv")

@@ -157,6 +157,13 @@ class Cohort:
 
     # Telling the user
 
+    @property
+    def source(self) -> str:
+        """Where the data came from, for a reader of the report."""
+        is_one = self.finder.settings["kind"] != "responses"
+        column = f", column {next(iter(self.reader.columns.values()))}" * is_one
+        return f"{self.table.path.name}{column}"
+
     def introduce(self) -> None:
         weights = f", weights from {self.weights!r}" if self.weights else ""
         replicates = f", {len(self.replicates)} replicate weights" if self.replicates else ""

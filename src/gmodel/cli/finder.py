@@ -16,6 +16,7 @@ from gmodel.data.estimates import Ratios
 from gmodel.errors import InputError
 from gmodel.partitions import ABOUT_ROWS
 from gmodel.tables import roles
+from gmodel.tables.options import FileOptions
 from gmodel.tables.table import Table
 
 if TYPE_CHECKING:
@@ -76,12 +77,14 @@ class ColumnFinder:
             if "items" not in self.calibration:
                 raise InputError("Name the file of item parameters with --items.")
             return gm.Items(self.calibration["items"])
-        table = gm.read_table(path, **self.settings.keywords("item_file"))
+        options = FileOptions(**self.settings.keywords("item_file"), flag_prefix="--items-")
+        table = gm.read_table(path, options)
         try:
             items = gm.Items(table, **self.settings.keywords("items"))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        tell(*table.attrs["notes"], f"Read {items} from {path}.")
+        is_summarised = self.settings["kind"] == "responses" and not self.settings["saved"]
+        tell(*table.attrs["notes"], *(() if is_summarised else items.notes()))
         return items
 
     def column(self, role: roles.Role) -> str:

@@ -80,7 +80,7 @@ def _finish(
     """Write the files, and only then print, so that a closed pipe costs no file."""
     cohort, has_rows = scorer.cohort, "out" in outputs.paths
     shown = [] if has_rows else [preview(cohort.table, scorer)]
-    outputs.write(scorer.fit, scorer)
+    outputs.write(scorer.fit, scorer, source=cohort.source, scale=scorer.results.scale)
     scored_all = has_rows or cohort.table.in_memory
     cohort.conclude(missing or (scorer.missing if scored_all else None))
     click.echo("\n\n".join([*texts, *shown]))

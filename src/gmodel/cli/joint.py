@@ -50,7 +50,11 @@ def run(settings: Settings, table: Table) -> None:
     if draws := settings["plausible_values"]:
         for i, values in enumerate(post.plausible_values(draws, rng=settings.seed()).T, 1):
             columns |= {f"{name}_pv{i}": v for name, v in zip(post.names, values, strict=True)}
-    outputs.write(fit, lambda b: {k: v[b.start : b.start + len(b)] for k, v in columns.items()})
+    outputs.write(
+        fit,
+        lambda rows: {name: v[rows.start : rows.start + len(rows)] for name, v in columns.items()},
+        source=None if loaded else f"{table.path.name}, columns {', '.join(data)}",
+    )
     absent = np.logical_and.reduce([kind.missing() for kind in data.values()])
     for given in weights, options["sampling_weights"]:
         absent |= False if given is None else np.isnan(given)

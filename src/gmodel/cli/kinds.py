@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gmodel as gm
 from gmodel.cli.settings import (
+    NAMES,
     PROBABILITY,
     Option,
     Settings,
     When,
     chosen,
     given,
+    name_of,
     one_of,
 )
 from gmodel.errors import InputError
@@ -98,8 +100,8 @@ KINDS = {
     "icc": Kind("IntraclassCorrelations", [roles.ICC, roles.TARGETS, roles.RATERS], "form",
                 implied_by="icc raters"),
     "reliability": Kind("Reliabilities", WITH_SE),
-    "responses": Kind("Responses", [roles.PERSON, roles.ITEM, roles.RESPONSE], "items lowest",
-                      implied_by="person", read=_responses),
+    "responses": Kind("Responses", [roles.PERSON, roles.ITEM, roles.RESPONSE],
+                      "items lowest item_check", implied_by="person", read=_responses),
 }
 # fmt: on
 
@@ -110,7 +112,7 @@ def kinds_with(name: str) -> When:
 
 def _option(flag: str, takes: str, help: str, clashes: str = "", **details: Any) -> Option:
     """An option of the kinds that list it. Its help begins with their names, if they are few."""
-    name = flag.removeprefix("--").replace("-", "_")
+    name = name_of(flag)
     kinds = [k for k, kind in KINDS.items() if name in kind.options]
     help = f"{', '.join(kinds)}: {help}" if len(kinds) <= 2 else help
     return Option(flag, takes, help, kinds_with(name).without(*clashes.split()), **details)
@@ -163,6 +165,10 @@ RESPONSES = [
            given("items"), to="items"),
     Option("--scaling-constant", "D", "1.7 for parameters on the normal metric. [1]",
            given("items"), to="items.D", type=float),
+    Option("--items-ignore", "A,B", "Columns of the item table to leave out.", given("items"),
+           to="items.ignore", type=NAMES),
+    _option("--item-check/--no-item-check", "", "stop if the answers contradict the items. [yes]",
+            to="responses.check", default=None),
     _option("--lowest", "N", "the lowest category, such as 1 on a Likert scale. [0]", type=int),
     _option("--person", "COL", "with one row per answer, whose it is."),
     _option("--item", "COL", "its item."),

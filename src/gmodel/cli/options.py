@@ -80,11 +80,13 @@ SAVE = Option("--save", "FILE", "The fit as JSON, to score new rows. It holds no
 REPORT = [
     Option("--report", "FILE", "One HTML page of findings, plots and checks.", all_rows=True),
     Option("--title", "TEXT", "Its heading.", given("report"), to="report"),
+    Option("--noun", "WORD", "What it calls the rows, such as schools.", given("report"),
+           to="report"),
     Option("--report-persons", "COL", "Add persons' results to it, named by COL.",
            given("report").without("load")),
 ]
-LEVEL = Option("--level", "P", "Of the rows' intervals and of added tables. [0.95]",
-               type=PROBABILITY, default=0.95)
+LEVEL = Option("--level", "P", "Of the intervals in the rows, report and added tables. [0.95]",
+               to="report", type=PROBABILITY, default=0.95)
 SEED = Option("--seed", "N", "Makes anything random repeatable.",
               IS_RANDOM | chosen("show", "compare", "predictive"), to="report.rng",
               type=click.IntRange(0))

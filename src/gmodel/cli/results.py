@@ -136,8 +136,10 @@ MORE_COLUMNS = [
            type=PROBABILITY),
     Option("--side", "SIDE", "above, below or either. [above]", given("select"), to="select",
            type=one_of("above", "below", "either")),
-    Option("--cuts", "X,Y", "Cut scores: each row's chance of each level.", type=NUMBERS),
-    Option("--level-names", "A,B,C", "The levels' names, lowest first.", given("cuts"), type=NAMES),
+    Option("--cuts", "X,Y", "Cut scores: each row's chance of each level.", to="report",
+           type=NUMBERS),
+    Option("--level-names", "A,B,C", "The levels' names, lowest first.", given("cuts"), to="report",
+           type=NAMES),
     # All persons in a column share one draw of G.
     Option("--plausible-values", "N", "Random draws of each true value.", all_rows=True,
            type=click.IntRange(1, 1000)),

@@ -17,6 +17,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def name_of(flags: str) -> str:
+    """`plug_in`, of "--plug-in/--no-plug-in"."""
+    return flags.split()[0].partition("/")[0].removeprefix("--").replace("-", "_")
+
+
 def either(*words: str) -> str:
     return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
@@ -116,7 +121,7 @@ class Option(click.Option):
         all_rows: bool = False,
         **details: Any,
     ) -> None:
-        name = flags.split()[0].partition("/")[0].removeprefix("--").replace("-", "_")
+        name = name_of(flags)
         super().__init__(
             [name, *flags.split()], metavar=takes or None, is_flag=not takes or None, **details
         )

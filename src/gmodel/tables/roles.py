@@ -32,14 +32,6 @@ def match_column(name: str, columns: Sequence[str]) -> str:
     return matches[0]
 
 
-def match_columns(names: Sequence[str], columns: Sequence[str]) -> dict[str, str]:
-    """The column for each name that has one: spelt the same, or else in another letter case."""
-    exact = set(names) & set(columns)
-    spare = {c.casefold(): c for c in columns if c not in exact}
-    found = {n: n if n in exact else spare.pop(n.casefold(), None) for n in names}
-    return {name: column for name, column in found.items() if column is not None}
-
-
 def is_id_name(name: str) -> bool:
     """Whether a column's name says that it identifies rows, so that its digits are not numbers."""
     words = _key(re.sub(r"(?<=[a-z])(?=I[Dd]\b)", "_", name)).split("_")
