@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from scipy.special import chdtrc, fdtrc
+from scipy.special import chdtr, chdtrc, fdtrc
 
 from gmodel.arrays import TINY, Array, robust_centre_and_sd, weighted_quantile
 from gmodel.data.base import Sample, even_rows
@@ -26,9 +26,6 @@ WINSORISED_AT = 5.0  # marginal SDs; an outlier would otherwise decide the test 
 # the estimates lie on a curve, to within the rounding or the differences between test forms.
 CURVE_SCATTER, CURVE_SHARE = 0.15, 0.35
 LEAST_SPREAD = 0.035  # SEs whose logs have a smaller SD are as good as equal
-# The noisiest quarter of the rows must vary at least as much as their SEs say. At half as much the
-# SEs are wrong, whatever G is.
-OVERSTATED = 0.5
 
 QUESTION = """\
 {finding}, and the data cannot tell why. The answer changes the results, so say which it is.
@@ -46,7 +43,7 @@ If the SEs were fixed before the estimates were seen, let true values depend on 
 To take the SEs as known and the noise as normal, with one prior for all rows:
   precision_dependence=False   --no-precision-dependence"""
 TOO_STEADY = """\
-The noisiest rows vary less than their SEs say: the quarter with the largest SEs show {share:.0%} of
+The noisiest rows vary less than their SEs say: the tenth with the largest SEs show {share:.0%} of
 the variance that noise alone would give. No distribution of true values explains that.
 Check that se holds standard errors, and not SDs or variances, and that the estimates were not
 already shrunk or capped. If each SE was computed from the same observations as its estimate,
@@ -66,13 +63,14 @@ class Dependence(NamedTuple):
     is_curve
         Whether the SEs are a function of the estimates.
     noise_shown
-        The variance of the noisiest rows, over what their SEs alone would give.
+        The variance of the noisiest rows, over what their SEs alone would give, if that is clearly
+        under 1.
     """
 
     p_value: float = 1.0
     move: float = 0.0
     is_curve: bool = False
-    noise_shown: float = 1.0
+    noise_shown: float | None = None
 
     @property
     def matters(self) -> bool:
@@ -86,7 +84,7 @@ class Dependence(NamedTuple):
 
     @property
     def question(self) -> str:
-        if self.noise_shown < OVERSTATED and not self.is_curve:
+        if self.noise_shown is not None and not self.is_curve:
             return TOO_STEADY.format(share=self.noise_shown)
         return QUESTION.format(finding=self.finding)
 
@@ -211,10 +209,11 @@ class _Moments(NamedTuple):
         squares = (apart - pooled) ** 2 * (1 / one + 1 / self.noise)
         return float(np.sqrt(np.average(squares, weights=self.weights)))
 
-    def noise_shown(self) -> float:
-        noisiest = self.noise >= weighted_quantile(self.noise, self.weights, [0.75])[0]
+    def noise_shown(self) -> float | None:
+        """Whatever G is, the sum of squares is about χ² or larger."""
+        noisiest = self.noise >= np.quantile(self.noise, 0.9)
         squares = (self.residual**2 / self.noise)[noisiest]
-        return float(np.average(squares, weights=self.weights[noisiest]))
+        return float(squares.mean()) if chdtr(len(squares), squares.sum()) < CLEAR else None
 
     def _scores(self) -> list[tuple[Array, Array]]:
         """Each row's score and information for the mean of G, and for its variance."""

@@ -101,7 +101,7 @@ class ItemTable:
                 f"The item table has numbers that are not understood, in "
                 f"{listed('column', unknown)}. Name a slope a, a difficulty b (or b1, b2, ...), "
                 "a lower asymptote g and an upper one u. If they are not parameters, delete them "
-                f"or give Items(table, ignore={unknown})."
+                f"or give Items(table, ignore={unknown}) or, on the command line, --items-ignore."
             )
         return [self._spelt[key] for key in left]
 
