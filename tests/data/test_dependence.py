@@ -72,7 +72,7 @@ def test_ses_that_hardly_vary_are_as_good_as_known():
 
 
 def proportions(rng):
-    rate = rng.binomial(25, rng.beta(3, 6, 500)) / 25
+    rate = np.maximum(rng.binomial(25, rng.beta(3, 6, 500)), 0.5) / 25  # 0 with SE 0 is refused
     return rate, np.sqrt(rate * (1 - rate) / 25)
 
 

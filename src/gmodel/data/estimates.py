@@ -65,7 +65,10 @@ class Estimates(Data):
             "otherwise mark the value as missing.",
         )
         is_blank = (columns["estimate"] == 0) & (columns["se"] == 0) & (columns["se"] > 0).any()
-        remedy = "Mark both as missing or, for a true value of exactly 0, give an SE of 1e-12."
+        remedy = (
+            "Mark both as missing. For proportions or rates give the counts, as Binomial or "
+            "Poisson. For a true value of exactly 0, give an SE of 1e-12."
+        )
         columns.refuse("se", is_blank, "and the estimate are both 0, as placeholders are,", remedy)
         too_large = np.abs(columns["estimate"]) > LARGEST
         remedy = "Rescale the data, or mark the value as missing if it is a code."
