@@ -83,12 +83,20 @@ def test_limits_and_margins_stand_for_the_se_once_their_level_is_known(run):
         assert_fitted(run, f"fit in.csv --estimate B01_001E {option}", gm.Estimates(X, SE))
 
 
+def test_columns_can_be_given_by_number(run):
+    write({"id": range(40), "gain": X, "spread": SE})
+    assert_fitted(run, "fit in.csv --estimate 2 --se 3", gm.Estimates(X, SE))
+    for options in "--estimate 2 --se 3.0", "--estimate gain --se 3":
+        assert_fitted(run, f"fit in.csv {options}", gm.Estimates(X, 3))
+    run("fit in.csv --estimate 4 --se spread", fails="There is no column '4'")
+
+
 def test_placeholders_of_zero_are_not_exact_values(run):
-    Path("in.csv").write_text("yi,vi\n5,1\n0,0\n7,2\n6,0\n")
+    Path("in.csv").write_text("yi,vi\n5,1\n0,0\n7,2\n")
     run("fit in.csv", fails="both 0, as placeholders are, in line 3")
     with pytest.raises(gm.InputError, match="placeholders"):
         gm.Estimates([5, 0, 7], [1, 0, 2])
-    assert len(gm.Estimates([5, 0, 7], 0)) == len(gm.Estimates([5, 0, 7], [0, 1, 2])) == 3
+    assert len(gm.Estimates([5, 0, 7], 0)) == len(gm.Estimates([5, 0, 7], [0, 0, 2])) == 3
 
 
 def test_overstated_ses_are_described_as_such(run):

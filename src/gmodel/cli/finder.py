@@ -106,9 +106,12 @@ class ColumnFinder:
         return any(named.search(self.settings[name] or "") for name in ("weights", *ABOUT_ROWS))
 
     def _number(self, option: str) -> float | None:
-        """The option's value as a number, unless it is a column's name."""
-        text = self.settings[option]
-        if not self.settings.may_be_number(option) or text in self.table.columns:
+        """The option's value as a number, unless it names a column or counts one as others do."""
+        text, header = self.settings.taking("COL|X").get(option), self.table.columns
+        if text is None or text in header:
+            return None
+        others = [name for name in self.settings.taking("COL").values() if name not in header]
+        if roles.is_place(text, header) and any(roles.is_place(name, header) for name in others):
             return None
         try:
             return None if math.isnan(float(text)) else float(text)

@@ -208,9 +208,9 @@ class Settings:
     def needing_all_rows(self) -> list[str]:
         return [wording for wording, request in self._requests.items() if request.all_rows]
 
-    def may_be_number(self, name: str) -> bool:
-        """Whether a typed option takes one number for all rows in place of a column."""
-        return name in self and self._typed[name].metavar == "COL|X"
+    def taking(self, what: str) -> dict[str, Any]:
+        """The typed options that take this, such as "COL", or "COL|X" for a column or a number."""
+        return {name: self[name] for name, option in self._typed.items() if option.metavar == what}
 
     def seed(self) -> int:
         """The seed of anything random. One is drawn and shown, if the user gave none."""

@@ -64,7 +64,9 @@ class Estimates(Data):
             'For perfect and zero test scores use Scores(estimate, se, kind="ml") or --kind ml; '
             "otherwise mark the value as missing.",
         )
-        is_blank = (columns["estimate"] == 0) & (columns["se"] == 0) & (columns["se"] > 0).any()
+        is_blank = (columns["se"] == 0) & (columns["se"] > 0).any()
+        is_blank &= not (np.abs(columns["estimate"][is_blank]) > 0).any()  # or some rows are exact
+        is_blank &= columns["estimate"] == 0
         remedy = (
             "Mark both as missing. For proportions or rates give the counts, as Binomial or "
             "Poisson. For a true value of exactly 0, give an SE of 1e-12."

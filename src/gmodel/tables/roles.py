@@ -21,15 +21,25 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def match_column(name: str, columns: Sequence[str]) -> str:
-    """The column called `name`, whatever its letter case, spaces and punctuation."""
+    """The column called `name`, whatever its letter case, spaces and punctuation.
+
+    A number that is no column's name counts the columns from 1.
+    """
     if name in columns:
         return name
     matches = [column for column in columns if _key(column) == _key(name)]
     if len(matches) > 1:
         raise InputError(f"{name!r} could mean {_listed(matches)}. Spell the name exactly.")
+    if not matches and is_place(name, columns):
+        return columns[int(name) - 1]
     if not matches:
         raise InputError(f"There is no column {name!r}. Choose from {_listed(columns)}.")
     return matches[0]
+
+
+def is_place(text: str, columns: Sequence[str]) -> bool:
+    """Whether this could be a column's number."""
+    return text in map(str, range(1, len(columns) + 1))
 
 
 def is_id_name(name: str) -> bool:
