@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,12 +28,9 @@ DESIGN = {"sampling_weights": NUMBERS, "clusters": LABELS, "strata": LABELS}
 DATE = r"^\s*(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)(?:[ T].*)?$"
 
 
-@dataclass(frozen=True)
-class CohortColumn:
-    """A column that is read as labels or as numbers."""
-
+class CohortColumn(NamedTuple):
     name: str
-    is_labels: bool = NUMBERS
+    is_labels: bool
 
     def read(self, rows: Rows) -> Any:
         return rows.labels(self.name).to_numpy() if self.is_labels else rows.numbers(self.name)
@@ -43,12 +40,7 @@ class CohortColumn:
 class Cohort:
     """A table with one row per person, and how to read it.
 
-    Attributes
-    ----------
-    design
-        Columns by the keyword of `fit` that takes them.
-    covariates
-        Columns by the name that the formulas give them.
+    `design` has columns by the keyword of `fit`, and `covariates` by their names in the formulas.
     """
 
     table: Table

@@ -1,7 +1,5 @@
 """A command, with a short help for a first use and a long one in sections."""
 
-from collections.abc import Sequence
-
 import click
 
 from gmodel.cli.messages import plain_messages
@@ -10,31 +8,24 @@ from gmodel.cli.startup import start
 
 
 class Command(click.Command):
-    """A job of this package, such as "jobs.fit".
-
-    `--help` shows the options that `first` names, or all of them if it names none.
-    """
+    """Runs the function of its name in `module`. `--help` shows the options that come `first`."""
 
     def __init__(
-        self,
-        name: str,
-        job: str,
-        help: str,
-        arguments: Sequence[click.Argument],
-        sections: Sections,
-        first: str = "",
+        self, usage: str, help: str, sections: Sections, first: str = "", module: str = "jobs"
     ) -> None:
+        name, *words = usage.split()
+        arguments = [click.Argument([w.strip("[]")], required="[" not in w) for w in words]
         options = {option.name: option for section in sections.values() for option in section}
         help_all = Option(
             "--help-all", "", "", is_eager=True, expose_value=False, callback=_show_all
         )
         super().__init__(name, help=help, params=[*arguments, *options.values(), help_all])
-        self.job, self.sections = job, sections
+        self.module, self.sections = module, sections
         self.first = [options[name] for name in first.split()]
 
     def invoke(self, ctx: click.Context) -> None:
         with plain_messages():
-            start(self.job, Settings(ctx))
+            start(self.module, str(self.name), Settings(ctx))
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         is_short = self.first and not ctx.meta.get("help_all")

@@ -20,7 +20,7 @@ EXAMPLES = {
 }
 
 
-def run(settings: Settings) -> None:
+def example(settings: Settings) -> None:
     settings.settle()
     name = settings["name"]
     if name is None:

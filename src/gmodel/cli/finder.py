@@ -122,7 +122,7 @@ class ColumnFinder:
         settings, header, kind = self.settings, self.table.columns, self.settings["kind"]
         if (se := self._number("se")) is not None:
             estimate = self.column(roles.ESTIMATE)
-            questions.ask_about_kind(self.table, estimate, None, kind, "kind" in settings)
+            questions.ask_about_kind(settings, self.table, estimate)
             return {"estimate": estimate, "se": se}
         given = {
             name: settings[name] for name in ("estimate", "se", "variance") if name in settings
@@ -135,5 +135,5 @@ class ColumnFinder:
             warn(
                 f"{found.spread!r} usually names a {other.description}. If so, use --{other.name}."
             )
-        questions.ask_about_kind(self.table, found.estimate, found, kind, "kind" in settings)
+        questions.ask_about_kind(settings, self.table, found.estimate, found)
         return {"estimate": found.estimate, own.name: found.spread}

@@ -17,12 +17,7 @@ if TYPE_CHECKING:
 
 def about_fit(scorer: "Scorer") -> list[str]:
     """What follows from options other than --show."""
-    wanted = {
-        _on_scale: SCALES,
-        _levels: ["cuts"],
-        _differences: ["groups"],
-        _bounds: ["bounds"],
-    }
+    wanted = {_on_scale: SCALES, _levels: ["cuts"], _differences: ["groups"], _bounds: ["bounds"]}
     return [f(scorer) for f, names in wanted.items() if any(n in scorer.settings for n in names)]
 
 

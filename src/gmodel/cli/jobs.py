@@ -42,7 +42,7 @@ def reliability(settings: Settings, table: Table) -> None:
 
 
 def score(settings: Settings, table: Table) -> None:
-    saved = behind(fitted := _load(settings["saved"]))
+    saved = behind(fitted := load(settings["saved"], gm.Fit))
     has_groups = saved.regression is not None and bool(saved.regression.encoder.levels)
     settings.settle(kind=stated_kind(settings) or saved_kind(saved), has_groups=has_groups)
     cohort = Cohort.to_score(table, settings, saved)
@@ -54,17 +54,11 @@ def score(settings: Settings, table: Table) -> None:
 
 def export(settings: Settings) -> None:
     settings.settle()
-    fitted, outputs = _load(settings["saved"]), Outputs(settings)
+    fitted, outputs = load(settings["saved"], gm.Fit), Outputs(settings)
     if not outputs.paths:
         raise InputError("Name a file to write, with --table, --quadrature, --mirt or --tam.")
     outputs.write(fitted)
     outputs.announce()
-
-
-def _load(path: str) -> "gm.Fit":
-    if not isinstance(fitted := load(path), gm.Fit):
-        raise InputError(f"{path} is a joint fit. Use it with `gmodel joint FILE --load {path}`.")
-    return fitted
 
 
 def _prepare(settings: Settings, cohort: Cohort) -> tuple[Results, Outputs]:

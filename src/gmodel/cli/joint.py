@@ -1,8 +1,9 @@
 """`gmodel joint`."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import partial
+from itertools import cycle
 from typing import Any
 
 import click
@@ -13,9 +14,8 @@ from gmodel.arrays import Array
 from gmodel.cli import questions
 from gmodel.cli.messages import tell, warn
 from gmodel.cli.outputs import Outputs, load
+from gmodel.cli.reader import Reader, numbered_as_in_file
 from gmodel.cli.settings import Settings
-from gmodel.data.base import Data
-from gmodel.data.columns import RowError
 from gmodel.errors import InputError
 from gmodel.joint.posterior import JointPosterior
 from gmodel.joint_facade import JointFit
@@ -24,21 +24,24 @@ from gmodel.tables.table import Table
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 
 
-def run(settings: Settings, table: Table) -> None:
-    settings.settle()
+def joint(settings: Settings, table: Table) -> None:
+    settings.settle(kind=settings["kind"] or "normal")
     table.hold("gmodel joint")
-    outputs, loaded = Outputs(settings, table), _load(settings["load"])
-    data = _read_values(settings, table)
+    outputs, loaded = (
+        Outputs(settings, table),
+        settings["load"] and load(settings["load"], JointFit),
+    )
+    readers = _readers(settings, table)
+    data = {name: reader.read(table) for name, reader in readers.items()}
     weights = None if settings["weights"] is None else table.numbers(settings["weights"])
     if not (loaded or "weights" in settings or "no_weights" in settings):
-        named = [*data, *(settings["trials"] or ()), settings["sampling_weights"]]
-        used = [c for c in table.columns if c.casefold() in [str(n).casefold() for n in named]]
-        questions.ask_about_frequencies(table, used, None)
+        used = {str(source) for reader in readers.values() for source in reader.columns.values()}
+        questions.ask_about_frequencies(table, used | {settings["sampling_weights"]}, None)
     sums = dict(_read_sum(text, list(data)) for text in settings["combine"])
     growth = [table.column(name) for name in settings["growth"] or ()]
     level, options = settings["level"], _fit_options(settings, table)
 
-    with _as_in_the_file(table):
+    with numbered_as_in_file(table, {}):
         fit = loaded or gm.fit_joint(data, weights=weights, **options)
         post = fit.posterior(data, weights=weights) if loaded else fit.posterior()
     texts = [repr(fit)]
@@ -66,14 +69,6 @@ def run(settings: Settings, table: Table) -> None:
     outputs.announce()
 
 
-def _load(path: str | None) -> JointFit | None:
-    if path is None:
-        return None
-    if not isinstance(fit := load(path), JointFit):
-        raise InputError(f"{path} is a fit of one value per row. Use `gmodel score`.")
-    return fit
-
-
 def _fit_options(settings: Settings, table: Table) -> dict[str, Any]:
     sampling = settings["sampling_weights"]
     return {
@@ -83,30 +78,22 @@ def _fit_options(settings: Settings, table: Table) -> dict[str, Any]:
     }
 
 
-def _read_values(settings: Settings, table: Table) -> dict[str, Data]:
+def _readers(settings: Settings, table: Table) -> dict[str, Reader]:
     estimates, successes = (
         [table.column(name) for name in settings[option] or ()]
         for option in ("estimates", "successes")
     )
     if len({*estimates, *successes}) < max(len(estimates) + len(successes), 2):
         raise InputError("Name two or more different columns, as in --estimates pre,post.")
-    data: dict[str, Data] = {}
-    if estimates:
-        ses = settings["ses"] or [_se_column(table, name) for name in estimates]
-        kind = settings["kind"] or "normal"
-        for name, se in zip(estimates, _partners(table, "--ses", ses, estimates), strict=True):
-            questions.ask_about_kind(table, name, None, kind, "kind" in settings)
-            with _as_in_the_file(table, name):
-                x = table.numbers(name)
-                data[name] = (
-                    gm.Estimates(x, se) if kind == "normal" else gm.Scores(x, se, kind=kind)
-                )
-    if successes:
-        trials = _partners(table, "--trials", settings["trials"] or [], successes)
-        for name, tried in zip(successes, trials, strict=True):
-            with _as_in_the_file(table, name):
-                data[name] = gm.Binomial(table.numbers(name), tried)
-    return data
+    kind, readers = settings["kind"], {}
+    data = partial(gm.Estimates) if kind == "normal" else partial(gm.Scores, kind=kind)
+    ses = settings["ses"] or [_se_column(table, name) for name in estimates]
+    for name, se in _partners(table, "--ses", ses, estimates).items():
+        questions.ask_about_kind(settings, table, name)
+        readers[name] = Reader(data, {"estimate": name, "se": se})
+    for name, trials in _partners(table, "--trials", settings["trials"] or [], successes).items():
+        readers[name] = Reader(partial(gm.Binomial), {"successes": name, "trials": trials})
+    return readers
 
 
 def _se_column(table: Table, name: str) -> str:
@@ -116,13 +103,13 @@ def _se_column(table: Table, name: str) -> str:
     return found[0]
 
 
-def _partners(table: Table, flag: str, given: Sequence[str], names: Sequence[str]) -> list[Any]:
+def _partners(table: Table, flag: str, given: Sequence[str], names: list[str]) -> dict[str, Any]:
     """A column or a number for each name. One number stands for all."""
     is_number = [bool(re.fullmatch(NUMBER, text)) and text not in table.columns for text in given]
     if len(given) != len(names) and is_number != [True]:
         raise InputError(f"Give {flag} a column or a number for each of {', '.join(names)}.")
-    values = [float(t) if n else table.numbers(t) for t, n in zip(given, is_number, strict=True)]
-    return values * (len(names) // len(values))
+    values = [float(t) if n else table.column(t) for t, n in zip(given, is_number, strict=True)]
+    return dict(zip(names, cycle(values)))
 
 
 def _read_sum(text: str, names: list[str]) -> tuple[str, dict[str, float]]:
@@ -160,14 +147,3 @@ def _columns(
     for name, one in derived.items():
         columns |= {name + k.removeprefix("posterior"): v for k, v in one.columns(level).items()}
     return columns
-
-
-@contextmanager
-def _as_in_the_file(table: Table, name: str | None = None) -> Iterator[None]:
-    """Name bad rows by their lines."""
-    try:
-        yield
-    except RowError as error:
-        column = error.column if name is None else f"For {name!r}: {error.column}"
-        where = table.locate(error.rows)
-        raise InputError(f"{column} {error.problem} in {where}. {error.remedy}") from None

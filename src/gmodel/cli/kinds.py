@@ -4,17 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gmodel as gm
-from gmodel.cli.settings import (
-    NAMES,
-    PROBABILITY,
-    Option,
-    Settings,
-    When,
-    chosen,
-    given,
-    name_of,
-    one_of,
-)
+from gmodel.cli.settings import NAMES, PROBABILITY, Option, Settings, chosen, given, name_of, one_of
 from gmodel.errors import InputError
 from gmodel.tables import roles
 from gmodel.tables.roles import Role
@@ -106,16 +96,15 @@ KINDS = {
 # fmt: on
 
 
-def kinds_with(name: str) -> When:
-    return chosen("kind", *(k for k, kind in KINDS.items() if name in kind.options))
+def kinds_with(option: str) -> list[str]:
+    return [name for name, kind in KINDS.items() if option in kind.options]
 
 
 def _option(flag: str, takes: str, help: str, clashes: str = "", **details: Any) -> Option:
     """An option of the kinds that list it. Its help begins with their names, if they are few."""
-    name = name_of(flag)
-    kinds = [k for k, kind in KINDS.items() if name in kind.options]
+    kinds = kinds_with(name_of(flag))
     help = f"{', '.join(kinds)}: {help}" if len(kinds) <= 2 else help
-    return Option(flag, takes, help, kinds_with(name).without(*clashes.split()), **details)
+    return Option(flag, takes, help, chosen("kind", *kinds).without(*clashes.split()), **details)
 
 
 # fmt: off
@@ -126,8 +115,6 @@ ESTIMATES = [
     _option("--se", "COL|X", "Their standard errors: a column, or one number for all."),
     _option("--variance", "COL", "Their sampling variances, in place of --se.", clashes="se"),
 ]
-SCORING_PRIOR = _option("--scoring-prior", "MEAN SD", "the prior behind the scores, often 0 1.",
-                        type=(float, float))
 COEFFICIENTS = [
     _option("--n", "COL|X", "Each row's number of persons, pairs, targets or observations."),
     _option("--alpha", "COL", "Cronbach's alphas."),
@@ -145,7 +132,8 @@ OTHER_KINDS = [
     _option("--margin", "COL", "margins of error, in their place.", clashes="low high ratio"),
     _option("--confidence", "P", "their level. [0.95; 0.9 in US Census tables]", type=PROBABILITY),
     _option("--ratio", "", "the estimates are odds, risk or hazard ratios."),
-    SCORING_PRIOR,
+    _option("--scoring-prior", "MEAN SD", "the prior behind the scores, often 0 1.",
+            type=(float, float)),
     _option("--successes", "COL", "the number right."),
     _option("--trials", "COL|X", "the number of trials."),
     _option("--counts", "COL", "the number of events."),
@@ -159,8 +147,8 @@ OTHER_KINDS = [
     *COEFFICIENTS,
 ]
 RESPONSES = [
-    Option("--items", "FILE", "Item parameters, also as mirt and TAM export them, for a table of "
-           "answers.", kinds_with("items") | given("number_correct")),
+    Option("--items", "FILE", "Item parameters, as mirt and TAM export them too, for answers.",
+           chosen("kind", *kinds_with("items")) | given("number_correct")),
     Option("--model", "MODEL", "The items' model, where their columns cannot tell.",
            given("items"), to="items"),
     Option("--scaling-constant", "D", "1.7 for parameters on the normal metric. [1]",

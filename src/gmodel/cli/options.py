@@ -262,6 +262,5 @@ JOINT = {
 EXPORT = {"Options": EXPORTS}
 EXAMPLE = {"Options": [
     Option("--out -o", "FILE", "Where to write. [NAME.csv]",
-           When((("a table's NAME", lambda settings: settings["name"] is not None),))),
-]}
+           When((("a table's NAME", lambda settings: settings["name"]),)))]}
 # fmt: on

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -19,29 +19,15 @@ from gmodel.tables.table import Table
 
 PREVIEW_ROWS = 10
 OTHER_INPUTS = "saved", "load", "items"
-
-
-class Export(NamedTuple):
-    """A file made from the fit alone: how, from the fit, path and keywords; and its endings."""
-
-    write: Callable[..., object]
-    endings: tuple[str, ...] = ()
-
-
-def _snippet(program: str) -> Export:
-    return Export(lambda fit, path, n: write_whole(path, fit.prior.snippet(program, n).encode()))
-
-
-EXPORTS = {
-    "save": Export(lambda fit, path, _: fit.save(path)),
-    "table": Export(
-        lambda fit, path, _: write_whole(path, fit.table().to_csv(index=False).encode()), (".csv",)
-    ),
-    "quadrature": Export(lambda fit, path, n: fit.prior.to_csv(path, n), (".csv",)),
-    "mirt": _snippet("mirt"),
-    "tam": _snippet("tam"),
+#: What is written from the fit alone, given the path and any number of nodes.
+EXPORTS: dict[str, Callable[..., object]] = {
+    "save": lambda fit, path, _: fit.save(path),
+    "table": lambda fit, path, _: write_whole(path, fit.table().to_csv(index=False).encode()),
+    "quadrature": lambda fit, path, n: fit.prior.to_csv(path, n),
+    "mirt": lambda fit, path, n: write_whole(path, fit.prior.snippet("mirt", n).encode()),
+    "tam": lambda fit, path, n: write_whole(path, fit.prior.snippet("tam", n).encode()),
 }
-ENDINGS = {"out": (), "report": (".html", ".htm")} | {k: e.endings for k, e in EXPORTS.items()}
+ENDINGS = {"report": [".html", ".htm"], "table": [".csv"], "quadrature": [".csv"]}
 
 
 class Outputs:
@@ -52,9 +38,9 @@ class Outputs:
         self.paths: dict[str, Path] = {}
         inputs = [settings[name] for name in OTHER_INPUTS if settings[name]]
         inputs += [table.path, *table.files] if table else []
-        for name in (name for name in ENDINGS if name in settings):
+        for name in (name for name in ("out", "report", *EXPORTS) if name in settings):
             path = Path(settings[name]).expanduser()
-            check_writable(path, ENDINGS[name], inputs)
+            check_writable(path, ENDINGS.get(name, ()), inputs)
             for other, taken in self.paths.items():
                 if is_same_file(path, taken):
                     flags = f"{flag(other)} and {flag(name)}"
@@ -76,7 +62,7 @@ class Outputs:
         with together():
             for name, export in EXPORTS.items():
                 if name in self.paths:
-                    export.write(fit, self.paths[name], self._settings["nodes"])
+                    export(fit, self.paths[name], self._settings["nodes"])
             if "report" in self.paths:
                 fit.report(self.paths["report"], **self._report, **of_report)
             if self._table and new_columns and "out" in self.paths:
@@ -87,10 +73,15 @@ class Outputs:
             tell(f"Wrote {', '.join(map(str, self.paths.values()))}.")
 
 
-def load(path: str) -> Any:
+def load(path: str, wanted: type) -> Any:
+    """A saved fit of the class that the command can use."""
     if not Path(path).expanduser().is_file():
         raise InputError(f"There is no file {path}. Give one that --save wrote.")
-    return gm.load(path)
+    if isinstance(fit := gm.load(path), wanted):
+        return fit
+    if wanted is gm.Fit:
+        raise InputError(f"{path} is a joint fit. Use it with `gmodel joint FILE --load {path}`.")
+    raise InputError(f"{path} is a fit of one value per row. Use `gmodel score`.")
 
 
 def preview(table: Table, new_columns: Callable[[Batch], pl.DataFrame]) -> str:

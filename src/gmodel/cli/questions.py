@@ -7,6 +7,7 @@ import polars as pl
 
 from gmodel.arrays import Array
 from gmodel.cli.messages import warn
+from gmodel.cli.settings import Settings
 from gmodel.errors import InputError
 from gmodel.tables import roles
 from gmodel.tables.batch import Batch
@@ -20,9 +21,10 @@ IN_ORDER = 0.8
 
 
 def ask_about_kind(
-    table: Table, estimate: str, found: roles.EstimateColumns | None, kind: str, is_stated: bool
+    settings: Settings, table: Table, estimate: str, found: roles.EstimateColumns | None = None
 ) -> None:
     """Stop if the table shows another kind of estimates. If --kind insists, at most warn."""
+    kind, is_stated = settings["kind"], "kind" in settings
     named = roles.named_score(estimate) or kind
     # Unshrunken scores may pass for plain estimates; EAPs would be shrunk twice.
     is_misnamed = named != kind if kind in TEST_SCORES else named == "eap" and kind != "reliability"

@@ -13,9 +13,8 @@ if TYPE_CHECKING:
     from gmodel.tables.table import Table
 
 
-def start(job: str, settings: "Settings") -> None:
-    """Run a function of this package, such as "jobs.fit", on the settings and any file."""
-    module, function = job.split(".")
+def start(module: str, function: str, settings: "Settings") -> None:
+    """Run a function of this package on the settings, and on the table if there is a FILE."""
     # The matrices are small, so that BLAS threads would only spin beside those of Polars.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # imports make many objects and no garbage
