@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from gmodel import scoring
 from gmodel.arrays import Seed
 from gmodel.checks import predictive, score_reliability
+from gmodel.checks.classification import classification, classification_table
 from gmodel.checks.levels import levels
 from gmodel.checks.predictive import PredictiveCheck, Statistic
-from gmodel.checks.reliability_summary import THRESHOLDS
 from gmodel.checks.sensitivity import Sensitivity, sensitivity
 from gmodel.data.base import Data
 from gmodel.data.columns import read_weights
@@ -430,6 +430,75 @@ class Fit:
             self._fitted, cuts, names=names, scale=scale, cumulative=cumulative, level=level
         )
 
+    def classification(
+        self,
+        cuts: ArrayLike,
+        *,
+        scale: tuple[float, float] | Items | None = None,
+        raw_cuts: ArrayLike | None = None,
+        by_group: bool = False,
+        level: float = 0.95,
+        rng: Seed = 0,
+    ) -> pd.DataFrame:
+        """How often persons' observed levels are their true ones, and would be the same again.
+
+        Parameters
+        ----------
+        cuts : array_like
+            Increasing cuts on the true values. A value equal to a cut has reached the level above.
+        scale : (intercept, slope) or Items, optional
+            The scale of the cuts: intercept + slope · θ, or number correct on these items.
+        raw_cuts : array_like, optional
+            The least raw score of each level above the lowest, if levels are given by raw scores.
+            Otherwise a person's observed level is that of their own score, as in `levels`.
+        by_group : bool
+            Whether to give each of the fit's groups its own rows.
+        level : float
+            The intervals' coverage.
+        rng : int or Generator
+            For the kinds of data whose scores must be simulated.
+
+        Returns
+        -------
+        DataFrame
+            A row for each cut, or "overall", and each measure, with `estimate`, `se`, `low` and
+            `high`. `accuracy` is the share whose observed level is the true one; `false_positive`
+            and `false_negative` are the shares observed above and below it. `consistency` is the
+            share who would get one level on two testings, and `kappa` is Cohen's for them.
+
+        Examples
+        --------
+        >>> import gmodel as gm
+        >>> scores = gm.datasets.number_right_scores()
+        >>> fit = gm.fit(gm.Binomial(scores["score"], 20), weights=scores["examinees"])
+        >>> found = fit.classification([12], scale=(0, 20))
+        >>> print(f"{found.loc[('overall', 'accuracy'), 'estimate']:.2f}")
+        0.81
+        """
+        options = {"scale": scale, "raw_cuts": raw_cuts, "by_group": by_group, "rng": rng}
+        return classification(self._fitted, cuts, level=level, **options)
+
+    def classification_table(
+        self, cuts: ArrayLike, *, names: Sequence[str] | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """The share of all persons in each true level (rows) and observed level (columns).
+
+        Parameters
+        ----------
+        cuts : array_like
+            Increasing cuts on the true values.
+        names : sequence of str, optional
+            One more name than there are cuts, lowest level first.
+        **options
+            `scale`, `raw_cuts`, `by_group` and `rng`, as for `classification`.
+
+        Returns
+        -------
+        DataFrame
+            Shares that sum to 1. The diagonal sums to the overall accuracy.
+        """
+        return classification_table(self._fitted, cuts, names=names, **options)
+
     def reliability(self, level: float = 0.95) -> pd.DataFrame:
         """The share of the scores' variance that is true, by each definition, with intervals.
 
@@ -618,43 +687,62 @@ class Fit:
         self,
         path: str | os.PathLike[str] | None = None,
         *,
-        title: str = "The distribution of true values",
+        title: str | None = None,
+        source: str | None = None,
+        noun: str | None = None,
+        level: float = 0.95,
+        scale: tuple[float, float] | Items | None = None,
+        cuts: ArrayLike | None = None,
+        level_names: Sequence[str] | None = None,
+        thresholds: ArrayLike | None = None,
         persons: bool = False,
         labels: Sequence[object] | None = None,
         checks: bool | None = None,
-        thresholds: Sequence[float] = THRESHOLDS,
         rng: Seed = 0,
     ) -> Report:
-        """One self-contained web page: what was found, then pictures, checks and settings.
+        """One self-contained web page, for a colleague who is not a statistician.
+
+        It opens with the answer in plain sentences. Pictures, tables and checks follow.
 
         Parameters
         ----------
         path : path, optional
             An .html file to write. The page is returned in any case.
-        title : str
+        title : str, optional
+        source : str, optional
+            Where the data came from, such as "scores.csv, column wle".
+        noun : str, optional
+            What the rows are, in the plural, such as "schools". The default is "studies",
+            "persons" or "units", by the kind of data.
+        level : float
+            The coverage of every interval.
+        scale : (intercept, slope) or Items, optional
+            The scale of the page: intercept + slope · θ, or number correct on these items.
+        cuts : array_like, optional
+            Increasing cut scores on that scale. They add the share at each level.
+        level_names : sequence of str, optional
+            One more name than there are cuts, lowest level first.
+        thresholds : array_like, optional
+            For reliabilities, those to compare with; by default 0.7, 0.8 and 0.9. `Correlations`
+            get that default only if 5% or more of the true ones reach 0.7.
         persons : bool
             Whether to add individual results: their plots, and a table of the first 1,000 rows.
         labels : sequence, optional
             The persons' names, one per row. The default is the input's pandas index.
         checks : bool, optional
             Whether to run the predictive and sensitivity checks; by default, up to 50,000 persons.
-        thresholds : sequence of float
-            For a fit of reliabilities, those to compare with.
         rng : int or Generator
             For the checks that simulate. With the same seed, one fit always gives the same page.
-        """
-        from gmodel.report import page
 
-        return page.report(
-            self._fitted,
-            path,
-            title=title,
-            persons=persons,
-            labels=labels,
-            checks=checks,
-            thresholds=thresholds,
-            rng=rng,
-        )
+        Returns
+        -------
+        Report
+        """
+        from gmodel.report.run import Run
+        from gmodel.report.single import report
+
+        run = Run(self._fitted, source, noun, level, scale, cuts, level_names, thresholds)
+        return report(run, path, title, persons, labels, checks, rng)
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
         """G with its band over the observed histogram. The options are those of `plots.prior`."""
