@@ -98,7 +98,7 @@ def _numbers(rows: Batch, name: str) -> Array:
     """With NaN for any text, which is no fault in a column that is not used."""
     cells = rows.frame[name]
     if cells.dtype == pl.String:
-        return rows.parse(cells)[0].to_numpy()
+        return rows.notation.parse(cells)[0].to_numpy()
     return rows.numbers(name) if cells.dtype.is_numeric() else np.full(len(rows), np.nan)
 
 
