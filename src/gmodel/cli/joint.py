@@ -1,10 +1,9 @@
 """`gmodel joint`."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from functools import partial
+from itertools import cycle
 from typing import Any
 
 import click
@@ -12,82 +11,62 @@ import numpy as np
 
 import gmodel as gm
 from gmodel.arrays import Array
+from gmodel.cli import questions
 from gmodel.cli.messages import tell, warn
-from gmodel.cli.outputs import Outputs
+from gmodel.cli.outputs import Outputs, load
+from gmodel.cli.reader import Reader, numbered_as_in_file
 from gmodel.cli.settings import Settings
-from gmodel.data.base import Data
-from gmodel.data.columns import RowError
 from gmodel.errors import InputError
-from gmodel.io.writing import refuse_overwriting
 from gmodel.joint.posterior import JointPosterior
 from gmodel.joint_facade import JointFit
-from gmodel.tables.batch import Batch
 from gmodel.tables.table import Table
 
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 
 
-@dataclass(frozen=True)
-class Scored:
-    """A fit and the new columns, in the form that `Outputs` writes."""
-
-    fit: JointFit
-    columns: dict[str, Array]
-
-    def __call__(self, batch: Batch) -> dict[str, Array]:
-        rows = slice(batch.start, batch.start + len(batch))
-        return {name: values[rows] for name, values in self.columns.items()}
-
-
-def run(settings: Settings, table: Table) -> None:
+def joint(settings: Settings, table: Table) -> None:
+    settings.settle(kind=settings["kind"] or "normal")
     table.hold("gmodel joint")
-    outputs, loaded = Outputs(settings, table), _load(settings)
-    data = _read_values(settings, table)
+    outputs, loaded = (
+        Outputs(settings, table),
+        settings["load"] and load(settings["load"], JointFit),
+    )
+    readers = _readers(settings, table)
+    data = {name: reader.read(table) for name, reader in readers.items()}
     weights = None if settings["weights"] is None else table.numbers(settings["weights"])
+    if not (loaded or "weights" in settings or "no_weights" in settings):
+        used = {str(source) for reader in readers.values() for source in reader.columns.values()}
+        questions.ask_about_frequencies(table, used | {settings["sampling_weights"]}, None)
     sums = dict(_read_sum(text, list(data)) for text in settings["combine"])
     growth = [table.column(name) for name in settings["growth"] or ()]
-    level, draws = settings["level"], settings["plausible_values"] if outputs.has_rows else None
-    seed = settings.seed() if draws else None
-    options = {} if loaded else _fit_options(settings, table)
-    wants_added_value = not loaded and settings["added_value"]
-    if growth and not outputs.has_rows:
-        raise InputError("--growth adds columns to the rows. Name their file with --out.")
-    settings.refuse_unused()
+    level, options = settings["level"], _fit_options(settings, table)
 
-    with _as_in_the_file(table):
+    with numbered_as_in_file(table, {}):
         fit = loaded or gm.fit_joint(data, weights=weights, **options)
         post = fit.posterior(data, weights=weights) if loaded else fit.posterior()
-    texts, columns = [repr(fit)], {}
-    if wants_added_value:
+    texts = [repr(fit)]
+    if settings["added_value"]:
         added = fit.added_value(level=level).to_string(float_format="{:.3f}".format)
         texts.append(f"Added value (PRMSE)\n{added}")
     texts += [_describe(fit, name, terms, level) for name, terms in sums.items()]
-    if outputs.has_rows:
-        columns = _columns(post, sums, growth, level)
-        for i, values in enumerate(post.plausible_values(draws, rng=seed).T if draws else ()):
-            columns |= {f"{name}_pv{i + 1}": v for name, v in zip(post.names, values, strict=True)}
-    outputs.write(Scored(fit, columns))  # type: ignore[arg-type]
+    columns = _columns(post, sums, growth, level) if "out" in settings else {}
+    if draws := settings["plausible_values"]:
+        for i, values in enumerate(post.plausible_values(draws, rng=settings.seed()).T, 1):
+            columns |= {f"{name}_pv{i}": v for name, v in zip(post.names, values, strict=True)}
+    outputs.write(
+        fit,
+        lambda rows: {name: v[rows.start : rows.start + len(rows)] for name, v in columns.items()},
+        source=None if loaded else f"{table.path.name}, columns {', '.join(data)}",
+    )
     absent = np.logical_and.reduce([kind.missing() for kind in data.values()])
-    for given in weights, options.get("sampling_weights"):
+    for given in weights, options["sampling_weights"]:
         absent |= False if given is None else np.isnan(given)
     if absent.any():
-        where = _locate(table, np.flatnonzero(absent))
+        where = table.locate(np.flatnonzero(absent))
         warn(f"Every value, or a weight, is missing in {where}. Such rows have empty results.")
     tell(*table.notes)
     click.echo("\n\n".join(texts))
     outputs.announce()
-
-
-def _load(settings: Settings) -> JointFit | None:
-    if (path := settings["load"]) is None:
-        return None
-    settings.refuse_beside("--load", "save", "report_persons")
-    for name in "out", "report":
-        if name in settings:
-            refuse_overwriting(Path(settings[name]).expanduser(), Path(path).expanduser())
-    if not isinstance(fit := gm.load(path), JointFit):
-        raise InputError(f"{path} is a fit of one value per row. Use `gmodel score`.")
-    return fit
 
 
 def _fit_options(settings: Settings, table: Table) -> dict[str, Any]:
@@ -99,29 +78,22 @@ def _fit_options(settings: Settings, table: Table) -> dict[str, Any]:
     }
 
 
-def _read_values(settings: Settings, table: Table) -> dict[str, Data]:
+def _readers(settings: Settings, table: Table) -> dict[str, Reader]:
     estimates, successes = (
         [table.column(name) for name in settings[option] or ()]
         for option in ("estimates", "successes")
     )
     if len({*estimates, *successes}) < max(len(estimates) + len(successes), 2):
         raise InputError("Name two or more different columns, as in --estimates pre,post.")
-    data: dict[str, Data] = {}
-    if estimates:
-        ses = settings["ses"] or [_se_column(table, name) for name in estimates]
-        kind = settings["kind"] or "normal"
-        for name, se in zip(estimates, _partners(table, "--ses", ses, estimates), strict=True):
-            with _as_in_the_file(table, name):
-                x = table.numbers(name)
-                data[name] = (
-                    gm.Estimates(x, se) if kind == "normal" else gm.Scores(x, se, kind=kind)
-                )
-    if successes:
-        trials = _partners(table, "--trials", settings["trials"] or [], successes)
-        for name, tried in zip(successes, trials, strict=True):
-            with _as_in_the_file(table, name):
-                data[name] = gm.Binomial(table.numbers(name), tried)
-    return data
+    kind, readers = settings["kind"], {}
+    data = partial(gm.Estimates) if kind == "normal" else partial(gm.Scores, kind=kind)
+    ses = settings["ses"] or [_se_column(table, name) for name in estimates]
+    for name, se in _partners(table, "--ses", ses, estimates).items():
+        questions.ask_about_kind(settings, table, name)
+        readers[name] = Reader(data, {"estimate": name, "se": se})
+    for name, trials in _partners(table, "--trials", settings["trials"] or [], successes).items():
+        readers[name] = Reader(partial(gm.Binomial), {"successes": name, "trials": trials})
+    return readers
 
 
 def _se_column(table: Table, name: str) -> str:
@@ -131,13 +103,13 @@ def _se_column(table: Table, name: str) -> str:
     return found[0]
 
 
-def _partners(table: Table, flag: str, given: Sequence[str], names: Sequence[str]) -> list[Any]:
+def _partners(table: Table, flag: str, given: Sequence[str], names: list[str]) -> dict[str, Any]:
     """A column or a number for each name. One number stands for all."""
     is_number = [bool(re.fullmatch(NUMBER, text)) and text not in table.columns for text in given]
     if len(given) != len(names) and is_number != [True]:
         raise InputError(f"Give {flag} a column or a number for each of {', '.join(names)}.")
-    values = [float(t) if n else table.numbers(t) for t, n in zip(given, is_number, strict=True)]
-    return values * (len(names) // len(values))
+    values = [float(t) if n else table.column(t) for t, n in zip(given, is_number, strict=True)]
+    return dict(zip(names, cycle(values)))
 
 
 def _read_sum(text: str, names: list[str]) -> tuple[str, dict[str, float]]:
@@ -175,19 +147,3 @@ def _columns(
     for name, one in derived.items():
         columns |= {name + k.removeprefix("posterior"): v for k, v in one.columns(level).items()}
     return columns
-
-
-def _locate(table: Table, rows: Array) -> str:
-    batch = next(batch for batch in table if rows[0] < batch.start + len(batch))
-    return batch.locate(rows[rows < batch.start + len(batch)] - batch.start, total=len(rows))
-
-
-@contextmanager
-def _as_in_the_file(table: Table, name: str | None = None) -> Iterator[None]:
-    """Name bad rows by their lines."""
-    try:
-        yield
-    except RowError as error:
-        column = error.column if name is None else f"For {name!r}: {error.column}"
-        where = _locate(table, error.rows)
-        raise InputError(f"{column} {error.problem} in {where}. {error.remedy}") from None
