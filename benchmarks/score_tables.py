@@ -29,7 +29,7 @@ def as_scores(estimate, se, kind):
 
 
 def replicate(model, n_items, design, seed):
-    """(error in SD, its coverage, persons') for each column, and for WLE scores taken as known-SE estimates."""
+    """The error in SD and the two coverages, for each column and for WLE as known-SE estimates."""
     rng = np.random.default_rng([seed, n_items, MODELS.index(model), DESIGNS.index(design)])
     theta, form, answers = simulate(model, n_items, design, PERSONS, rng)
     items = gm.Items(form.parameters, "grm" if model == "graded" else None)

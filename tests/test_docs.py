@@ -49,7 +49,7 @@ def run_commands(block):
 
 
 def says(printed, shown):
-    """Whether the words agree, and each number to about its last digit. "..." stands for any text."""
+    """Whether words agree, and numbers to about their last digit. A line "..." is any text."""
 
     def pattern(part):
         pieces = NUMBER.split(part.strip())

@@ -64,3 +64,15 @@ def test_a_family_that_needs_every_row_is_refused():
     parts = stream(kind, columns, np.ones(12_000), [5000])
     with pytest.raises(gm.InputError, match="needs every row at once"):
         fit_parts(parts, prior=gm.Efron(information="expected"))
+
+
+@pytest.mark.parametrize("stated", [{}, {"limits": (-2, 1.5)}])
+@pytest.mark.parametrize("step", [0.5, 1e-9])
+def test_rounding_and_limits_are_seen_across_the_parts(step, stated):
+    score = np.sort(np.random.default_rng(0).normal(0, 1.1, 30_000) / step).round() * step
+    columns, weights = {"estimate": score.clip(-2, 1.5), "se": np.full(30_000, 0.45)}, score**0
+    whole = gm.fit(gm.Estimates(**columns, **stated))
+    fit, _ = fit_parts(stream(partial(gm.Estimates, **stated), columns, weights, [700, 20_000]))
+    assert fit.calibration["reporting"]["limits"] == [-2, 1.5]
+    assert fit.prior.std() == pytest.approx(whole.prior.std(), rel=1e-3)
+    assert "ceiling at 1.5" in str(gm.Fit(fit))

@@ -83,7 +83,9 @@ class ColumnFinder:
             items = gm.Items(table, **self.settings.keywords("items"))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        is_summarised = self.settings["kind"] == "responses" and not self.settings["saved"]
+        is_summarised = (
+            self.settings["kind"] in ("responses", "sum-score") and not self.settings["saved"]
+        )
         tell(*table.attrs["notes"], *(() if is_summarised else items.notes()))
         return items
 

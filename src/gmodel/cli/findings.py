@@ -52,6 +52,21 @@ def _levels(scorer: "Scorer") -> str:
     return _titled("Share of true values at each level", shares)
 
 
+def _classification(scorer: "Scorer") -> str:
+    fit, settings = scorer.fit, scorer.settings
+    options = {"scale": scorer.results.scale, "raw_cuts": settings["raw_cuts"]}
+    found = fit.classification(settings["cuts"], level=scorer.level, **options)
+    table = fit.classification_table(settings["cuts"], names=settings["level_names"], **options)
+    texts = [
+        _titled("Classification at each cut, and overall", found),
+        _titled("Shares by true level (rows) and observed level (columns)", table.round(4)),
+    ]
+    if "groups" in settings:
+        found = fit.classification(settings["cuts"], by_group=True, level=scorer.level, **options)
+        texts.append(_titled("Classification in each group", found))
+    return "\n\n".join(texts)
+
+
 def _differences(scorer: "Scorer") -> str:
     levels = scorer.fit.regression.encoder.levels  # type: ignore[union-attr]
     if len(levels) < 2:
@@ -111,6 +126,7 @@ SHOWN = OF_ANY_ROWS | {
     "heterogeneity": Entry(lambda s: s.fit.heterogeneity(s.level)),
     "reliability": Entry(lambda s: _titled("Reliability of the scores",
                                            s.fit.reliability(s.level))),
+    "classification": Entry(_classification, given("cuts")),
     "coefficients": Entry(lambda s: _titled("Coefficients", s.fit.coefficients(s.level)),
                           given("location", "scale", "precision_dependence")),
     "groups": Entry(lambda s: _titled("Groups",
@@ -124,6 +140,8 @@ SHOWN = OF_ANY_ROWS | {
 SHOW_OF_NEW = Menu("--show", "More findings", OF_ANY_ROWS)
 MORE_FINDINGS = [
     Menu("--show", "More findings", SHOWN),
+    Option("--raw-cuts", "X,Y", "For classification, the raw scores that reach the --cuts.",
+           chosen("show", "classification"), type=NUMBERS),
     Option("--folds", "N", "For compare. [5]", chosen("show", "compare"), to="compare",
            type=click.IntRange(2, 1000)),
     Option("--bounds", "X,Y", "Bound the share below each, whatever G's shape.",

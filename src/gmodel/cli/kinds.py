@@ -1,6 +1,7 @@
 """The kinds of data on the command line. A new one is a line of `KINDS`, and its new options."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gmodel as gm
@@ -64,20 +65,28 @@ def _responses(finder: "ColumnFinder") -> "Reader":
     return read_responses(finder)
 
 
+def _sum_scores(finder: "ColumnFinder") -> "Reader":
+    from gmodel.cli.reader import Reader
+
+    return Reader(
+        partial(gm.SumScores, items=finder.items), {"score": finder.column(roles.SUM_SCORE)}
+    )
+
+
 WITH_SE = roles.ESTIMATE, roles.SE, roles.VARIANCE
 
 # fmt: off
 KINDS = {
-    "normal": Kind("Estimates", WITH_SE),
-    "t": Kind("Estimates", [*WITH_SE, roles.DF], implied_by="df"),
+    "normal": Kind("Estimates", WITH_SE, "limits step"),
+    "t": Kind("Estimates", [*WITH_SE, roles.DF], "limits step", implied_by="df"),
     "interval": Kind("Estimates", [roles.ESTIMATE, roles.LOW, roles.HIGH, roles.MARGIN],
                      "confidence ratio", implied_by="low high margin confidence ratio",
                      read=lambda finder: finder.intervals()),
-    "ml": Kind("Scores", WITH_SE, fixed={"kind": "ml"}),
-    "wle": Kind("Scores", WITH_SE, fixed={"kind": "wle"}),
-    "map": Kind("Scores", WITH_SE, "scoring_prior", fixed={"kind": "map"}),
-    "eap": Kind("Scores", WITH_SE, "scoring_prior", fixed={"kind": "eap"}),
-    "binomial": Kind("Binomial", [roles.SUCCESSES, roles.TRIALS], implied_by="successes"),
+    "ml": Kind("Scores", WITH_SE, "limits", fixed={"kind": "ml"}),
+    "wle": Kind("Scores", WITH_SE, "limits", fixed={"kind": "wle"}),
+    "map": Kind("Scores", WITH_SE, "scoring_prior limits", fixed={"kind": "map"}),
+    "eap": Kind("Scores", WITH_SE, "scoring_prior limits", fixed={"kind": "eap"}),
+    "binomial": Kind("Binomial", [roles.SUCCESSES, roles.TRIALS], "kr20", implied_by="successes"),
     "poisson": Kind("Poisson", [roles.COUNTS, roles.EXPOSURE], "zero_truncated",
                     implied_by="counts"),
     "means": Kind("Means", [roles.MEAN, roles.SD, roles.SAMPLE_SIZE], implied_by="sd"),
@@ -90,6 +99,8 @@ KINDS = {
     "icc": Kind("IntraclassCorrelations", [roles.ICC, roles.TARGETS, roles.RATERS], "form",
                 implied_by="icc raters"),
     "reliability": Kind("Reliabilities", WITH_SE),
+    "sum-score": Kind("SumScores", [roles.SUM_SCORE], "items", implied_by="sum_score",
+                      read=_sum_scores),
     "responses": Kind("Responses", [roles.PERSON, roles.ITEM, roles.RESPONSE],
                       "items lowest item_check", implied_by="person", read=_responses),
 }
@@ -134,8 +145,13 @@ OTHER_KINDS = [
     _option("--ratio", "", "the estimates are odds, risk or hazard ratios."),
     _option("--scoring-prior", "MEAN SD", "the prior behind the scores, often 0 1.",
             type=(float, float)),
+    _option("--limits", "LOW HIGH", "The lowest and highest obtainable scores. [seen in the data]",
+            type=(float, float)),
+    _option("--step", "X", "what the estimates were rounded to. [seen in the data]", type=float),
+    _option("--sum-score", "COL", "raw scores on the form that --items holds."),
     _option("--successes", "COL", "the number right."),
     _option("--trials", "COL|X", "the number of trials."),
+    _option("--kr20", "R", "the reliability of one fixed form.", type=PROBABILITY),
     _option("--counts", "COL", "the number of events."),
     _option("--exposure", "COL|X", "the exposure. [1]"),
     _option("--zero-truncated", "", "units with no event go unseen."),

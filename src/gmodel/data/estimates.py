@@ -352,15 +352,12 @@ class Estimates(Data):
         return found | ({"variances": self._variances._asdict()} if self._variances else {})
 
     def with_calibration(self, calibration: Mapping[str, Any]) -> Self:
-        has_df = "df" in self.columns
-        if (
-            self._is_calibrated
-            or self._stated != (None, None)
-            or (has_df and "df" not in calibration)
-        ):
+        has_df, reporting = "df" in self.columns, Reporting.from_json(calibration.get("reporting"))
+        limits, step = self._stated
+        differs = limits not in (None, reporting.limits) or bool(step == 0 and reporting.step)
+        if self._is_calibrated or differs or (has_df and "df" not in calibration):
             return self
         variances = calibration.get("variances") if has_df else None
-        reporting = Reporting.from_json(calibration.get("reporting"))
         return self._read_as(reporting, PooledVariances(**variances) if variances else None)
 
     @classmethod
@@ -377,7 +374,7 @@ class Estimates(Data):
 
     @classmethod
     def needs_digest(cls, arguments: Collection[str]) -> bool:
-        return "df" in arguments
+        return not {"df", "limits", "step"}.isdisjoint(arguments)
 
     def digest(self, weights: Array) -> Sample:
         """With df, a row for each small cell of se and df, but for SEs of 0, which have no log."""

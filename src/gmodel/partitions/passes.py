@@ -36,10 +36,15 @@ Columns = Mapping[str, Array]
 def fit_parts(parts: Parts, **options: Any) -> tuple[Fitted, Missing]:
     """The fit, and which rows lack a value. The options are those of `read_model`."""
     calibration = calibrate(parts)
-    first = parts.reduce(partial(FirstPass.of, calibration=calibration), FirstPass.merge)
+    first = parts.reduce(
+        partial(FirstPass.of, calibration=calibration), partial(FirstPass.merge, kind=parts.kind)
+    )
     if first.outline is None or first.extremes is None:
         raise InputError(NO_USABLE_ROW)
     kind = first.extremes
+    if first.digest is not None:
+        calibration = _learnt(parts, first.digest)
+        kind = kind.with_calibration(calibration or {})
     model = read_model(kind, **options)
     is_few = first.informative <= FEW_ROWS
     if not is_few:
@@ -78,6 +83,9 @@ class FirstPass:
         The rows with each column's least and greatest value, which show what all rows share.
     sizes
         Each part's total weight, and its number of rows of positive weight.
+    digest
+        Of plain estimates, which may turn out to be rounded or clipped. That moves no cell, so
+        it needs no pass of its own.
     """
 
     missing: Missing
@@ -87,6 +95,7 @@ class FirstPass:
     sizes: dict[int, tuple[float, int]]
     extremes: Data | None
     outline: Outline | None
+    digest: tuple[Columns, Array] | None
 
     @classmethod
     def of(cls, part: Part, calibration: Mapping[str, Any] | None) -> "FirstPass":
@@ -102,10 +111,12 @@ class FirstPass:
             {part.number: (float(positive.sum()), len(positive))},
             _extremes(part.data) if len(part.data) else None,
             Outline.merge(outlines) if outlines else None,
+            _digest(part) if calibration is None and part.data.has_stated_ses else None,
         )
 
     @classmethod
-    def merge(cls, parts: Sequence["FirstPass"]) -> "FirstPass":
+    def merge(cls, parts: Sequence["FirstPass"], kind: Any) -> "FirstPass":
+        digests = [part.digest for part in parts if part.digest is not None]
         extremes = [part.extremes for part in parts if part.extremes is not None]
         outlines = [part.outline for part in parts if part.outline is not None]
         return cls(
@@ -116,6 +127,7 @@ class FirstPass:
             {number: size for part in parts for number, size in part.sizes.items()},
             _extremes(_concatenated(extremes)) if extremes else None,
             Outline.merge(outlines) if outlines else None,
+            _merge_digests(digests, kind) if digests else None,
         )
 
     def marks(self) -> dict[int, Array]:
@@ -171,7 +183,11 @@ def calibrate(parts: Parts) -> Mapping[str, Any] | None:
     kind: Any = parts.kind.func
     if not kind.needs_digest([*parts.arguments, *parts.kind.keywords]):
         return None
-    columns, weights = parts.reduce(_digest, partial(_merge_digests, kind=parts.kind))
+    return _learnt(parts, parts.reduce(_digest, partial(_merge_digests, kind=parts.kind)))
+
+
+def _learnt(parts: Parts, digest: tuple[Columns, Array]) -> Mapping[str, Any] | None:
+    columns, weights = digest
     return parts.kind(**columns).calibrated(weights).calibration() if len(weights) else None
 
 

@@ -115,6 +115,9 @@ VARIANCE = Role("sampling variance", "--variance", "vi sampling_variance", "vari
 SUCCESSES = Role(
     "number of successes", "--successes", "successes hits correct n_correct xi", "score sum_score x"
 )
+SUM_SCORE = Role(
+    "raw score", "--sum-score", "sum_score raw_score raw number_correct", "score total"
+)
 TRIALS = Role("number of trials", "--trials", "trials n_trials attempts at_bats ni", "n n_items")
 COUNTS = Role("count", "--counts", "count counts events deaths claims cases occurrences", "xi x y")
 EXPOSURE = Role(
