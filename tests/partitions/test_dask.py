@@ -137,3 +137,13 @@ def test_a_cluster_that_loses_a_worker_midway(table, whole, tmp_path):
         scores = fit.posterior().to_frame().compute()
     assert successor != lost
     assert_same(fit, scores, whole)
+
+
+def test_partitions_without_weight_or_without_values_keep_their_place():
+    table = pd.DataFrame({"x": np.arange(9.0), "w": np.repeat([0.0, 1, 2], 3)})
+    table.loc[[3, 4, 5, 7], "x"] = np.nan
+    fit, parts = gm.fit([1, 4, 9], 1, prior=gm.Gaussian()), dd.from_pandas(table, npartitions=3)
+    with pytest.warns(gm.MissingValuesWarning):
+        expected = fit.posterior(table["x"], 1, weights=table["w"]).mean()
+    found = fit.posterior(parts["x"], 1, weights=parts["w"]).mean().compute()
+    np.testing.assert_allclose(found, expected)
