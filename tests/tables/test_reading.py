@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gmodel.errors import InputError
-from gmodel.tables import delimited, formats, layout
+from gmodel.tables import delimited
 from gmodel.tables import table as tables
 from gmodel.tables.options import FileOptions
 from gmodel.tables.table import read_table
@@ -26,26 +26,6 @@ ESTIMATE, SE = [1.036, -2.5, np.inf], [0.25, np.nan, 1e-12]
 
 def open_table(path, **options):
     return tables.open_table(path, FileOptions(**options, flag_prefix="--"))
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(text, name="data.csv", encoding="utf-8"):
-        path = tmp_path / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode(encoding))
-        return path
-
-    return save
-
-
-@pytest.fixture(params=["held", "streamed"])
-def either_size(request, monkeypatch):
-    if request.param == "streamed":
-        monkeypatch.setattr(tables, "SMALL_BYTES", -1)
-        monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 30)
-        monkeypatch.setattr(formats, "BATCH_CELLS", 4)
-        monkeypatch.setattr(layout, "TAIL_ROWS", 6)
 
 
 def cells(table):
@@ -81,6 +61,11 @@ SAVED_AS = {
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "trailing commas below the header": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "quoted": '"' + CLEAN[:-1].replace(",", '","').replace("\n", '"\n"') + '"\n',
+    "wide blank row": CLEAN + ",,,,,,\n",
+    "comma after the header only": HEADER + ",\n" + BODY,
+    "notes": CLEAN + "\nSource: the office, 2024\nRounded\n",
+    "padded notes": CLEAN + "* Rounded,,,\nSee the report,,,\n",
+    "lined up": " " + CLEAN.replace(",", "   ").replace("Al B", '"Al B"').replace("\n", " \n "),
     "minus sign": CLEAN.replace("-2", "−2"),
 }
 

@@ -84,6 +84,7 @@ def refuse_lookalikes(table: Table, column: str) -> None:
     labels = table.labels(column)
     counted = labels.drop_nulls().rename("label").value_counts()
     key = pl.col("label").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    key = key.str.replace_many(["’", "‘", "–", "—"], ["'", "'", "-", "-"])
     alike = counted.with_columns(key=key).filter(pl.col("key").is_duplicated())
     if alike.height:
         rarer, commoner = alike.sort("key", "count", "label")["label"].head(2)

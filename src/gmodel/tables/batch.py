@@ -81,19 +81,18 @@ class Batch:
         first, spell = cells[int(rows[0])].strip(), self.source.options.spell
         where = self.locate(rows, cells.name)
         if is_number(first):
+            cause = "a file has one decimal mark, and its numbers do not agree on it"
             if re.match(AMBIGUOUS, first):
                 cause = "the mark could be decimal or separate thousands"
-            else:
-                cause = (
-                    "a file has one decimal mark, and its other numbers do not agree on this one"
-                )
+            elif self.source.options.decimal:
+                cause = f"a file has one decimal mark, and {self.notation.mark!r} was stated"
             return InputError(
-                f"Column {cells.name!r} is ambiguous in {where}: {cause}. Correct the cells, or say "
-                f"which is the decimal mark, with {spell('decimal', '.')} or {spell('decimal', ',')}"
+                f"Column {cells.name!r} is ambiguous in {where}: {cause}. Correct the cells, or "
+                f"give the decimal mark as {spell('decimal', '.')} or {spell('decimal', ',')}"
             )
         return InputError(
-            f"Column {cells.name!r} needs numbers but has text in {where}. Leave only the number in "
-            "each cell, in plain digits and without units. If the text means missing, give "
+            f"Column {cells.name!r} needs numbers but has text in {where}. Leave only the number "
+            "in each cell, in plain digits and without units. If the text means missing, give "
             f"{spell('missing', first[:40])}; if the {self.source.noun} holds units or notes, "
             f"{spell('skip_rows', int(self.places[rows[0]]))}."
         )

@@ -105,6 +105,7 @@ class Notation:
         if cells.dtype == pl.String:
             labels = cells.str.strip_chars()
             usual = self.source.typed_by_hand and "" not in self._stated
+            usual &= bool(cells.name) and not ITEM.candidates([cells.name])  # NA can be an item
             absent = labels.is_in(["", *(_NO_LABEL if usual else ())])
             if self._stated and not is_key:
                 absent |= labels.str.to_lowercase().is_in([word.lower() for word in self._stated])

@@ -21,7 +21,6 @@ from gmodel.tables.layout import (
     column_names,
     find_header,
     head_length,
-    head_of,
     settle_header,
 )
 from gmodel.tables.options import FileOptions
@@ -39,11 +38,12 @@ def open_delimited(path: Path, options: FileOptions) -> Source:
     if "\0" in lines[0]:
         raise _wrong_encoding(path, options)
     lines[0] = lines[0].removeprefix("\ufeff")
+    lines = ["\n" if options.skips(n) else line for n, line in enumerate(lines, 1)]
     stated = options.delimiter
     if hint := re.fullmatch(r"sep=(.)\n", lines[0]):  # a line that some programs add for Excel
         stated, lines[0] = stated or hint[1], "\n"
     delimiter = _checked(stated, options) if stated else _find_delimiter(lines, options)
-    head = _split(lines, delimiter, options)
+    head = _split(lines, delimiter)
     header = settle_header(head, options, "line", path.name)
     names, notes = list(header.names), header.notes
 
@@ -55,7 +55,7 @@ def open_delimited(path: Path, options: FileOptions) -> Source:
     if label_at is None and extra == {1}:
         if not any(row[-1].strip() for row in body.values()):  # a delimiter ends each line
             names.append("")
-        elif _has_row_names(list(body.values()), delimiter, quoted=body_lines[0][0] == '"'):
+        elif _has_row_names(list(body.values()), delimiter, title[0] == body_lines[0][0] == '"'):
             names.insert(0, "")
             notes.append("The header is one name short: took the first column as R's row names.")
     elif extra == {-1} and not names[-1].strip():
@@ -67,7 +67,7 @@ def open_delimited(path: Path, options: FileOptions) -> Source:
     return Source(path, options, schema, text.chunks, path.stat().st_size, delimiter, True, notes)
 
 
-def _split(lines: Sequence[str], delimiter: str, options: FileOptions) -> Head:
+def _split(lines: Sequence[str], delimiter: str) -> Head:
     """The cells of the first lines, by the line on which each row starts."""
     tidy = (line.strip(" \n") + "\n" for line in lines)
     reader = csv.reader(tidy, delimiter=delimiter, skipinitialspace=True)
@@ -76,14 +76,14 @@ def _split(lines: Sequence[str], delimiter: str, options: FileOptions) -> Head:
     with suppress(csv.Error):
         for row in reader:
             rows[start], start = row, reader.line_num + 1
-    return head_of(rows, options)
+    return {n: row for n, row in rows.items() if "".join(row).strip()}
 
 
 def _find_delimiter(lines: Sequence[str], options: FileOptions) -> str:
     """The one that splits both the header and the data, and leaves the most numbers whole."""
 
     def merit(delimiter: str) -> tuple[bool, bool, int]:
-        head = _split(lines, delimiter, options)
+        head = _split(lines, delimiter)
         split = [row for row in head.values() if len(row) > 1]
         n_numbers = sum(is_number(cell) for row in split[:30] for cell in row)
         at = options.header_row or (find_header(head) if split else None)
@@ -156,13 +156,10 @@ class _Text:
         strict = rf'\A(?:(?:{" *" * self.padded}"(?:[^"]|"")*"|[^"{d}\n]*)[{d}\n])*\z'
         if '"' in block and not pl.Series([block]).str.contains(strict).item():
             block = self._requoted(block, stream, line, d)
-        if self.delimiter == " " and any(run in f"\n{block}" for run in ("  ", " \n", "\n ")):
-            spaces = r"^ +| +$|( ) +"
-        elif self.padded:
-            spaces = rf"^ +|({d}) +"
-        else:
-            return block
-        return pl.Series([block]).str.replace_all(rf'(?m)("[^"]*")|{spaces}', "$1$2").item()
+        spaces = "^ +| +$|( ) +" if self.delimiter == " " else f"^ +|({d}) +" * self.padded
+        if spaces and (text := pl.Series([block])).str.contains(f"(?m){spaces}").item():
+            return text.str.replace_all(f'(?m)("[^"]*")|{spaces}', "$1$2").item()
+        return block
 
     def _requoted(self, block: str, stream: TextIOWrapper, line: int, d: str) -> str:
         """Quote cells such as `5" nail`, and read on if the block ends inside a quoted cell."""

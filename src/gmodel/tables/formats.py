@@ -14,7 +14,7 @@ import polars as pl
 
 from gmodel.errors import InputError
 from gmodel.tables.cells import Notation, is_number
-from gmodel.tables.layout import HEAD_ROWS, column_names, head_length, head_of, settle_header
+from gmodel.tables.layout import HEAD_ROWS, column_names, head_length, settle_header
 from gmodel.tables.options import FileOptions
 from gmodel.tables.source import PLACE, WIDTH, Chunk, Source
 
@@ -75,9 +75,10 @@ def open_excel(path: Path, options: FileOptions) -> Source:
             return book.load_sheet(sheet, header_row=None, skip_rows=skip_rows, **how).to_polars()
 
         text = load(0, dtypes="string")
-        head = dict(enumerate(text.head(head_length(options)).fill_null("").rows(), 1))
+        top = enumerate(text.head(head_length(options)).fill_null("").rows(), 1)
+        head = {n: row for n, row in top if "".join(row).strip() and not options.skips(n)}
         where = path.name if len(book.sheet_names) == 1 else f"sheet {sheet!r} of {path.name}"
-        header = settle_header(head_of(head, options), options, "row", where)
+        header = settle_header(head, options, "row", where)
         source = Source(path, options, pl.Schema(), lambda: iter([]), typed_by_hand=True)
         rows = text = text[header.end :]
         if text.height:
@@ -141,13 +142,11 @@ def _refuse_uncalculated(path: Path, sheet: str, options: FileOptions) -> None:
             key = next(value for name, value in entry.items() if name.endswith("}id"))
             target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
             xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    skipped = options.rows("skip_rows")
     formulas = _FORMULA.findall(xml) if b"</f>" in xml else []
-    formulas = [f for f in formulas if not any(int(f[1]) in span for span in skipped)]
     is_stale = book.find(".//{*}calcPr[@fullCalcOnLoad='1']") is not None
     is_stale &= all(value in (b"", b"0") for *_, value in formulas)
     for column, row, has_value, _ in formulas:
-        if is_stale or not has_value:
+        if (is_stale or not has_value) and not options.skips(int(row)):
             raise InputError(
                 f"{path.name} has formulas that were never calculated, such as that in cell "
                 f"{(column + row).decode()}. Open it in a spreadsheet, recalculate it and save it."

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median_low, mode
 
+import numpy as np
 import polars as pl
 
 from gmodel.errors import InputError
@@ -44,18 +45,9 @@ def head_length(options: FileOptions) -> int:
     return HEAD_ROWS + max([options.header_row or 0, *(n for n in skipped if n < 10**5)])
 
 
-def head_of(rows: Mapping[int, Row], options: FileOptions) -> Head:
-    skipped = options.rows("skip_rows")
-    return {
-        n: row
-        for n, row in rows.items()
-        if "".join(row).strip() and not any(n in s for s in skipped)
-    }
-
-
 def settle_header(head: Head, options: FileOptions, noun: str, file: str) -> Header:
     """The header that was stated, or else the one found. `noun` is "line" or "row"."""
-    if not head:
+    if not head and not options.header_row:
         raise InputError(f"{file} is empty. Export the table again.")
     if options.header_row == 0:
         return Header([str(i + 1) for i in range(mode(map(len, head.values())))], 0, 0, [])
@@ -77,13 +69,13 @@ def settle_header(head: Head, options: FileOptions, noun: str, file: str) -> Hea
         notes.append(f"Took {noun} {at} of {file} as the header, skipping the text above.")
     # Dashes alone underline the header or say "no unit". With two columns, they may be a person.
     is_ruled = len(head[at]) > 2 and set("".join(head.get(at + 1, ""))) - {" "} == {"-"}
-    if is_ruled := is_ruled and not any(at + 1 in span for span in options.rows("keep_rows")):
+    if is_ruled := is_ruled and not options.keeps(at + 1):
         notes.append(f"Skipped the row of dashes below {noun} {at} of {file}.")
     return Header(head[at], at, at + is_ruled, notes)
 
 
 def find_header(head: Head) -> int | None:
-    """The row that names the most numbers of the first full row of data, if one above it does."""
+    """The row that best names the numbers in the first full row of data, or else that row."""
     # The first cell is not counted, since titles fill it and R leaves it empty.
     size = {n: sum(bool(cell.strip()) for cell in row[1:]) for n, row in head.items()}
     numeric = [n for n, row in head.items() if any(map(is_number, row))]
@@ -92,13 +84,13 @@ def find_header(head: Head) -> int | None:
     usual = median_low(size[n] for n in numeric[len(numeric) // 2 :])
     first = next(n for n in numeric if size[n] >= usual)
 
-    def merit(n: int) -> tuple[bool, int, int, bool]:
+    def merit(n: int) -> tuple[bool, int, bool, int, bool]:
         extra = len(head[first]) - len(head[n])  # R's row names make it 1
-        return abs(extra) <= 1, _n_named(head[n], head[first]), size[n], n + 1 in head
+        return extra >= -1, _n_named(head[n], head[first]), extra <= 1, size[n], n + 1 in head
 
-    above = [n for n in head if n < first and 2 * size[n] >= usual and any(map(is_word, head[n]))]
-    if above and merit(best := max(above, key=merit))[1]:
-        return best
+    half = sum(map(is_number, head[first])) / 2
+    if above := [n for n in head if n < first and _n_named(head[n], head[first]) >= half]:
+        return max(above, key=merit)
     below = [head[n] for n in numeric if n > first]
     return first if below and _names_despite_numbers(head[first], below) else None
 
@@ -143,8 +135,8 @@ def data_rows(source: Source) -> Iterator[Chunk]:
     """A file's chunks without skipped rows, blank rows and notes, which `source.notes` records."""
     held, n_blank, at_top = None, 0, True
     for rows, progress in source.chunks():
-        if source.options.rows("skip_rows"):
-            rows = rows.filter(~_among(source.options.rows("skip_rows")))
+        for span in source.options.rows("skip_rows"):
+            rows = rows.filter(~pl.col(PLACE).is_between(span[0], span[-1]))
         if not source.typed_by_hand:
             yield rows, progress
             continue
@@ -166,12 +158,8 @@ def data_rows(source: Source) -> Iterator[Chunk]:
     yield _checked(held[:end], source, at_top, at_bottom=True), 1.0
 
 
-def _among(spans: Sequence[range]) -> pl.Expr:
-    return pl.any_horizontal(pl.col(PLACE).is_between(span[0], span[-1]) for span in spans)
-
-
 def _without_blanks(rows: pl.DataFrame, source: Source) -> pl.DataFrame:
-    keep = rows[WIDTH] > len(source.schema)  # the cells that were cut off may not be blank
+    keep = pl.repeat(False, rows.height, eager=True)
     for name in source.schema:
         keep |= filled(rows[name])
         if keep.all():
@@ -183,21 +171,17 @@ def _cells(rows: pl.DataFrame, i: int, source: Source) -> list[str]:
     return ["" if cell is None else str(cell).strip() for cell in rows.row(i)[: len(source.schema)]]
 
 
-def _is_kept(place: int, source: Source) -> bool:
-    return any(place in span for span in source.options.rows("keep_rows"))
-
-
 def _start_of_notes(rows: pl.DataFrame, source: Source) -> int:
     """Notes are last rows without numbers. A name alone could be a person, unless set apart."""
-    start, places = rows.height, rows[PLACE]
+    start, places = rows.height, rows[PLACE].to_numpy()
     for i in range(rows.height - 1, max(0, rows.height - TAIL_ROWS), -1):
         first, *others = _cells(rows, i, source)
         is_ragged = rows[WIDTH][i] != len(source.schema)
         is_text = not any(map(is_number, [first, *others])) and (is_ragged or not any(others))
         is_headed = re.match(r"(?i)(sources?|notes?) ?:", first)
-        if not others or _is_kept(places[i], source) or not (is_text or is_headed):
+        if not others or source.options.keeps(int(places[i])) or not (is_text or is_headed):
             break
-        is_apart = places[i] - places[i - 1] > places.diff()[1:].min()  # type: ignore[operator]
+        is_apart = places[i] - places[i - 1] > np.diff(places).min()
         if is_ragged or is_headed or is_apart or re.match(r"[*†©]|# |---|.*: ", first):
             start = i
     return start
@@ -214,9 +198,9 @@ def _checked(rows: pl.DataFrame, source: Source, at_top: bool, at_bottom: bool) 
         named = zip(source.schema, _cells(rows, i, source), strict=True)
         name, label = next(((name, cell) for name, cell in named if is_word(cell)), ("", ""))
         is_summary = _SUMMARY.fullmatch(label) or _LESSER_SUMMARY.fullmatch(label)
+        is_summary = None if source.options.keeps(rows[PLACE][i]) else is_summary
         if is_summary and (rows[name] == rows[name][i]).sum() == 1 < rows.height:
             labels[rows[PLACE][i]] = label
-    labels = {place: label for place, label in labels.items() if not _is_kept(place, source)}
     if any(map(_SUMMARY.fullmatch, labels.values())):
         shown = ", ".join(f"{place} ({label!r})" for place, label in labels.items())
         places, spell = ",".join(map(str, labels)), source.options.spell

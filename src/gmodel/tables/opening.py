@@ -30,15 +30,7 @@ _FORMATS = {
 
 
 def open_sources(path: Path, options: FileOptions) -> list[Source]:
-    if options.decimal not in (None, ".", ","):
-        raise InputError(f"{options.spell('decimal')} takes . or , not {options.decimal!r}.")
-    try:
-        "".encode(options.encoding or "utf-8")
-    except LookupError:
-        raise InputError(
-            f"{options.encoding!r} is not a known encoding. Try "
-            f"{options.spell('encoding', 'cp1252')} or {options.spell('encoding', 'utf-16')}."
-        ) from None
+    options.check()
     try:
         if path.is_dir():
             return [_with_partition_keys(_open(part, options), path) for part in _parts(path)]

@@ -45,6 +45,26 @@ class FileOptions:
         is_plain = all(c.isalnum() or c in ".,-" for c in str(value))
         return f"{flag} {value if is_plain else repr(value)}"
 
+    def skips(self, row: int) -> bool:
+        """Whether a row is to be left out, or lies above the stated header."""
+        return row < (self.header_row or 0) or any(row in span for span in self.rows("skip_rows"))
+
+    def keeps(self, row: int) -> bool:
+        return any(row in span for span in self.rows("keep_rows"))
+
+    def check(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"{self.spell('decimal')} takes . or , not {self.decimal!r}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(
+                f"{self.encoding!r} is not a known encoding. Try "
+                f"{self.spell('encoding', 'cp1252')} or {self.spell('encoding', 'utf-16')}."
+            ) from None
+        for field in "skip_rows", "keep_rows":
+            self.rows(field)
+
     def rows(self, field: str) -> list[range]:
         """The rows that `skip_rows` or `keep_rows` names."""
         spans = []

@@ -13,6 +13,7 @@ from gmodel.errors import InputError
 @lru_cache(maxsize=2**14)
 def _key(name: str) -> str:
     """A name without its letter case and punctuation: `SD.EAP` and `sd eap` are `sd_eap`."""
+    name = re.sub(r" \(column \d+\)$", "", name)  # so a repeated heading could mean any of them
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold()))
 
 

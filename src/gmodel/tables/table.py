@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +65,11 @@ class Table:
         n_sampled = max(100, _SAMPLE_CELLS // len(self._schema))
         sample = first[self.columns].gather_every(1 + first.height // n_sampled)
         self._notation = Notation.of(sample, sources[0])
+        if self._notation.mark is None and self._notation.numeric:  # a later row may show it
+            has_mark = pl.any_horizontal(pl.col(self._notation.numeric).str.contains("[.,]"))
+            marked = (rows.filter(has_mark)[self.columns] for rows in chain([first], chunks))
+            more = next((rows[:n_sampled] for rows in marked if rows.height), sample)
+            self._notation = Notation.of(pl.concat([sample, more]), sources[0])
         self._collect_notes()
         if self._size <= SMALL_BYTES:
             self._held = list(self._read())
