@@ -35,7 +35,7 @@ class Batch:
         if cells.dtype in (pl.Categorical, pl.Enum):
             cells = cells.cast(pl.String)
         if cells.dtype == pl.String:
-            values, unreadable = self.notation.parse(cells)
+            values, unreadable = self.parse(cells)
             if len(unreadable):
                 raise self._not_numbers(cells, unreadable.to_numpy())
         elif cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
@@ -56,6 +56,10 @@ class Batch:
             cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         labels = self.notation.without_codes(cells.cast(pl.String))
         return labels.str.strip_chars().str.normalize("NFC")
+
+    def parse(self, cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """A text column as floats, and the positions of the cells that are not numbers."""
+        return self.notation.parse(cells)
 
     def locate(self, rows: ArrayLike, column: str | None = None, total: int = 0) -> str:
         """Say where rows of this batch (positions or a mask) are in the file, for a message.

@@ -167,7 +167,8 @@ class _Text:
         with_quotes = re.compile(
             rf'(?<![^{d}\n])(?:{spaces}({opened}"){spaces}(?=[{d}\n])|[^"{d}\n]*+"[^{d}\n]*)'
         )
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         while found := with_quotes.search(block, done):
             cell, at = found[0].strip(), found.start()
             if found[1] or not (cell.startswith('"') and cell.count('"') % 2):

@@ -97,8 +97,10 @@ def find_header(head: Head) -> int | None:
 
 def _n_named(names: Row, cells: Row) -> int:
     """How many numbers have a word above them, allowing for R's row names."""
-    shifted = cells[1:] if len(cells) == len(names) + 1 and cells[-1].strip() else cells
-    return sum(is_word(a) and is_number(b) for a, b in zip(names, shifted, strict=False))
+    shifts = (cells, cells[1:]) if len(cells) == len(names) + 1 else (cells,)
+    return max(
+        sum(is_word(a) and is_number(b) for a, b in zip(names, row, strict=False)) for row in shifts
+    )
 
 
 def _names_despite_numbers(row: Row, below: Sequence[Row]) -> bool:

@@ -154,7 +154,7 @@ class Table:
                 if len(unreadable) or cells.str.contains(CODE).any():
                     del types[name]
                     continue
-                if values.count():
+                if values.drop_nans().count():
                     has_numbers.add(name)
                 if types[name] == pl.Int64 and values.count() > _count_integers(cells, values):
                     types[name] = pl.Float64
