@@ -115,16 +115,12 @@ class Fit:
         if is_partitioned(data, *columns, *named.values()) or (self._partitions and not is_new):
             from gmodel.partitions import lazy
 
-            if covariates is not None or groups is not None:
-                raise InputError(
-                    "Covariates and groups cannot go with Dask columns. Compute them all."
-                )
             parts = (
-                lazy.new_partitions(fitted, data, columns, named, weights)
+                lazy.new_partitions(fitted, data, columns, named, weights, covariates, groups)
                 if is_new
                 else self._partitions
             )
-            return lazy.LazyPosterior.under_fit(parts, fitted, plug_in)  # type: ignore[arg-type, return-value]
+            return lazy.LazyPosterior.under_fit(parts, fitted, plug_in, is_new)  # type: ignore[arg-type, return-value]
         if not is_new:
             return scoring.posterior(fitted, plug_in)
         rows = scoring.new_data(fitted, data, *columns, **named)

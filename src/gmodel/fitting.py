@@ -143,14 +143,17 @@ def fit(
     if is_partitioned(given, se, weights):
         from gmodel.partitions.lazy import fit_partitioned
 
-        return Fit(*fit_partitioned(given, se, weights, of_model, of_regression | of_design))
+        return Fit(*fit_partitioned(given, se, weights, of_model, of_regression, of_design))
 
     observed = read_data(given, se)
     model = read_model(observed, **of_model)
     counts = read_weights(weights, len(observed), observed.index)
     design = read_design(observed, counts, **of_design)
-    complete = complete_rows(observed, counts if design is None else design.weights)
-    regression, predictors = read_regression(complete, observed.index, **of_regression)
+    persons = counts if design is None else design.weights
+    complete = complete_rows(observed, persons)
+    regression, predictors = read_regression(
+        complete, observed.index, weights=persons, **of_regression
+    )
     rows = Rows(observed, counts, complete, design, predictors)
     return Fit(replace(model, regression=regression).estimate(rows))
 

@@ -102,15 +102,14 @@ class Rows:
         persons = float(np.sum(self.counts, where=self.complete))
         return RowCounts(len(self.data), persons, int(np.count_nonzero(~self.complete)))
 
+    @property
+    def gaps(self) -> int:
+        """How many of the counted rows lack a covariate."""
+        return int((self.counted_predictors or Predictors.none(0)).gaps().sum())
+
     def notes(self) -> tuple[str, ...]:
         """What the summary should say of these rows."""
-        predictors = self.counted_predictors or Predictors.none(1)
-        gaps = np.isnan(predictors.location).any(axis=0) | np.isnan(predictors.scale).any(axis=0)
-        note = (
-            f"Rows with a missing covariate ({np.count_nonzero(gaps):,}) were kept. Their priors "
-            "rest on what their other covariates tell of it, and are wider for what they do not."
-        )
-        return (*self.data.notes(), *[note] * bool(gaps.any()))
+        return (*self.data.notes(), *note_on_gaps(self.gaps))
 
     def calibrated(self) -> "Rows":
         """With what the rows learn from each other, such as pooled variances."""
@@ -131,3 +130,11 @@ class Rows:
     @cached_property
     def _informative(self) -> Array:
         return Sample(self.data, self.weights).is_informative() & self.complete
+
+
+def note_on_gaps(rows: int) -> tuple[str, ...]:
+    note = (
+        f"Rows with a missing covariate ({rows:,}) were kept. Their priors rest on what their "
+        "other covariates tell of it, and are wider for what they do not."
+    )
+    return (note,) * bool(rows)

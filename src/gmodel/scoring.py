@@ -65,11 +65,15 @@ def new_data(fit: Fitted, data: Any, *columns: Any, **named: Any) -> Data:
             raise InputError(f"{type(data).__name__} already holds every column. Pass it alone.")
         return data
     given = columns if data is None else (data, *columns)
+    return new_rows(fit.kind, fit.calibration, *given, **named)
+
+
+def new_rows(kind: type[Data], calibration: Any, /, *columns: Any, **named: Any) -> Data:
     try:
-        return fit.kind.from_columns(fit.calibration, *given, **named)
+        return kind.from_columns(calibration, *columns, **named)
     except TypeError as error:
         raise InputError(
-            f"Give the new persons as {fit.kind.__name__}(...), or all its columns: {error}"
+            f"Give the new persons as {kind.__name__}(...), or all its columns: {error}"
         ) from None
 
 

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from gmodel.cli.settings import Settings, flag
 from gmodel.data.columns import read_weights
 from gmodel.errors import InputError
 from gmodel.model import Fitted
-from gmodel.partitions import ABOUT_ROWS
+from gmodel.partitions import OF_WHOLE_TABLE
 from gmodel.partitions.parts import Missing, Part, Stream
 from gmodel.regression.formulas import columns_named
 from gmodel.tables.table import Table
@@ -54,7 +54,7 @@ class Cohort:
 
     @classmethod
     def to_fit(cls, table: Table, settings: Settings) -> "Cohort":
-        cohort = cls._of(table, settings, {}, [flag(n) for n in ABOUT_ROWS if n in settings])
+        cohort = cls._of(table, settings, {}, [flag(n) for n in OF_WHOLE_TABLE if n in settings])
         table, pattern = cohort.table, settings["replicate_weights"]
         cohort = replace(
             cohort,
@@ -118,14 +118,19 @@ class Cohort:
         data = self.reader.read(rows)
         with self.numbered(rows):
             weights = rows.numbers(self.weights) if self.weights else None
-            return Part(number, data, read_weights(weights, len(data), None))
+            return Part(number, data, read_weights(weights, len(data), None), self.keywords(rows))
 
     @property
     def stream(self) -> Stream:
-        def parts() -> Iterator[Part]:
-            return (self.part(batch, number) for number, batch in enumerate(self.table))
+        def parts() -> Generator[Part, None, None]:
+            for number, batch in enumerate(self.table):
+                part = self.part(batch, number)
+                with self.numbered(batch):
+                    yield part
 
-        return Stream(self.reader.kind, parts, self.reader.columns)
+        about = {**self.design, "covariates": self.covariates, "groups": self.groups}
+        roles = [role for role, columns in about.items() if columns]
+        return Stream(self.reader.kind, parts, self.reader.columns, roles)
 
     def keywords(self, rows: Rows) -> dict[str, Any]:
         """The design and covariates, as `fit` takes them."""
@@ -200,7 +205,7 @@ def _covariates(table: Table, formula: str | None) -> dict[str, CohortColumn]:
     found = {}
     for name in columns_named(formula) if formula else ():
         is_factor = re.search(rf"""\bC\(\s*(Q\(\s*['"])?{re.escape(name)}\b""", str(formula))
-        if not is_factor and table.labels(name).str.contains(DATE).mean() == 1:
+        if not is_factor and next(iter(table)).labels(name).str.contains(DATE).mean() == 1:
             raise InputError(
                 f"Column {name!r} holds dates. For a trend, give a column of numbers such as days "
                 f"since the first. To make each date a category, write C({name})."

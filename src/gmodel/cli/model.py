@@ -27,11 +27,11 @@ def fit(settings: Settings, cohort: Cohort) -> tuple["Fit", Missing]:
         fitted, missing = fit_parts(cohort.stream, **options)
         return gm.Fit(fitted), missing
     part = cohort.part(table)
-    if not (complete := part.complete()).any():
-        raise cohort.nothing_usable(Missing.of(complete))
     weights = part.weights if cohort.weights else None
     with cohort.numbered(table):
-        fit = gm.fit(part.data, weights=weights, **options, **cohort.keywords(table))
+        if not (complete := part.complete()).any():
+            raise cohort.nothing_usable(Missing.of(complete))
+        fit = gm.fit(part.data, weights=weights, **options, **part.about)
         if "bootstrap" in settings:
             fit = fit.bootstrap(**_random(settings, "bootstrap"))
         elif "sample" in settings:

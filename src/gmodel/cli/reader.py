@@ -81,14 +81,16 @@ def numbered_as_in_file(rows: Rows, columns: Mapping[str, Source]) -> Iterator[N
 
 def refuse_lookalikes(table: Table, column: str) -> None:
     """Labels such as North, north and NORTH. would pass for different groups."""
-    labels = table.labels(column)
-    counted = labels.drop_nulls().rename("label").value_counts()
+    counted = pl.DataFrame(schema={"label": pl.String, "count": pl.Int64})
+    for batch in table:
+        more = batch.labels(column).drop_nulls().rename("label").value_counts()
+        counted = pl.concat([counted, more.cast(counted.schema)]).group_by("label").sum()
     key = pl.col("label").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     key = key.str.replace_many(["’", "‘", "–", "—"], ["'", "'", "-", "-"])
     alike = counted.with_columns(key=key).filter(pl.col("key").is_duplicated())
     if alike.height:
         rarer, commoner = alike.sort("key", "count", "label")["label"].head(2)
-        where = table.locate((labels == rarer).arg_true().to_numpy(), column)
+        where = table.locate((table.labels(column) == rarer).arg_true().to_numpy(), column)
         raise InputError(
             f"Column {column!r} has a label much like {commoner!r} in {where}. Spell them alike "
             "or, if they do differ, add --exact-labels."

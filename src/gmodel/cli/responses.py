@@ -52,7 +52,9 @@ def _wide(finder: "ColumnFinder", match: Match, options: dict[str, Any]) -> Read
         return Responses(pl.DataFrame({k: rows.numbers(v) for k, v in columns.items()}), **options)
 
     titles = {f"The response to item {item}": name for item, name in columns.items()}
-    return Reader(partial(Responses), titles, make, "responses from a column for each item")
+    return Reader(
+        partial(Responses, **options), titles, make, "responses from a column for each item"
+    )
 
 
 def _long(finder: "ColumnFinder", options: dict[str, Any]) -> Reader:
@@ -70,4 +72,4 @@ def _long(finder: "ColumnFinder", options: dict[str, Any]) -> Reader:
     persons = table.one_row_per(person, without=[item, response])
     if varying := [n for n in table.columns if n not in (*persons.columns, item, response)]:
         table.notes.append(f"Left out {listed('column', varying)}: not constant within a person.")
-    return Reader(partial(Responses), columns, lambda rows: data, persons=persons)
+    return Reader(partial(Responses, **options), columns, lambda rows: data, persons=persons)

@@ -94,15 +94,16 @@ class Scorer:
 
     @cached_property
     def _of_parts(self) -> PartScorer:
-        return PartScorer.under_fit(self.cohort.stream, behind(self.fit), self.settings["plug_in"])
+        fit, is_new = behind(self.fit), bool(self.settings["saved"])
+        return PartScorer.under_fit(self.cohort.stream, fit, self.settings["plug_in"], is_new)
 
     def _posterior(self, rows: Rows, start: int) -> "Posterior | None":
         part = self.cohort.part(rows).with_calibration(self._of_parts.calibration)
         if not self._missing:
             self._ask_about_ses(part)
-        self._missing[start] = Missing.of(part.complete())
         with self.cohort.numbered(rows):
-            posterior = self._of_parts.posterior(part, **self.cohort.keywords(rows))
+            self._missing[start] = Missing.of(part.complete())
+            posterior = self._of_parts.posterior(part)
         return None if posterior is None else self.results.on_scale(posterior)
 
     def _ask_about_ses(self, part: Part) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -218,6 +218,13 @@ class Data(ABC):
     def take(self, rows: Array | slice) -> Self:
         """The chosen rows, as data of the same kind."""
         return self.with_columns(**{name: values[rows] for name, values in self.columns.items()})
+
+    def joined(self, others: Sequence[Self]) -> Self:
+        """A copy of these rows, followed by those of `others` with the same settings."""
+        tables = [data.columns for data in (self, *others)]
+        return self.with_columns(
+            **{name: np.concatenate([table[name] for table in tables]) for name in self.columns}
+        )
 
     def with_columns(self, **columns: Array) -> Self:
         """A copy with the same settings and the named columns replaced, unchecked."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any, Self
 
@@ -119,12 +119,13 @@ class Responses(Data):
             row, item = given.row[asked], given.col[asked]
             category = bank.draw(item, theta[rows][row], rng)
             parts.append(count_answers(row, item, category, given.shape[0], bank))
-        sparse = any(isinstance(part, csr_array) for part in parts)
-        counts = vstack(list(map(csr_array, parts)), "csr") if sparse else np.concatenate(parts)
-        return self._with_counts(counts)
+        return self._with_counts(_stacked(parts))
 
-    def notes(self) -> tuple[str, ...]:
-        silent = np.count_nonzero(np.isinf(self.columns["width"]))
+    def note_counts(self) -> dict[str, int]:
+        return {"silent": int(np.isinf(self.columns["width"]).sum())}
+
+    def notes(self, note_counts: Mapping[str, int] | None = None) -> tuple[str, ...]:
+        silent = (note_counts or self.note_counts())["silent"]
         note = f"Persons with no answers, whose posterior is G itself: {silent:,}."
         unchecked = ("The answers were not checked against the items.",) * (not self.check)
         return self._notes + (note,) * bool(silent) + self.items.notes() + unchecked
@@ -158,9 +159,22 @@ class Responses(Data):
             names = np.array(self.items.names)[self._given]
             counts = sample._own_counts()
             checking.refuse_contradictions(self._bank, names, counts, *sample.approximation())
+        return self.trusted()  # so that refits and resamples are not checked again
+
+    def trusted(self) -> Self:
+        """The same rows, with no check of them against their items still to come."""
         checked = copy.copy(self)
-        checked._is_trusted = True  # so that refits and resamples are not checked again
+        checked._is_trusted = True
         return checked
+
+    @classmethod
+    def can_stream(cls) -> bool:
+        return True
+
+    def joined(self, others: Sequence[Self]) -> Self:
+        rows = super().joined(others)
+        rows._keep(_stacked([data._own_counts() for data in (self, *others)]))
+        return rows.with_columns(row=np.arange(len(rows)))
 
     def calibration(self) -> dict[str, Any]:
         return {"items": self.items.to_dict(), "lowest": self.lowest, "check": self.check}
@@ -186,21 +200,24 @@ class Responses(Data):
 
     def _hold(self, answers: Answers) -> None:
         """Subsets share `_counts`, and keep their places in it as the column "row"."""
-        self._given, self._counts, index, self._notes = answers
+        self._given, counts, index, self._notes = answers
         self._bank = self.items.bank.take(self._given)
-        size = self._counts.shape[0]
-        persons = isinstance(self._counts, np.ndarray) and self._counts.dtype == np.uint8
-        complete = bool(persons and np.count_nonzero(self._counts) == size * len(self._bank))
+        self._keep(counts)
+        centre, width = np.empty((2, size := counts.shape[0]))
+        for rows in chunks(size, CHUNK_ROWS):
+            centre[rows], width[rows] = peak(self._bank, self._log_chances, counts[rows])
+        super().__init__({"row": np.arange(size), "centre": centre, "width": width}, index)
+
+    def _keep(self, counts: Counts) -> None:
+        self._counts = counts
+        persons = isinstance(counts, np.ndarray) and counts.dtype == np.uint8
+        complete = bool(persons and np.count_nonzero(counts) == len(counts) * len(self._bank))
         self._log_chances, self._information = (
             self._sums.setdefault(
                 (name, complete), CurveSums(self._bank, getattr(self._bank, name), complete)
             )
             for name in ("log_chances", "information")
         )
-        centre, width = np.empty((2, size))
-        for rows in chunks(size, CHUNK_ROWS):
-            centre[rows], width[rows] = peak(self._bank, self._log_chances, self._counts[rows])
-        super().__init__({"row": np.arange(size), "centre": centre, "width": width}, index)
 
     def _with_counts(self, counts: Counts) -> Self:
         other = copy.copy(self)
@@ -233,6 +250,12 @@ class Responses(Data):
         nearby = place[:, None] + step / 8 * np.arange(-1, 2)
         place += step / 8 * (vertex(objective(middle + span * np.sinh(nearby)))[0] - 1)
         return middle + span * np.sinh(place)
+
+
+def _stacked(parts: Sequence[Counts]) -> Counts:
+    if any(isinstance(part, csr_array) for part in parts):
+        return vstack(list(map(csr_array, parts)), "csr")
+    return np.concatenate(parts)
 
 
 def _search_axis(bank: Bank) -> Array:

@@ -3,12 +3,13 @@
 Each part is summarised where it lies, the summaries are merged, and G is fitted once.
 """
 
-#: The columns that `fit` takes beside the data and weights. No summary of a part can carry them,
-#: so each needs every row at once.
+#: The columns that `fit` takes beside the data and weights.
 ABOUT_ROWS = (
     *("location", "scale", "groups"),
     *("sampling_weights", "clusters", "strata", "replicate_weights"),
 )
+#: Those that need every row at once: a subsample cannot tell how whole clusters vary.
+OF_WHOLE_TABLE = "clusters", "strata", "replicate_weights"
 
 
 def is_partitioned(*columns: object) -> bool:

@@ -13,8 +13,10 @@ import numpy as np
 from gmodel.data.base import Data
 from gmodel.data.columns import RowError, read_weights, shared_index
 from gmodel.errors import InputError
+from gmodel.model import Fitted
 from gmodel.partitions import is_partitioned
 from gmodel.partitions.parts import Part, Parts, T
+from gmodel.scoring import new_rows
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 MERGED_AT_ONCE = 16
 SETTINGS = ("scoring_prior", "limits", "items")  # any other list of values is a column
+_TABLES = "data", "covariates"  # the roles that have several columns
 
 
 class Partitioned:
@@ -45,11 +48,13 @@ class Partitioned:
     Partitioned(Binomial, 3 partitions)
     """
 
+    _bind = staticmethod(inspect.Signature.bind)
+
     def __init__(self, kind: type[Data], /, *columns: Any, **named: Any) -> None:
         if not (isinstance(kind, type) and issubclass(kind, Data)):
             raise InputError("Name the kind of data first, as in Partitioned(Binomial, hits, 45).")
         try:
-            arguments = inspect.signature(kind).bind(*columns, **named).arguments
+            arguments = self._bind(inspect.signature(kind), *columns, **named).arguments
         except TypeError as error:
             raise InputError(f"These are not the arguments of {kind.__name__}: {error}.") from None
         self.columns = {name: v for name, v in arguments.items() if is_partitioned(v)}
@@ -60,6 +65,7 @@ class Partitioned:
         if not self.columns:
             raise InputError(f"No column is a Dask collection. Use {kind.__name__}(...) itself.")
         self.kind = partial(kind, **fixed)
+        self.make: Callable[..., Data] = self.kind
 
     @property
     def npartitions(self) -> int:
@@ -69,34 +75,69 @@ class Partitioned:
         return f"Partitioned({self.kind.func.__name__}, {self.npartitions:,} partitions)"
 
 
+class LikeFitted(Partitioned):
+    """Bare columns, each partition of which is read as the fitted rows were."""
+
+    _bind = staticmethod(inspect.Signature.bind_partial)
+
+    def __init__(self, fit: Fitted, *columns: Any, **named: Any) -> None:
+        super().__init__(fit.kind, *columns, **named)
+        by_place = tuple(inspect.signature(fit.kind).parameters)[: len(columns)]
+        self.make = partial(
+            _from_columns, fit.kind, fit.calibration, by_place, **self.kind.keywords
+        )
+
+
+def _from_columns(
+    kind: type[Data], calibration: Mapping[str, Any], by_place: Sequence[str], /, **named: Any
+) -> Data:
+    columns = [named.pop(name) for name in by_place]
+    return new_rows(kind, calibration, *columns, **named)
+
+
 @dataclass(frozen=True)
 class Reading:
-    """How a worker makes a `Part` of one partition of each column."""
+    """How a worker makes a `Part` of one partition of each column.
 
-    kind: "partial[Data]"
-    names: tuple[str, ...]
-    weights: Any = None  # one number for all rows, unless a column has that name
+    A column's place is its role, which is "data" or a keyword of `fit`, and its name in that role.
+    """
+
+    make: Callable[..., Data]
+    places: tuple[tuple[str, str], ...]
+    weights: Any = None  # one number for all rows, unless there is a column of them
 
     def part(self, number: int, pieces: Sequence[Any]) -> Part:
-        columns = dict(zip(self.names, pieces, strict=True))
+        roles: dict[str, Any] = {}
+        for (role, name), piece in zip(self.places, pieces, strict=True):
+            roles[role] = roles.get(role, {}) | {name: piece} if role in _TABLES else piece
         with _in_partition(number):
-            index = shared_index(columns)
-            weights = columns.pop("weights", self.weights)
-            data = self.kind(**columns)
-            return Part(number, data, read_weights(weights, len(data), index))
+            index = shared_index(
+                {name: v for (_, name), v in zip(self.places, pieces, strict=True)}
+            )
+            data = self.make(**roles.pop("data"))
+            weights = read_weights(roles.pop("weights", self.weights), len(data), index)
+            return Part(number, data, weights, roles)
 
 
 class Partitions(Parts):
-    """The parts of `Partitioned` data, and of their weights."""
+    """The parts of `Partitioned` data, of their weights, and of the columns `about` the rows."""
 
-    def __init__(self, data: Partitioned, weights: Any = None) -> None:
-        if not is_partitioned(weights) and np.ndim(weights):
-            raise _in_memory("weights")
-        extra = {"weights": weights} if is_partitioned(weights) else {}
-        columns = _partitioned_alike({**data.columns, **extra})
-        self.kind, self.arguments = data.kind, tuple(data.columns)
-        self._columns = list(columns.values())
-        self._reading = Reading(data.kind, tuple(columns), None if extra else weights)
+    def __init__(self, data: Partitioned, weights: Any = None, **about: Any) -> None:
+        about = {role: given for role, given in about.items() if given is not None}
+        by_row = {"weights": weights} if is_partitioned(weights) or np.ndim(weights) else {}
+        columns = {}
+        for role, given in {"data": data.columns, **by_row, **about}.items():
+            for name, column in (given if role in _TABLES else {role: given}).items():
+                if not is_partitioned(column):
+                    raise _in_memory(name)
+                columns[role, name] = column
+        self.kind, self.arguments, self.about = data.kind, tuple(data.columns), tuple(about)
+        self._columns = _partitioned_alike(columns)
+        self._reading = Reading(data.make, tuple(columns), None if by_row else weights)
+
+    def check_arguments(self) -> None:
+        """Raise now, from no rows, what is wrong whatever the rows hold."""
+        self._reading.part(0, [column._meta for column in self._columns])
 
     def reduce(self, summarise: Callable[[Part], T], merge: Callable[[Sequence[T]], T]) -> T:
         import dask
@@ -146,7 +187,9 @@ class _Task:
 
     def __call__(self, *pieces: Any, partition_info: Mapping[str, Any] | None = None) -> Any:
         number = partition_info["number"] if partition_info else 0
-        return self.function(self.reading.part(number, pieces))
+        part = self.reading.part(number, pieces)
+        with _in_partition(number):
+            return self.function(part)
 
 
 class _Sealed:
@@ -170,7 +213,7 @@ def _merged(merge: _Sealed, summaries: Sequence[_Sealed]) -> _Sealed:
     return _Sealed(merge.value([summary.value for summary in summaries]))
 
 
-def _partitioned_alike(columns: Mapping[str, Any]) -> dict[str, Any]:
+def _partitioned_alike(columns: Mapping[tuple[str, str], Any]) -> list[Any]:
     import dask.dataframe as dd
 
     arrays = [column for column in columns.values() if hasattr(column, "chunks")]
@@ -186,11 +229,11 @@ def _partitioned_alike(columns: Mapping[str, Any]) -> dict[str, Any]:
 
     converted = {name: as_frame(column) for name, column in columns.items()}
     if len({column.npartitions for column in converted.values()}) > 1:
-        listed = ", ".join(f"{name} has {c.npartitions:,}" for name, c in converted.items())
+        listed = ", ".join(f"{name} has {c.npartitions:,}" for (_, name), c in converted.items())
         raise InputError(
             f"The columns differ in their partitions: {listed}. Take them from one Dask table."
         )
-    return converted
+    return list(converted.values())
 
 
 @contextmanager

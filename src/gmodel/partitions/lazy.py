@@ -1,8 +1,7 @@
 """A fit to Dask columns, and posteriors that are computed partition by partition."""
 
-import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Self
@@ -14,13 +13,16 @@ from gmodel.data.base import Data
 from gmodel.data.columns import read_level
 from gmodel.data.estimates import Estimates
 from gmodel.errors import InputError, MissingValuesWarning
-from gmodel.irt.items import Items
 from gmodel.model import Fitted
-from gmodel.partitions.dask import Partitioned, Partitions
+from gmodel.partitions import OF_WHOLE_TABLE
+from gmodel.partitions.dask import LikeFitted, Partitioned, Partitions
 from gmodel.partitions.parts import Part
 from gmodel.partitions.passes import fit_parts
 from gmodel.partitions.scoring import PartScorer
 from gmodel.posterior.posterior import Posterior
+from gmodel.regression.covariates import CovariateTable, columns_of
+from gmodel.regression.formulas import columns_named
+from gmodel.regression.spec import Encoder, as_formulas
 from gmodel.rows import NO_USABLE_ROW
 
 if TYPE_CHECKING:
@@ -31,9 +33,14 @@ Results = Callable[[Posterior], Mapping[str, Array]]
 
 
 def fit_partitioned(
-    data: Any, se: Any, weights: Any, options: Mapping[str, Any], of_whole: Mapping[str, Any]
+    data: Any,
+    se: Any,
+    weights: Any,
+    of_model: Mapping[str, Any],
+    of_regression: Mapping[str, Any],
+    of_design: Mapping[str, Any],
 ) -> tuple[Fitted, Partitions]:
-    """`fit`, for Dask columns. The options `of_whole` would need every row at once."""
+    """`fit`, for Dask columns."""
     plain = not isinstance(data, Partitioned)
     if plain and se is None:
         raise InputError("Give the standard errors too, as in fit(estimate, se).")
@@ -42,14 +49,23 @@ def fit_partitioned(
     if plain and isinstance(data, Data):
         raise InputError("These data are in memory, so their weights must be too. Compute them.")
     data = Partitioned(Estimates, data, se) if plain else data
-    refused = [f"{name}=" for name, value in of_whole.items() if value is not None]
+    refused = [
+        f"{name}=" for name in (*OF_WHOLE_TABLE, "replicate_scale") if of_design[name] is not None
+    ]
     if refused or not data.kind.func.can_stream():
         raise InputError(
             f"A fit with {refused[0] if refused else data.kind.func.__name__} needs every row at "
             "once. Call .compute() on the table, or on a sample of it, and fit that."
         )
-    parts = Partitions(data, weights)
-    fitted, missing = fit_parts(parts, **options)
+    options = {**of_model, **of_regression}
+    location, scale, covariates, groups = map(
+        options.pop, ("location", "scale", "covariates", "groups")
+    )
+    (location, scale), columns = as_formulas(location, scale, covariates, groups)
+    names = [name for text in (location, scale) if text for name in columns_named(text)]
+    about = _predictors(columns, names, groups)
+    parts = Partitions(data, weights, sampling_weights=of_design["sampling_weights"], **about)
+    fitted, missing = fit_parts(parts, location=location, scale=scale, **options)
     if missing.lacking:
         where = f"from position {missing.first[0]:,} on"
         warnings.warn(missing.sentence(where), MissingValuesWarning, stacklevel=3)
@@ -57,38 +73,57 @@ def fit_partitioned(
 
 
 def new_partitions(
-    fit: Fitted, data: Any, columns: tuple, named: Mapping[str, Any], weights: Any
+    fit: Fitted,
+    data: Any,
+    columns: tuple,
+    named: Mapping[str, Any],
+    weights: Any,
+    covariates: Any,
+    groups: Any,
 ) -> Partitions:
     """New persons in Dask columns, read as the fitted ones were."""
-    if fit.regression is not None and not fit.regression.by_precision_alone:
-        raise InputError(
-            "This prior depends on covariates or groups, which cannot be Dask columns. Use "
-            "table.map_partitions with a function that calls fit.posterior on one partition."
-        )
     if not isinstance(data, Partitioned):
-        given = () if data is None else (data, *columns)
-        data = Partitioned(fit.kind, *given, **_settings(fit, len(given)) | dict(named))
-        if varied := [name for name, value in data.kind.keywords.items() if value == "by row"]:
-            raise InputError(f"The fitted rows each had their own {varied[0]}. Give it too.")
+        data = LikeFitted(fit, *(() if data is None else (data, *columns)), **named)
     elif columns or named:
         raise InputError("Partitioned data already hold every column. Pass them alone.")
-    return Partitions(data, weights)
+    encoder = fit.regression.encoder if fit.regression else Encoder()
+    table = {} if covariates is None else columns_of(covariates)
+    if groups is None and encoder.group_column in table:
+        groups = encoder.group_column
+    if table and not (encoder.reads or encoder.levels):
+        raise InputError("This prior depends on no covariates or groups. Leave them out.")
+    about = _predictors(table, encoder.reads, groups)
+    encoder.require_groups(about["groups"] is not None)
+    parts = Partitions(data, weights, **about)
+    parts.check_arguments()
+    return parts
+
+
+def _predictors(table: Mapping[str, Any], names: Collection[str], groups: Any) -> dict[str, Any]:
+    """Only the columns that are used, so that Dask reads no others."""
+    find = CovariateTable(table, np.empty(0, bool)).find
+    covariates = {name: find(name) for name in names}
+    if isinstance(groups, str):
+        groups = find(groups).rename(groups)
+    return {"covariates": covariates or None, "groups": groups}
 
 
 class LazyPosterior:
     """Each person's posterior, as Dask series and frames with the input's partitions and index.
 
-    Nothing is computed until a result is, but for one pass over `Scores` or estimated SEs that no
-    fit has calibrated. Results about the whole group, such as ranks, need every row at once:
-    `compute()` gives the ordinary `Posterior`.
+    Nothing is computed until a result is, but for one pass over new item responses, and over
+    `Scores` or estimated SEs that no fit has calibrated. Results about the whole group, such as
+    ranks, need every row at once: `compute()` gives the ordinary `Posterior`.
     """
 
     def __init__(self, partitions: Partitions, scorer: PartScorer) -> None:
         self._partitions, self._scorer = partitions, scorer
 
     @classmethod
-    def under_fit(cls, partitions: Partitions, fit: Fitted, plug_in: bool | None) -> Self:
-        return cls(partitions, PartScorer.under_fit(partitions, fit, plug_in))
+    def under_fit(
+        cls, partitions: Partitions, fit: Fitted, plug_in: bool | None, is_new: bool
+    ) -> Self:
+        return cls(partitions, PartScorer.under_fit(partitions, fit, plug_in, is_new))
 
     @classmethod
     def under_prior(cls, data: Any, prior: Any, weights: Any) -> Self:
@@ -177,17 +212,6 @@ def _frame(scorer: PartScorer, results: Results, names: list[str], part: Part) -
 
 def _named(method: str, arguments: tuple, posterior: Posterior) -> dict[str, Array]:
     return {method: getattr(posterior, method)(*arguments)}
-
-
-def _settings(fit: Fitted, n_given: int) -> dict[str, Any]:
-    """The arguments of the fitted kind that follow the columns, as the fitted rows had them."""
-    settings = {}
-    for name in list(inspect.signature(fit.kind).parameters)[n_given:]:
-        if name == "items":
-            settings[name] = Items(fit.calibration[name])
-        elif name in fit.calibration:
-            settings[name] = fit.calibration[name]
-    return settings
 
 
 def _one_number(value: Any) -> float:

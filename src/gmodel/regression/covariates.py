@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gmodel.arrays import Array
+from gmodel.arrays import Array, weighted_quantile
 from gmodel.data.columns import RowError, as_numbers, shared_index
 from gmodel.errors import InputError
 
@@ -18,7 +18,7 @@ def columns_of(table: Any, role: str = "covariates") -> dict[str, Any]:
     """A data frame, a mapping, a named series or an array, as columns by name."""
     if isinstance(table, Mapping):
         return {str(name): values for name, values in table.items()}
-    if hasattr(table, "columns"):
+    if hasattr(table, "columns") and getattr(table, "ndim", 2) == 2:  # Dask's series has columns
         names = list(table.columns)
         if len(set(names)) < len(names):
             repeated = next(name for name in names if names.count(name) > 1)
@@ -40,12 +40,34 @@ class CovariateTable:
     columns: Mapping[str, Any]
     used: Array
     index: Any = None
+    weights: Array | None = None
+
+    def moments(self, values: Array) -> tuple[float, float]:
+        """The mean and the SD over the persons of the used rows."""
+        values, weights = values[self.used], self._used_weights()
+        mean = np.average(values, weights=weights)
+        return float(mean), float(np.sqrt(np.average((values - mean) ** 2, weights=weights)))
+
+    def quantiles(self, values: Array, count: int) -> Array:
+        """So many, evenly from the least value to the greatest."""
+        values, levels = values[self.used], np.linspace(0, 1, count)
+        if (weights := self._used_weights()) is None:
+            return np.quantile(values, levels)
+        return np.r_[values.min(), weighted_quantile(values, weights, levels[1:-1]), values.max()]
+
+    def _used_weights(self) -> Array | None:
+        """None if they are all alike."""
+        weights = None if self.weights is None else self.weights[self.used]
+        return weights if weights is not None and np.ptp(weights) else None
 
     def column(self, name: str) -> Any:
+        return self.aligned(self.find(name), f"The covariate {name!r}")
+
+    def find(self, name: str) -> Any:
         if name not in self.columns:
             has = f"which has {listed(list(self.columns))}" if self.columns else "which is empty"
             raise InputError(f"The covariate {name!r} is not in covariates=, {has}. Add it.")
-        return self.aligned(self.columns[name], f"The covariate {name!r}")
+        return self.columns[name]
 
     def absent(self, name: str) -> Array:
         """Which rows have no value, or a blank one."""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gmodel.arrays import Array, weighted_quantile
-from gmodel.data.base import Sample
+from gmodel.data.base import Data, Sample
 from gmodel.errors import ConvergenceError
-from gmodel.regression.linear import Equation, Linear, with_correlated_scores
+from gmodel.regression.linear import Design, Equation, Linear, with_correlated_scores
 from gmodel.regression.normal_approximation import NormalApproximation
 
 MAX_STEPS = 1_000
@@ -269,15 +269,40 @@ def fading(square: Array) -> Array:
     return (OUTLYING**2 / np.maximum(square, OUTLYING**2)) ** 3
 
 
+def normal_scores(
+    data: Data,
+    fits: tuple[Linear, Linear],
+    designs: tuple[Design, Design],
+    spread: float,
+    method: Method,
+) -> Array:
+    """Any rows' scores under fitted regressions, (2, rows): the location's is per `spread`."""
+    rows, counts = _approximated(data, spread), np.ones(len(data))
+    location, scale = (Equation(design, 0, np.empty(0), {}) for design in designs)
+    method = method._replace(restricted=False)
+    state = Estimation(counts, method, spread, 0.0, rows, rows, location, scale, *fits)
+    mean, variance = state.mean, state.variance
+    if not data.is_normal:
+        state = replace(
+            state, rows=rows.matched(data, mean, variance).matched(data, mean, variance)
+        )
+    of_location = state.location_derivatives(mean, variance)[0]
+    return np.array([spread * of_location, state._scale_likelihood(variance)[0]])
+
+
+def _approximated(data: Data, spread: float) -> NormalApproximation:
+    centre, width = data.approximation()
+    return NormalApproximation(centre, np.clip(width, 1e-9 * spread, 1e100 * spread) ** 2)
+
+
 def estimate(
     sample: Sample, location: Equation, scale: Equation, method: Method, start: tuple[float, float]
 ) -> Estimation:
     """Solve both regressions, from the rows' robust centre and SD."""
     (data, counts), (middle, spread) = sample, start
-    centre, width = data.approximation()
-    width = np.clip(width, 1e-9 * spread, 1e100 * spread)
     fits = location.start(middle), scale.start(np.log(spread))
-    rows = NormalApproximation(centre, width**2)
+    rows = _approximated(data, spread)
+    width = np.sqrt(rows.variance)
     least_sd = (
         0.0 if method.classical else UNRESOLVED * float(weighted_quantile(width, counts, 0.1))
     )

@@ -76,8 +76,14 @@ def formula_for(names: list[str]) -> str:
 
 def columns_named(text: str) -> list[str]:
     """The covariates that a formula reads."""
-    nodes = (_parsed(factor.code) for term in _terms(text) for factor in term.factors)
-    return list(dict.fromkeys(name for node in nodes for name in _covariates_in(node)))
+    return list(dict.fromkeys(name for term in covariates_by_term(text) for name in term))
+
+
+def covariates_by_term(text: str) -> list[tuple[str, ...]]:
+    return [
+        tuple(name for factor in term.factors for name in _covariates_in(_parsed(factor.code)))
+        for term in _terms(text)
+    ]
 
 
 def _covariates_in(node: ast.expr) -> list[str]:
@@ -202,15 +208,15 @@ class _Reader:
         if not isinstance(df, int) or not 3 <= df <= MAX_SPLINE_DF:
             raise InputError(f"{code} needs a whole df from 3 to {MAX_SPLINE_DF}.")
         if self.learning:
-            fitted = values[self.table.used]
-            knots = np.quantile(fitted, np.linspace(0, 1, df - 1 if kind == "bs" else df + 1))
+            knots = self.table.quantiles(values, df - 1 if kind == "bs" else df + 1)
+            mean, sd = self.table.moments(values)
             # Rounded, so that a saved fit holds no person's value.
-            step = fitted.std() / 16 or 1.0
-            places = (knots - fitted.mean()) / step
+            step = sd / 16 or 1.0
+            places = (knots - mean) / step
             places = [np.floor(places[0]), *np.rint(places[1:-1]), np.ceil(places[-1])]
             if len(set(places)) < len(places):
                 raise InputError(f"{code} has too few distinct values for its knots. Lower df.")
-            self.learnt[code] = (fitted.mean() + step * np.array(places)).tolist()
+            self.learnt[code] = (mean + step * np.array(places)).tolist()
         low, *inner, high = self.learnt[code]
         spline = patsy.bs if kind == "bs" else patsy.cr
         basis = spline(np.clip(values, low, high), knots=inner, lower_bound=low, upper_bound=high)
@@ -239,9 +245,9 @@ class _Reader:
             case ast.Call(args=[inside], keywords=[]) if _called(node) in _CENTRING:
                 values, key = self._finite(inside), ast.unparse(node)
                 if self.learning:
-                    fitted = values[self.table.used]
-                    spread = 1.0 if _called(node) == "center" else fitted.std() or 1.0
-                    self.learnt[f"moments of {key}"] = [float(fitted.mean()), float(spread)]
+                    mean, sd = self.table.moments(values)
+                    spread = 1.0 if _called(node) == "center" else sd or 1.0
+                    self.learnt[f"moments of {key}"] = [mean, spread]
                 mean, spread = as_numbers(self.learnt[f"moments of {key}"], key)
                 return (values - mean) / spread
         raise _unknown(node)

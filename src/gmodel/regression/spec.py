@@ -32,6 +32,10 @@ class Predictors(NamedTuple):
         group = None if self.group is None else self.group[rows]
         return Predictors(self.location[:, rows], self.scale[:, rows], group)
 
+    def gaps(self) -> Array:
+        """Which rows lack a covariate."""
+        return np.isnan(self.location).any(axis=0) | np.isnan(self.scale).any(axis=0)
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -63,16 +67,19 @@ class Encoder:
         )
         return Predictors(location, scale, self.group_codes(groups, table))
 
-    def group_codes(self, groups: Any, table: CovariateTable) -> Array | None:
-        if not self.levels:
-            if groups is not None:
-                raise InputError("This fit has no groups. Leave them out, or fit with groups=.")
-            return None
-        if groups is None and self.group_column not in table.columns:
+    def require_groups(self, are_given: bool) -> None:
+        if are_given and not self.levels:
+            raise InputError("This fit has no groups. Leave them out, or fit with groups=.")
+        if self.levels and not are_given:
             raise InputError(
                 "This prior depends on the group. Pass each person's label as groups=, or use the "
                 "population's prior: score(data, fit.prior)."
             )
+
+    def group_codes(self, groups: Any, table: CovariateTable) -> Array | None:
+        self.require_groups(groups is not None or self.group_column in table.columns)
+        if not self.levels:
+            return None
         labels, _ = _group_labels(self.group_column if groups is None else groups, table)
         return table.codes(labels, "groups", self.levels)[0]
 
@@ -86,31 +93,36 @@ class RegressionSpec:
     tikhonov: Array | None = None
 
 
-def read_regression(
-    used: Array,
-    index: Any,
-    *,
-    location: Any,
-    scale: Any,
-    covariates: Any,
-    groups: Any,
-    ridge: bool | float | None,
-    tikhonov: ArrayLike | None,
-) -> tuple[RegressionSpec, Predictors | None]:
-    """Check `fit`'s arguments, and build their columns for the rows that are `used`."""
-    if (
-        covariates is not None
-        and location is None
-        and scale is None
-        and not isinstance(groups, str)
-    ):
+def as_formulas(
+    location: Any, scale: Any, covariates: Any, groups: Any
+) -> tuple[list[str | None], dict[str, Any]]:
+    """The formulas for the location and the scale, and every column that they may name."""
+    is_used = location is not None or scale is not None or isinstance(groups, str)
+    if covariates is not None and not is_used:
         raise InputError(
             'Say how the covariates are used, as in location="~ age + C(school)". To use every '
             "column of a table, pass it as location=."
         )
     columns = {} if covariates is None else columns_of(covariates)
     texts = [_as_formula(location, "location", columns), _as_formula(scale, "scale", columns)]
-    table = CovariateTable(columns, used, index)
+    return texts, columns
+
+
+def read_regression(
+    used: Array,
+    index: Any,
+    *,
+    weights: Array | None = None,
+    location: Any = None,
+    scale: Any = None,
+    covariates: Any = None,
+    groups: Any = None,
+    ridge: bool | float | None = None,
+    tikhonov: ArrayLike | None = None,
+) -> tuple[RegressionSpec, Predictors | None]:
+    """Check `fit`'s arguments, and build their columns for the rows that are `used`."""
+    texts, columns = as_formulas(location, scale, covariates, groups)
+    table = CovariateTable(columns, used, index, weights)
     (location, first), (scale, second) = (
         (None, np.empty((0, len(used)))) if text is None else Formula.learn(text, table)
         for text in texts
@@ -125,8 +137,8 @@ def read_regression(
         codes, levels = table.codes(labels, "groups")
         if len(levels) > MAX_GROUPS:
             raise InputError(
-                f"groups has {len(levels):,} levels, and the limit is {MAX_GROUPS:,}. Check that "
-                "it is not each person's id."
+                f"groups has more levels than the limit of {MAX_GROUPS:,}. Check that it is not "
+                "each person's id."
             )
     if not len(first) + len(second) + len(levels):
         return RegressionSpec(), None
@@ -154,6 +166,8 @@ def _as_formula(given: Any, role: str, columns: dict[str, Any]) -> str | None:
 def _same(first: Any, second: Any) -> bool:
     import pandas as pd
 
+    if hasattr(first, "__dask_keys__") and hasattr(second, "__dask_keys__"):
+        return bool(first.__dask_keys__() == second.__dask_keys__())
     return bool(pd.Series(np.asarray(first)).equals(pd.Series(np.asarray(second))))
 
 

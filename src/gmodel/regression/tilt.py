@@ -201,6 +201,8 @@ class _Tilting:
         """The functions are mixed to have uncorrelated scores, and SDs of 1 or less."""
         chosen = slice(None, None, -(-len(sample.data) // MOST_ROWS))
         data, weights = sample.take(chosen)
+        if len(data) < len(sample.data):  # they tell no more than so many persons would
+            weights = weights * min(weights.sum() / (weights @ weights), 1)
         rows = cls(chosen, likelihood_matrix(data, prior.domain)[0], weights, prior, basis)
         scores, mean = rows.untilted[0], rows.h @ prior.mass
         information = (scores * weights) @ scores.T

@@ -25,7 +25,7 @@ from gmodel.regression.estimation import (
     fading,
     no_convergence,
 )
-from gmodel.regression.linear import Equation
+from gmodel.regression.linear import Equation, Linear
 from gmodel.regression.location_scale import LocationScale
 from gmodel.regression.population import Members
 from gmodel.regression.precision import Curve
@@ -194,10 +194,17 @@ class Trend:
         return self.fit.place(self._members.location, self._members.scale)
 
     def _moments(self, shape: Distribution) -> Array:
-        """Each row's posterior means of z and z², less their prior ones. A far z counts as 0."""
+        """Each row's posterior means of z and z², less their prior ones."""
         state, shape = self.estimation, Draws.of(shape.on_link(self.rows.data.link))[0]
-        z = (shape.domain.points - state.location.level) / np.exp(state.log_scale.level)
-        z -= shape.mass @ (z * fading(z**2))
-        powers = np.array([z, z**2]) * fading(z**2)
         rows = standardised(self.rows.data, *self._placed, state.spread)
-        return posterior_means(rows, shape, powers - (powers @ shape.mass)[:, None])
+        return posterior_means(
+            rows, shape, moment_functions(shape, state.location, state.log_scale)
+        )
+
+
+def moment_functions(shape: Distribution, location: Linear, log_scale: Linear) -> Array:
+    """At the points of u, z and z² less their means, where z is u in SDs. A far z counts as 0."""
+    z = (shape.domain.points - location.level) / np.exp(log_scale.level)
+    z -= shape.mass @ (z * fading(z**2))
+    powers = np.array([z, z**2]) * fading(z**2)
+    return powers - (powers @ shape.mass)[:, None]
