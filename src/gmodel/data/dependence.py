@@ -101,10 +101,10 @@ def dependence_on_se(sample: Sample) -> Dependence:
     Each distinct row is one piece of evidence whatever its weight, since rows that repeat exactly
     cannot have had independent noise.
     """
-    if not (used := sample.is_counted()).any():
-        return Dependence()
-    data, weights = sample.where(used)
+    data, weights = sample.where(sample.is_counted())
     estimate, se = data.approximation()
+    if not len(se) or not np.ptp(se):
+        return Dependence()
     ranks = [np.unique(values, return_inverse=True)[1] for values in (estimate, se)]
     cells = Cells.of(ranks, weights)
     estimate, se = estimate[cells.member], se[cells.member]

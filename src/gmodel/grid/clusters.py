@@ -22,6 +22,7 @@ MOST_CLUSTERS = 40  # each adds about a hundred nodes, and so time to every post
 # Two equal clusters are apart if the point between them is this many SDs from each, so that one
 # row in a thousand is in doubt.
 APART = 3.0
+CROWDED = 0.01  # of the persons, within an SE; between such clusters there are half as many
 RULED_OUT = 25.0  # a loss of log-likelihood that no cluster's larger share could make up for
 CLUSTER_ODDS = 0.02  # the prior odds on one more cluster, where noise could be its cause
 
@@ -143,6 +144,9 @@ class _Pieces:
         typical = weighted_quantile(width, sample.weights, 0.5)
         weights = sample.weights / np.maximum(np.minimum(width / typical, 1e30) ** 2, 1)
         gaps = np.diff(x)
+        middles, passed = x[1:] - gaps / 2, np.cumulative_sum(weights, include_initial=True)
+        below, above = passed[np.searchsorted(x, middles + typical * np.array([[-0.5], [0.5]]))]
+        gaps[above - below > CROWDED * passed[-1] + 3] = 0
         widest = np.argsort(gaps)[-GAPS_TRIED:]
         starts = np.append(0, np.sort(widest[gaps[widest] > 0]) + 1)
         while len((pieces := cls._of(starts, x, width, weights, sample.weights)).starts) > 1:
@@ -155,7 +159,7 @@ class _Pieces:
                     break
                 joined = distance == distance.min()
             # A piece joins one neighbour at a time, the nearer first.
-            order = np.pad(np.where(joined, distance, np.inf), 1, constant_values=np.inf)
+            order = np.concatenate([[np.inf], np.where(joined, distance, np.inf), [np.inf]])
             joined &= (order[1:-1] < order[:-2]) & (order[1:-1] <= order[2:])
             starts = starts[np.append(True, ~joined)]
         return pieces

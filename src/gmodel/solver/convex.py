@@ -4,6 +4,8 @@ minimise over the step d     gradient · d + ‖root d‖² / 2          the dat
                              + Σ ridge (a + d - centre)² / 2       the penalty, exactly
                              + norm · ‖a + d‖
 subject to                   at_most d ≤ limit,  exactly d = target
+
+The terms that are linear in d are gathered into one `slope`.
 """
 
 import threading
@@ -13,13 +15,14 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dgeqrf, dpotrf, dsyevd
 
 from gmodel.arrays import TINY, Array
 from gmodel.errors import ConvergenceError, InputError
 from gmodel.solver.objective import Constraints, LinearConstraints, Penalty
 
 # Compiling takes ten times as long as solving, so sizes are padded and problems are reused.
-COEFFICIENTS_PADDED_TO, INEQUALITIES_PADDED_TO = 16, 64
+COEFFICIENTS_PADDED_TO, INEQUALITIES_PADDED_TO = 8, 64
 SHORT_STEP = 0.1  # of ‖a‖; over such a step the norm's third-order term is under 0.03% of it
 FAR_LIMIT = 1e6  # no step is this long, and a larger limit would spoil the solver's scaling
 # Before cvxpy 1.10, compiling sets a flag of the whole process. And a problem holds its values.
@@ -52,7 +55,8 @@ class Step(NamedTuple):
 
 def solve_step(model: Expansion, constraints: LinearConstraints | None = None) -> Step:
     model, size = _smoothed(model), len(model.point)
-    values = _values(model, size)
+    values = _values([model], [0], 1, size)
+    values |= {"norm": model.penalty.norm, "norm_times_point": model.penalty.norm * model.point}
     rules = constraints or Constraints()(model.point)
     counts, lengths = [], []
     for names, rows, ends, block in (
@@ -65,17 +69,24 @@ def solve_step(model: Expansion, constraints: LinearConstraints | None = None) -
         values[names[0]] = np.pad(rows / length[:, None], ((0, spare), (0, 0)))
         values[names[1]] = np.append(np.minimum(ends / length, FAR_LIMIT), np.ones(spare))
     with _LOCK:
-        (change,), duals = _problem((size,), bool(model.penalty.norm), *counts).solve([values])
+        change, duals = _problem(1, size, bool(model.penalty.norm), *counts).solve(values)
     return Step(change, *(d[: len(n)] / n for d, n in zip(duals, lengths, strict=True)))
 
 
 def solve_together(models: Sequence[Expansion]) -> list[Array]:
     """The steps of independent problems with a ridge and no constraints, in one call."""
-    sizes = [-(-len(m.point) // COEFFICIENTS_PADDED_TO) * COEFFICIENTS_PADDED_TO for m in models]
-    values = [_values(model, size) for model, size in zip(models, sizes, strict=True)]
+    sizes = [len(model.point) for model in models]
+    width = -(-max(sizes) // COEFFICIENTS_PADDED_TO) * COEFFICIENTS_PADDED_TO
+    starts, end = [], 0
+    for size in sizes:  # small models share a block
+        starts.append(end if end % width + size <= width else end + -end % width)
+        end = starts[-1] + size
+    blocks = -(-end // width)
     with _LOCK:
-        changes, _ = _problem(tuple(sizes), False, 0, 0).solve(values)
-    return [change[: len(model.point)] for change, model in zip(changes, models, strict=True)]
+        change, _ = _problem(blocks, width, False, 0, 0).solve(
+            _values(models, starts, blocks, width)
+        )
+    return [change[start : start + size] for start, size in zip(starts, sizes, strict=True)]
 
 
 def _smoothed(model: Expansion) -> Expansion:
@@ -95,72 +106,72 @@ def _smoothed(model: Expansion) -> Expansion:
     return Expansion(point, slope, bend, replace(penalty, norm=0.0))
 
 
-def _values(model: Expansion, size: int) -> dict[str, Any]:
-    """The problem's parameters. Where the objective curves downward, it is taken as flat."""
-    point, gradient, curvature, penalty = model
-    heights, directions = np.linalg.eigh(curvature)
-    root: Any = np.linalg.qr(np.sqrt(np.maximum(heights, 0))[:, None] * directions.T, mode="r")
-    stiffness = np.sqrt(penalty.ridge + 0 * point)
-    return {
-        "gradient": _padded(gradient, size),
-        "root": _padded(root, size),
-        "stiffness": _padded(stiffness, size, 1.0),
-        "strain": _padded(stiffness * (point - penalty.centre), size),
-        "norm": penalty.norm,
-        "norm_times_point": penalty.norm * point,
-    }
+def _values(
+    models: Sequence[Expansion], starts: Sequence[int], blocks: int, width: int
+) -> dict[str, Any]:
+    """The problem's parameters, with each model from its start. Spare coefficients stay at 0."""
+    root, (slope, ridge) = (
+        np.zeros((blocks, width, width)),
+        np.repeat([[0.0], [1]], blocks * width, 1),
+    )
+    for (point, gradient, curvature, penalty), start in zip(models, starts, strict=True):
+        (block, corner), own = divmod(start, width), slice(start, start + len(point))
+        within = slice(corner, corner + len(point))
+        root[block, within, within] = _upper_root(curvature)
+        slope[own], ridge[own] = gradient + penalty.ridge * (point - penalty.centre), penalty.ridge
+    return {"slope": slope, "ridge": ridge, "root": root[:, *_triangle(width)].ravel()}
 
 
-def _padded(values: Array, size: int, filler: float = 0.0) -> Array:
-    padded = np.full((size,) * values.ndim, filler)
-    padded[(slice(len(values)),) * values.ndim] = values
-    return padded
+def _upper_root(curvature: Array) -> Array:
+    """R with R'R = curvature, in its upper triangle. A downward curve is taken as flat."""
+    root, failed = dpotrf(curvature)
+    if not failed:
+        return root
+    heights, directions, _ = dsyevd(curvature)
+    return dgeqrf(np.sqrt(np.maximum(heights, 0))[:, None] * directions.T)[0]
+
+
+_triangle = lru_cache(np.triu_indices)
 
 
 class _Problem:
-    """A compiled sum of such problems. Any constraints bear on the first."""
+    """A compiled problem, whose root is a row of triangular blocks along the diagonal."""
 
     def __init__(
-        self, sizes: tuple[int, ...], has_norm: bool, inequalities: int, equalities: int
+        self, blocks: int, width: int, has_norm: bool, inequalities: int, equalities: int
     ) -> None:
         import cvxpy as cp
+        from scipy.sparse import csr_array
 
-        self.steps = [cp.Variable(size) for size in sizes]
-        self.parameters: list[dict[str, Any]] = [{} for _ in sizes]
+        self.step = d = cp.Variable(size := blocks * width)
+        self.parameters: dict[str, Any] = {}
 
-        def parameter(part: int, name: str, *shape: int) -> Any:
-            return self.parameters[part].setdefault(name, cp.Parameter(shape))
+        def parameter(name: str, *shape: int, **attributes: bool) -> Any:
+            return self.parameters.setdefault(name, cp.Parameter(shape, **attributes))
 
-        objective: Any = 0
-        for part, (d, size) in enumerate(zip(self.steps, sizes, strict=True)):
-            objective += parameter(part, "gradient", size) @ d
-            objective += cp.sum_squares(parameter(part, "root", size, size) @ d) / 2
-            if has_norm:
-                scaled_step = parameter(part, "norm") * d
-                objective += cp.norm(parameter(part, "norm_times_point", size) + scaled_step)
-            else:
-                stretch = cp.multiply(parameter(part, "stiffness", size), d)
-                objective += cp.sum_squares(parameter(part, "strain", size) + stretch) / 2
-        d, size = self.steps[0], sizes[0]
+        # One parameter for all the root's entries halves the time of a solve.
+        row, column = ((width * np.arange(blocks)[:, None] + k).ravel() for k in _triangle(width))
+        sum_by_row = csr_array((np.ones(len(row)), (row, np.arange(len(row)))))
+        root_times_d = sum_by_row @ cp.multiply(parameter("root", len(row)), d[column])
+        objective = parameter("slope", size) @ d + cp.sum_squares(root_times_d) / 2
+        if has_norm:
+            objective += cp.norm(parameter("norm_times_point", size) + parameter("norm") * d)
+        else:
+            objective += parameter("ridge", size, nonneg=True) @ cp.square(d) / 2
         self.rules: list[Any] = [None, None]
-        if inequalities:
-            self.rules[0] = parameter(0, "at_most", inequalities, size) @ d <= parameter(
-                0, "limit", inequalities
-            )
-        if equalities:
-            self.rules[1] = parameter(0, "exactly", equalities, size) @ d == parameter(
-                0, "target", equalities
-            )
+        if count := inequalities:
+            self.rules[0] = parameter("at_most", count, size) @ d <= parameter("limit", count)
+        if count := equalities:
+            self.rules[1] = parameter("exactly", count, size) @ d == parameter("target", count)
         rules = [rule for rule in self.rules if rule is not None]
         self.problem = cp.Problem(cp.Minimize(objective), rules)
 
-    def solve(self, values: Sequence[dict[str, Any]]) -> tuple[list[Array], list[Array]]:
-        for parameters, given in zip(self.parameters, values, strict=True):
-            for name, parameter in parameters.items():
-                parameter.value = given[name]
+    def solve(self, values: dict[str, Any]) -> tuple[Array, list[Array]]:
+        for name, parameter in self.parameters.items():
+            parameter.value = values[name]
         solve_problem(self.problem)
         duals = [np.array([] if rule is None else rule.dual_value, ndmin=1) for rule in self.rules]
-        return [np.array(step.value) for step in self.steps], duals
+        return np.array(self.step.value), duals
 
 
 _problem = lru_cache(maxsize=64)(_Problem)

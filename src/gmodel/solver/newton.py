@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from gmodel.arrays import Array
 from gmodel.errors import ConvergenceError
@@ -17,6 +16,7 @@ from gmodel.solver.step import convex_along, inverse_root, projected_step
 MAX_STEPS = 500
 STEP_LENGTHS = 0.4 ** np.arange(30)
 TOLERANCE = 1e-5  # the log-likelihood that one more step may gain: 0.005 SEs of anything
+SEARCH_TOLERANCE = 1e-3  # a search leaves that step to `finish`, which about squares this
 FEASIBLE = 1e-8
 LONGEST_STEP = 10.0  # in log g, under a penalty that gives no curvature of its own
 NOT_CONVERGED = (
@@ -65,7 +65,7 @@ class Optimum:
 
 def minimise(
     objective: Objective,
-    start: Array,
+    start: Array | Optimum,
     penalty: Penalty,
     *,
     cutoff: float = np.inf,
@@ -73,14 +73,19 @@ def minimise(
 ) -> Optimum:
     """Newton's method for a search, under a ridge. A fit that is reported goes on to `finish`.
 
+    The `start` may be the optimum of the same objective under another penalty.
     It is given up, with a ConvergenceError, once it has no prospect of a value below `cutoff`.
     """
-    point, expansion = start, objective.expand(start)
+    if isinstance(start, Optimum):
+        point, gradient, curvature, _ = start.model
+        expansion = -start.log_likelihood, gradient, curvature
+    else:
+        point, expansion = start, objective.expand(start)
     for number in range(max_steps):
         value, gradient, curvature = _penalised(expansion, point, penalty)
         axes = inverse_root(curvature)
         slope = gradient @ axes
-        if (gain := slope @ slope / 2) < TOLERANCE + 1e-18 * abs(value):
+        if (gain := slope @ slope / 2) < SEARCH_TOLERANCE + 1e-18 * abs(value):
             return Optimum(point, value, Expansion(point, *expansion[1:], penalty), axes)
         # What is left has seldom been thrice the predicted gain, or six times it at the start.
         if value - (3 if number else 6) * gain > cutoff:
@@ -100,28 +105,9 @@ def minimise(
 
 def finish(optima: Sequence[Optimum]) -> list[Optimum]:
     """The same optima, at cvxpy's solution of each one's last convex problem."""
-    # Small models share one block, so that few shapes of problem need compiling.
     order = sorted(range(len(optima)), key=lambda k: len(optima[k].point))
-    small = [k for k in order if len(optima[k].point) <= 4]
-    blocks = [small] * bool(small) + [[k] for k in order[len(small) :]]
-    changes = np.concatenate(
-        solve_together([_stacked([optima[k] for k in block]) for block in blocks])
-    )
-    by_fit = dict(
-        zip(
-            order, np.split(changes, np.cumsum([len(optima[k].point) for k in order])), strict=False
-        )
-    )
-    return [replace(optimum, point=optimum.point + by_fit[k]) for k, optimum in enumerate(optima)]
-
-
-def _stacked(optima: Sequence[Optimum]) -> Expansion:
-    """Independent models as one."""
-    points, gradients, curvatures, penalties = zip(*(o.model for o in optima), strict=True)
-    ridge = np.concatenate([p.ridge + 0 * a for p, a in zip(penalties, points, strict=True)])
-    centre = np.concatenate([p.centre + 0 * a for p, a in zip(penalties, points, strict=True)])
-    point, gradient = np.concatenate(points), np.concatenate(gradients)
-    return Expansion(point, gradient, block_diag(*curvatures), Penalty(ridge, centre))
+    changes = dict(zip(order, solve_together([optima[k].model for k in order]), strict=True))
+    return [replace(optimum, point=optimum.point + changes[k]) for k, optimum in enumerate(optima)]
 
 
 def minimise_within(

@@ -133,7 +133,7 @@ class SpikedCandidate(Candidate):
             point = (
                 np.append(beside.fit(strength).optimum.point, place)
                 if last is None
-                else last.optimum.point
+                else last.optimum
             )
             found = minimise(
                 model, point, Penalty(ridge, np.append(beside.centre, 0)), max_steps=MOST_STEPS

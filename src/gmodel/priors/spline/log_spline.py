@@ -90,7 +90,7 @@ class LogSpline:
         return Penalty(np.where(self.rough, strength, QUADRATIC_SD**-2), self.centre)
 
     def fit(self, strength: float, last: PathPoint | None = None) -> PathPoint:
-        start = self.centre if last is None else last.optimum.point
+        start = self.centre if last is None else last.optimum
         optimum = minimise(self.objective, start, self.penalty(strength))
         return PathPoint(strength, optimum, optimum.log_evidence)
 
