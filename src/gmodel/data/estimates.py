@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaln, ndtr, ndtri, stdtr
+from scipy.special import betaln, ndtr, stdtr
 
-from gmodel.arrays import TINY, Array, weighted_quantile
-from gmodel.data.base import Column, Coordinates, Data, Sample, even_rows
+from gmodel.arrays import TINY, Array
+from gmodel.data.base import Column, Coordinates, Data, Sample
 from gmodel.data.cells import Cells
 from gmodel.data.columns import Columns, read_columns
 from gmodel.data.factor_effects import FactorEffects
@@ -23,6 +23,7 @@ from gmodel.data.reporting import (
     Limits,
     Reporting,
     log_between,
+    looked_at,
     read_limits,
     seen_in_estimates,
 )
@@ -33,8 +34,6 @@ from gmodel.links import LOG
 LARGEST = 1e100  # squares of larger estimates could overflow
 NORMAL_DF = 1e12  # stands in for df=inf
 DF_STEPS = 25  # cells of similar rows per unit of 1/df
-FARTHEST = 4.5  # SDs; a normal has 3 in a million beyond
-PERSONS_LOOKED_AT = 2000  # for a lattice; the persons at the two ends are all counted
 DIGEST_STEP = 0.01  # in log se and log df; it takes 1e-5 from the variance of either
 
 
@@ -235,16 +234,7 @@ class Estimates(Data):
         return self.reporting.side(self.estimate) if self.reporting else None
 
     def reach(self, weights: Array) -> tuple[float, float] | None:
-        """Past a limit, as far as a normal with that share of the scores beyond it would go."""
-        if (side := self.at_limit()) is None or not side.any():
-            return None
-        below, above = (np.average(side == end, weights=weights) for end in (-1, 1))
-        levels = np.clip([below, 1 - above], [0.02, 0.1], [0.9, 0.98])
-        (low, high), z = weighted_quantile(self.estimate, weights, levels), ndtri(levels)
-        sd = (high - low) / max(z[1] - z[0], 0.1)
-        return low - (FARTHEST + z[0]) * sd * (below > 0), high + (FARTHEST - z[1]) * sd * (
-            above > 0
-        )
+        return self.reporting.reach(self.estimate, weights)
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         noise = rng.standard_normal(len(self)) if self.df is None else rng.standard_t(self.df)
@@ -337,7 +327,7 @@ class Estimates(Data):
             data, counts = self.digest(weights)
             variances = PooledVariances.of(data.columns["se"], data.columns["df"], counts)
             limits, step = limits or NO_LIMITS, step or 0.0
-        data, counts = self._looked_at(weights)
+        data, counts = looked_at(Sample(self, weights))
         if not len(data):
             return self._read_as(Reporting(), variances)
         table = Frequencies.of(data.columns["estimate"], data.columns["se"], counts)
@@ -379,7 +369,7 @@ class Estimates(Data):
     def digest(self, weights: Array) -> Sample:
         """With df, a row for each small cell of se and df, but for SEs of 0, which have no log."""
         if "df" not in self.columns:
-            return self._looked_at(weights)
+            return looked_at(Sample(self, weights))
         used = Sample(self, weights).is_counted() & (self.se > 0)
         if not used.any():
             return Sample(self, weights).take(used)
@@ -387,21 +377,6 @@ class Estimates(Data):
         cells = Cells.of(list(np.rint(logs / DIGEST_STEP)), weights[used])
         se, df = (np.exp(cells.mean(values)) for values in logs)
         return Sample(self.with_columns(estimate=0 * se, se=se, df=df), cells.weights)
-
-    def _looked_at(self, weights: Array) -> Sample:
-        """An even sample of the noisy rows, and one row for all who are at each end."""
-        noisy = (self.se > 0) & (self.se < np.inf) & (weights > 0) & ~np.isnan(self.estimate)
-        sample = Sample(self, weights).where(noisy)
-        if len(sample.data) <= PERSONS_LOOKED_AT:
-            return sample
-        scores, counts = sample.data.columns["estimate"], sample.weights.copy()
-        ends = [np.flatnonzero(scores == end) for end in {scores.min(), scores.max()}]
-        at_ends = [counts[rows].sum() for rows in ends]
-        counts[np.concatenate(ends)] = 0
-        inner = even_rows(counts, PERSONS_LOOKED_AT)
-        rows = np.append([rows[0] for rows in ends], inner)
-        each = np.full(len(inner), counts.sum() / max(len(inner), 1))
-        return Sample(sample.data.take(rows), np.append(at_ends, each))
 
     def _read_as(self, reporting: Reporting, variances: PooledVariances | None) -> Self:
         se = self.se if variances is None else variances.moderated(self.se, self.columns["df"])

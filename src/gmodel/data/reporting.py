@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtri
 
 from gmodel.arrays import Array, weighted_quantile
+from gmodel.data.base import Sample, even_rows
 from gmodel.data.columns import Columns
 from gmodel.errors import InputError
 
@@ -17,7 +18,9 @@ NO_LIMITS: Limits = (-np.inf, np.inf)
 FINEST_STEP = 0.25  # in SEs; rounding adds step² / 12, which is then 0.5% of the error variance
 SAME = 1e-12  # scores that are relatively so close differ only by the arithmetic that made them
 FEWEST_PERSONS = 30  # with fewer, sampling error dwarfs what rounding and ceilings do
-FEWEST_AT_A_LIMIT = 4
+PERSONS_LOOKED_AT = 2000  # for a lattice; the persons at the two ends are all counted
+FEWEST_AT_A_LIMIT = 4  # a sample's own extreme is seldom shared by so many
+FARTHEST = 4.5  # SDs; a normal has 3 in a million beyond
 NEIGHBOURS = 8  # the distinct scores beside an end that its count is compared with
 SLACK = 0.1  # in steps, for such as thirds that were written to two decimals
 MANY_GAPS = 8  # so many fall that near whole steps by chance once in 100,000 times
@@ -89,6 +92,17 @@ class Reporting:
         least = np.clip(least, *self.edges)
         return np.select([cuts <= floor, cuts > ceiling], NO_LIMITS, least)
 
+    def reach(self, scores: Array, weights: Array) -> tuple[float, float] | None:
+        """As far past the limits as a normal would go that had such shares of scores there."""
+        if not self or not (side := self.side(scores)).any():
+            return None
+        shares = np.array([np.average(side == end, weights=weights) for end in (-1, 1)])
+        levels = np.clip([shares[0], 1 - shares[1]], [0.02, 0.1], [0.9, 0.98])
+        ends, z = weighted_quantile(scores, weights, levels), ndtri(levels)
+        sd = np.ptp(ends) / max(z[1] - z[0], 0.1)
+        low, high = ends + (shares > 0) * sd * (FARTHEST * np.array([-1, 1]) - z)
+        return low, high
+
     def notes(self) -> tuple[str, ...]:
         seen = [f"come in steps of {self.step:.4g}"] if self.step else []
         for name, limit in zip(("floor", "ceiling"), self.limits, strict=True):
@@ -138,6 +152,22 @@ class Frequencies:
 
     def end(self, side: int, inward: int = 0) -> float:
         return float(self.scores[::-side][inward])
+
+
+def looked_at(sample: Sample) -> Sample:
+    """An even sample of the noisy estimates, and one row for all who are at each end."""
+    scores, se = sample.data.columns["estimate"], sample.data.columns["se"]
+    sample = sample.where((se > 0) & (se < np.inf) & (sample.weights > 0) & ~np.isnan(scores))
+    if len(sample.data) <= PERSONS_LOOKED_AT:
+        return sample
+    scores, counts = sample.data.columns["estimate"], sample.weights.copy()
+    ends = [np.flatnonzero(scores == end) for end in {scores.min(), scores.max()}]
+    at_ends = [counts[rows].sum() for rows in ends]
+    counts[np.concatenate(ends)] = 0
+    inner = even_rows(counts, PERSONS_LOOKED_AT)
+    each = np.full(len(inner), counts.sum() / max(len(inner), 1))
+    rows = np.append([rows[0] for rows in ends], inner)
+    return Sample(sample.data.take(rows), np.append(at_ends, each))
 
 
 def seen_in_estimates(table: Frequencies, limits: Limits | None, step: float | None) -> Reporting:

@@ -146,7 +146,7 @@ class _Problem:
         self.step = d = cp.Variable(size := blocks * width)
         self.parameters: dict[str, Any] = {}
 
-        def parameter(name: str, *shape: int, **attributes: bool) -> Any:
+        def parameter(name: str, *shape: int, **attributes: Any) -> Any:
             return self.parameters.setdefault(name, cp.Parameter(shape, **attributes))
 
         # One parameter for all the root's entries halves the time of a solve.

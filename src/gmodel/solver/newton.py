@@ -16,7 +16,6 @@ from gmodel.solver.step import convex_along, inverse_root, projected_step
 MAX_STEPS = 500
 STEP_LENGTHS = 0.4 ** np.arange(30)
 TOLERANCE = 1e-5  # the log-likelihood that one more step may gain: 0.005 SEs of anything
-SEARCH_TOLERANCE = 1e-3  # a search leaves that step to `finish`, which about squares this
 FEASIBLE = 1e-8
 LONGEST_STEP = 10.0  # in log g, under a penalty that gives no curvature of its own
 NOT_CONVERGED = (
@@ -85,7 +84,7 @@ def minimise(
         value, gradient, curvature = _penalised(expansion, point, penalty)
         axes = inverse_root(curvature)
         slope = gradient @ axes
-        if (gain := slope @ slope / 2) < SEARCH_TOLERANCE + 1e-18 * abs(value):
+        if (gain := slope @ slope / 2) < TOLERANCE + 1e-18 * abs(value):
             return Optimum(point, value, Expansion(point, *expansion[1:], penalty), axes)
         # What is left has seldom been thrice the predicted gain, or six times it at the start.
         if value - (3 if number else 6) * gain > cutoff:

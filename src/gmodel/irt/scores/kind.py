@@ -8,19 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
 
-from gmodel.arrays import TINY, Array, chunks
+from gmodel.arrays import TINY, Array
 from gmodel.data.base import Column, Coordinates, Data, Sample
 from gmodel.data.columns import Columns, read_columns
-from gmodel.data.estimates import Estimates, refuse_negative_se
-from gmodel.data.reporting import Reporting, log_between, read_limits
+from gmodel.data.estimates import refuse_negative_se
+from gmodel.data.reporting import read_limits
 from gmodel.errors import InputError
-from gmodel.irt.scores.information import ONE_CURVE
-from gmodel.irt.scores.rebuilt import Rebuilt, Scoring, rescore
+from gmodel.irt.scores.reading import NORMAL, SIDES, Reading
+from gmodel.irt.scores.rebuilt import Scoring
 from gmodel.irt.scores.table import (
-    ROUGH_ERROR,
-    ROUNDS_FROM,
     ScoreTable,
     TestCalibration,
     digest_rows,
@@ -28,8 +25,9 @@ from gmodel.irt.scores.table import (
 )
 
 KINDS = ("ml", "wle", "map", "eap")
-SE_RANGE = 1e5  # an SE this far from the others is no test's, and gets a normal likelihood
-CHECKED_SES = 2.5  # a score with this many times the test's least SE is within items of an end
+NEAR_AN_END = (
+    0.16  # of a test's greatest information; with less, few items are left to pass or fail
+)
 
 
 class Scores(Data):
@@ -81,10 +79,9 @@ class Scores(Data):
         if self.scoring.prior is not None:
             _refuse_unshrunk(columns, self.scoring.prior[1])
         super().__init__(columns.arrays, columns.index)
-        # Shared with every subset of these rows, so that all are read by the same curve.
         self._limits = None if limits is None else read_limits(limits, columns)
-        self._table = self._learning(np.ones(len(self)))
-        self._is_whole_table = True
+        # Shared with every subset of these rows, so that all are read by the same curve.
+        self._table, self._is_whole_table = self._learning(np.ones(len(self))), True
 
     @property
     def kind(self) -> str:
@@ -97,165 +94,89 @@ class Scores(Data):
     @property
     def approximate(self) -> bool:
         """Whether the SEs scatter about the curves, so that each person's own test is unknown."""
-        return self._test.scatter > ONE_CURVE
-
-    def likelihood_error(self) -> Array:
-        # The likelihoods of the outermost scores rest on the curve's tails, which are a guess.
-        low, high = self._test.inner
-        inner = (self.estimate > low) & (self.estimate < high)
-        return self._test.error + np.where(
-            inner, 0, 3 * ROUGH_ERROR if self.approximate else ROUGH_ERROR
-        )
-
-    def at_limit(self) -> Array:
-        return self.reporting.side(self.estimate)
-
-    def replicable(self) -> Array:
-        # Which scores a test can give near its ends depends on single items, which no curve shows.
-        curve = self._test.forms.forms[0].curve
-        least = np.exp(-curve.log(curve.nodes).max() / 2)
-        middle = curve.nodes[curve(curve.nodes) > (CHECKED_SES * least) ** -2]
-        low, high = self._test.inner
-        near_end = (self._unshrunk()[1] > least * CHECKED_SES**0.5) | self.extreme
-        clipped = self.observed().clip(max(low, middle[0]), min(high, middle[-1]))
-        return np.where(near_end, clipped, self.observed())
+        return not self._test.is_sharp
 
     @property
     def extreme(self) -> Array:
         """Which rows are zero or perfect scores, known only to lie past the finite ones."""
-        return self._side != 0
-
-    def information(self, theta: ArrayLike) -> Array:
-        """The learnt information in each person's test, shaped as the likelihood."""
-        theta, forms = np.atleast_2d(np.asarray(theta, dtype=float)), self._test.forms
-        values = np.zeros((len(self), theta.shape[1]))
-        for group, rows in self._groups():
-            at = theta if len(theta) == 1 else theta[rows]
-            if group == _NORMAL:
-                values[rows] = np.maximum(self._unshrunk()[1][rows, None], 1e-150) ** -2.0
-            elif group < 0:
-                values[rows] = forms.information_if_extreme(at, _SIDES[group])
-            else:
-                values[rows] = self._rebuilt(group, rows).information(at)
-        return values
+        return self._reading.side != 0
 
     def log_likelihood(self, theta: Array) -> Array:
-        theta, forms = np.atleast_2d(theta), self._test.forms
-        logs = np.zeros((len(self), theta.shape[1]))
-        centre, width = self._unshrunk()
-        low, high = self.reporting.intervals(self.estimate)
-        for group, rows in self._groups():
-            at = theta if len(theta) == 1 else theta[rows]
-            if group == _NORMAL:
-                logs[rows] = Estimates(centre[rows], width[rows]).log_likelihood(at)
-            elif group < 0:
-                logs[rows] = forms.log_extreme(at, _SIDES[group])
-            else:
-                peak = -np.log(width[rows, None] * np.sqrt(2 * np.pi))
-                logs[rows] = self._rebuilt(group, rows).log_likelihood(at) + peak
-                if len(rows := rows[low[rows] < high[rows]]):
-                    at = theta if len(theta) == 1 else theta[rows]
-                    start, end = (self._normal_score(group, rows, x[rows], at) for x in (low, high))
-                    logs[rows] = log_between(start, end) - np.log(self.reporting.step or 1.0)
-        return logs
-
-    def chance_below(self, cuts: Array, theta: Array) -> Array | None:
-        chances = np.empty((len(self), len(cuts)))
-        group = np.maximum(self._group, 0)
-        # A conversion table has gaps, and its cut acts midway between two scores.
-        scores = np.unique(self.estimate[np.isfinite(self.estimate)])
-        above = np.searchsorted(scores, cuts - 1e-9 * np.abs(cuts))
-        inside = (above > 0) & (above < len(scores))
-        cuts = cuts.astype(float)
-        cuts[inside] = (scores[above[inside] - 1] + scores[above[inside]]) / 2
-        for column, cut in enumerate(self.reporting.least_to_reach(cuts)):
-            for form in np.unique(group).tolist():
-                rows = np.flatnonzero(group == form)
-                z = self._normal_score(form, rows, np.full(len(rows), cut), theta[rows, None])
-                chances[rows, column] = ndtr(z[:, 0])
-        return chances
+        return self._reading.log_likelihood(np.atleast_2d(theta))
 
     def approximation(self) -> tuple[Array, Array]:
         # A score with a huge SE can lie far out, where its likelihood is nearly flat. As for item
-        # responses, a vague prior says where it falls away.
-        centre, width = self._unshrunk()
-        middle, span = self._test.region
+        # responses, it is drawn in to where that falls away.
+        (centre, width), (middle, span) = self._reading.unshrunk, self._test.region
         kept = np.where(np.isinf(width), 1, 1 / (1 + np.minimum(width / span, 1e10) ** 4))
         return centre + (1 - kept) * (middle - centre), width * kept**0.25
 
-    def _unshrunk(self) -> tuple[Array, Array]:
-        """Each row's ML score and SE, roughly. An end score is put just past the others."""
-        centre, width = self.scoring.unshrunk(self.estimate, self.se)
-        if not (past := self._past).any():
-            return centre, width
-        centre, width = centre.copy(), width.copy()
-        for side in (-1, 1):
-            end, se = self._test.end(side)
-            centre[past == side], width[past == side] = end + side * se / 2, 1.3 * se
-        return centre, width
-
     def missing(self) -> Array:
-        return super().missing() & (self._past == 0)
+        return super().missing() & (self._reading.past == 0)
 
     def observed(self) -> Array:
         """The scores as given; a perfect or zero score is put just past the last finite one."""
-        return np.where(self.extreme, self._unshrunk()[0], self.estimate)
+        return np.where(self.extreme, self._reading.unshrunk[0], self.estimate)
+
+    def replicable(self) -> Array:
+        # Which scores a test can give near its ends depends on single items, which no curve shows.
+        curve, (low, high) = self._test.forms.forms[0].curve, self._test.inner
+        most = curve(curve.nodes).max()
+        middle = curve.nodes[curve(curve.nodes) > NEAR_AN_END * most]
+        is_near = self.extreme | (self._reading.unshrunk[1] > (NEAR_AN_END**0.5 * most) ** -0.5)
+        clipped = self.observed().clip(max(low, middle[0]), min(high, middle[-1]))
+        return np.where(is_near, clipped, self.observed())
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
-        estimate, se = self.estimate.copy(), self.se.copy()
-        forms = self._test.forms.forms
-        which = np.full(len(self), -1)
-        offset, size = np.zeros((2, len(self)))
-        for group, rows in self._groups():
-            if group == _NORMAL:
-                rows = rows[np.isfinite(self._unshrunk()[1][rows])]
-                estimate[rows] = rng.normal(theta[rows], se[rows])
-            elif group < 0:
-                which[rows] = rng.choice(len(forms), len(rows), p=[form.share for form in forms])
-                tests = np.array([form.extreme(_SIDES[group]) for form in forms])
-                offset[rows], size[rows] = tests[which[rows]].T
-            else:
-                for part in (rows[chunk] for chunk in chunks(len(rows), 2**13)):
-                    own = self._rebuilt(group, part)
-                    which[part], offset[part], size[part] = (
-                        group,
-                        own.place - own.estimate,
-                        own.size,
-                    )
-        for number, form in enumerate(forms):
-            rows = np.flatnonzero(which == number)
-            for part in (rows[chunk] for chunk in chunks(len(rows), 2**13)):
-                estimate[part], se[part] = rescore(
-                    form.curve, self.scoring, theta[part], offset[part], size[part], rng
-                )
-        return self.with_columns(estimate=self.reporting.report(estimate), se=se)
-
-    def error_variance(self) -> Array | None:
-        # The SD beside a MAP or EAP score is that of a posterior, and not of an error.
-        return None if self.scoring_prior else np.where(self._past != 0, np.nan, self.se**2)
+        estimate, se = self._reading.simulate(theta, rng)
+        return self.with_columns(estimate=estimate, se=se)
 
     def note_counts(self) -> dict[str, int]:
-        return {"perfect": int((self._side > 0).sum()), "zero": int((self._side < 0).sum())}
+        side = self._reading.side
+        return {"perfect": int((side > 0).sum()), "zero": int((side < 0).sum())}
 
     def notes(self, note_counts: Mapping[str, int] | None = None) -> tuple[str, ...]:
         note = f"The likelihood was rebuilt from {self.kind.upper()} scores {self._test.source}."
         perfect, zero = ((note_counts or self.note_counts())[name] for name in ("perfect", "zero"))
         if perfect or zero:
             note += f" Rows with perfect scores ({perfect:,}) and zero scores ({zero:,}) are kept."
-        return (note, *self.reporting.notes())
+        return (note, *self._test.reporting.notes())
+
+    # What is known of the noise
+
+    def information(self, theta: ArrayLike) -> Array:
+        """The learnt information in each person's test, shaped as the likelihood."""
+        return self._reading.information(np.atleast_2d(np.asarray(theta, dtype=float)))
+
+    def error_variance(self) -> Array | None:
+        # The SD beside a MAP or EAP score is that of a posterior, and not of an error.
+        return None if self.scoring_prior else np.where(self._reading.past, np.nan, self.se**2)
+
+    def likelihood_error(self) -> Array:
+        return self._test.error_at(self.estimate)
+
+    def at_limit(self) -> Array:
+        return self._test.reporting.side(self.estimate)
+
+    def chance_below(self, cuts: Array, theta: Array) -> Array:
+        return self._reading.chance_below(cuts, theta)
+
+    # Pooling like rows
 
     def coordinates(self) -> Coordinates:
-        centre, width = self._unshrunk()
-        key = 3 * (self._group - _NORMAL) + self.reporting.side(self.estimate) + 1
+        centre, width = self._reading.unshrunk
+        key = 3 * (self._reading.group - NORMAL) + self.at_limit() + 1
         return Coordinates([centre, np.log(np.maximum(width, TINY))], key)
 
     def at(self, coordinates: Coordinates) -> Self:
         (centre, log_width), key = coordinates
         assert key is not None
         estimate, se = self.scoring.shrunk(centre, np.exp(log_width))
-        for group, side in _SIDES.items():
-            estimate = np.where(key // 3 + _NORMAL == group, side * np.inf, estimate)
-        return self.with_columns(estimate=self.reporting.placed(estimate, key % 3 - 1), se=se)
+        for group, side in SIDES.items():
+            estimate = np.where(key // 3 + NORMAL == group, side * np.inf, estimate)
+        return self.with_columns(estimate=self._test.reporting.placed(estimate, key % 3 - 1), se=se)
+
+    # Calibration
 
     def calibrated(self, weights: Array) -> Self:
         if not self._is_whole_table or (weights == 1).all():
@@ -287,7 +208,7 @@ class Scores(Data):
 
     def with_columns(self, **columns: Array) -> Self:
         changed = super().with_columns(**columns)
-        vars(changed).pop("_side", None)
+        vars(changed).pop("_reading", None)
         changed._is_whole_table = False
         return changed
 
@@ -302,73 +223,12 @@ class Scores(Data):
         return rows
 
     @property
-    def reporting(self) -> Reporting:
-        return self._test.reporting
-
-    @property
-    def _past(self) -> Array:
-        """As `_side`, but also for a score at a limit, whose own SE says little."""
-        return self._side + self.reporting.side(self.estimate)
-
-    @property
     def _test(self) -> TestCalibration:
         return self._table.calibration
 
     @cached_property
-    def _side(self) -> Array:
-        """1 for a perfect score, -1 for a zero score, and 0 for any other."""
-        if self.scoring.prior is not None:
-            return np.zeros(len(self), np.int8)
-        return self._test.side(self.estimate, self.se)
-
-    @property
-    def _group(self) -> Array:
-        """Each row's form, or a negative code for a row that is not read from a curve."""
-        width, calibration = self.scoring.unshrunk(self.estimate, self.se)[1], self._test
-        group = calibration.forms.nearest(self.estimate, -2 * np.log(np.maximum(width, TINY)))
-        ordinary = (width > calibration.widest_se / SE_RANGE) & (
-            width < calibration.widest_se * SE_RANGE
-        )
-        group[~ordinary | np.isnan(self.estimate)] = _NORMAL
-        group[self._past != 0] = 0
-        for code, side in _SIDES.items():
-            group[self._side == side] = code
-        return group
-
-    def _groups(self) -> list[tuple[int, Array]]:
-        group = self._group
-        return [(int(code), np.flatnonzero(group == code)) for code in np.unique(group)]
-
-    def _rebuilt(self, form: int, rows: Array) -> Rebuilt:
-        curve = self._test.forms.forms[form].curve
-        past, estimate = self._past[rows], self.estimate[rows]
-        estimate = np.select([past < 0, past > 0], self.reporting.edges, estimate)
-        return Rebuilt.of(
-            curve, self.scoring, estimate, self._se_at(form, rows, estimate), self._test.slack
-        )
-
-    def _se_at(self, form: int, rows: Array, scores: Array) -> Array:
-        """The unrounded SEs that these persons' tests would have given at other scores."""
-        curve, estimate, se = self._test.forms.forms[form].curve, self.estimate[rows], self.se[rows]
-        expected = self.scoring.se_at(np.exp(curve.log(estimate)))
-        slack = ROUNDS_FROM * self._test.se_step
-        ratio = np.clip(expected, se - slack, se + slack) / expected
-        ratio = np.where((self._past[rows] == 0) & (self._group[rows] >= 0), ratio, 1.0)
-        return ratio * self.scoring.se_at(np.exp(curve.log(scores)))
-
-    def _normal_score(self, form: int, rows: Array, scores: Array, theta: Array) -> Array:
-        """z such that Φ(z) is each person's chance of scoring below `scores`, which may be ±inf."""
-        curve = self._test.forms.forms[form].curve
-        finite = np.where(np.isfinite(scores), scores, curve.low)
-        rebuilt = Rebuilt.of(
-            curve, self.scoring, finite, self._se_at(form, rows, finite), self._test.slack
-        )
-        return np.where(np.isfinite(scores)[:, None], rebuilt.normal_score(theta), scores[:, None])
-
-
-# Codes of the rows that are not read from a curve: exact or empty ones, and extreme scores.
-_NORMAL = -3
-_SIDES = {-2: -1, -1: 1}
+    def _reading(self) -> Reading:
+        return Reading(self._test, self.scoring, self.estimate, self.se)
 
 
 def _read_scoring(kind: str | None, prior: Any) -> Scoring:

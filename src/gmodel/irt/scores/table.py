@@ -98,22 +98,29 @@ class TestCalibration:
     def scatter(self) -> float:
         return max(form.curve.scatter for form in self.forms)
 
-    @cached_property
-    def error(self) -> float:
-        """The share by which the rebuilt likelihoods may misjudge the variance of the noise."""
+    @property
+    def is_sharp(self) -> bool:
+        return self.scatter <= ONE_CURVE
+
+    def error_at(self, scores: Array) -> Array:
+        """The share by which each score's likelihood may misjudge the variance of the noise."""
         curves = [form.curve for form in self.forms]
-        if any(curve.shows_guessing or not curve.is_sharp for curve in curves):
+        if not self.is_sharp or any(curve.shows_guessing for curve in curves):
             error = ROUGH_ERROR
         else:
             error = PUBLISHED_ERROR if self.reporting or self.se_step else EXACT_ERROR
         # A very short test shows its curve at a few points only.
-        return error + (2 / min(curve.items for curve in curves)) ** 2
+        error += (2 / min(curve.items for curve in curves)) ** 2
+        # The outermost scores rest on the curve's tails, which are a guess.
+        low, high = self.inner
+        at_ends = ROUGH_ERROR if self.is_sharp else 3 * ROUGH_ERROR
+        return error + np.where((scores > low) & (scores < high), 0, at_ends)
 
     @property
     def source(self) -> str:
         if len(self.forms) > 1:
             return f"whose SEs lie on {len(self.forms)} curves, taken as that many forms"
-        if self.scatter <= ONE_CURVE:
+        if self.is_sharp:
             return "whose SEs lie on one curve"
         return (
             f"whose SEs scatter by {self.scatter / 2:.0%} about one curve, as with skipped items, "
