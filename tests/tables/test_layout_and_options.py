@@ -10,8 +10,10 @@ import polars as pl
 import pyreadstat
 import pytest
 import xlsxwriter
+from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 
+from gmodel.cli import main
 from gmodel.errors import InputError
 from gmodel.tables.options import FileOptions
 from gmodel.tables.roles import find_estimates
@@ -262,3 +264,24 @@ def test_parquet_types_reach_pandas_whole(tmp_path):
     assert (frame["when"][0], frame["when"][0].hour) == (moment, 12)
     assert_array_equal(frame[["count", "price"]], [[1, 1.25], [np.nan, np.nan], [3, 2.5]])
     assert frame["whole"].tolist() == [2**60 + 1, 1, 2]
+
+
+def test_one_workbook_holds_answers_and_items(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    b = np.linspace(-1, 1, 8)
+    right = rng.normal(size=(60, 1)) - b > rng.logistic(size=(60, 8))
+    answers = [["id", *"ABCDEFGH"], *([f"p{i}", *map(int, row)] for i, row in enumerate(right))]
+    items = [["item", "a", "b"], *zip("ABCDEFGH", [1] * 8, b, strict=True)]
+    book("test.xlsx", answers, items=items)
+    for name, rows in ("answers.csv", answers), ("items.csv", items):
+        pd.DataFrame(rows).to_csv(name, header=False, index=False)
+
+    def run(line):
+        return CliRunner().invoke(main, line.split())
+
+    together = "fit test.xlsx --sheet scores --items test.xlsx"
+    assert "--items-sheet" in run(together).stderr
+    apart = run("fit answers.csv --items items.csv").stdout
+    assert "60 rows" in apart
+    assert run(f"{together} --items-sheet items").stdout == apart

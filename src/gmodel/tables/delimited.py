@@ -50,6 +50,7 @@ def open_delimited(path: Path, options: FileOptions) -> Source:
     body = {n: row for n, row in head.items() if n > header.end and any(map(is_number, row))}
     start = header.start or min(head)
     title, body_lines = lines[start - 1], [lines[n - 1] for n in body]
+    # If the rows and the header differ in length, a label, row names or a last delimiter is why.
     extra = {len(row) - len(names) for row in body.values()}
     label_at = _label_at(title, body_lines) if delimiter == " " and extra - {0} else None
     if label_at is None and extra == {1}:
@@ -118,8 +119,9 @@ def _has_row_names(body: Sequence[Row], delimiter: str, quoted: bool) -> bool:
     names, *columns = zip(*body, strict=True)
     if len(set(names)) < len(names):
         return False
-    whole = [any("." in cell and is_number(cell) for cell in cells) for cells in columns]
-    no_halves = any(whole) and all(left or right for left, right in pairwise(whole))
+    decimal = [any("." in cell and is_number(cell) for cell in cells) for cells in columns]
+    # Neither half of a split cell would have a decimal point.
+    no_halves = any(decimal) and all(left or right for left, right in pairwise(decimal))
     return no_halves or delimiter not in ", " or quoted
 
 
@@ -190,7 +192,7 @@ class _Text:
 
     def _read(self, data: bytes, line: int) -> tuple[pl.DataFrame, int]:
         """Rows of strict CSV that start on this line, and the line after them."""
-        rows = pl.read_csv(
+        rows = pl.read_csv(  # under a full line, as Polars takes the width from the first
             self.delimiter.encode() * (len(self.schema) - 1) + b"x\n" + data,
             separator=self.delimiter,
             has_header=False,

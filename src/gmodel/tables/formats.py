@@ -3,9 +3,10 @@
 import logging
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
@@ -80,23 +81,7 @@ def open_excel(path: Path, options: FileOptions) -> Source:
         where = path.name if len(book.sheet_names) == 1 else f"sheet {sheet!r} of {path.name}"
         header = settle_header(head, options, "row", where)
         source = Source(path, options, pl.Schema(), lambda: iter([]), typed_by_hand=True)
-        rows = text = text[header.end :]
-        if text.height:
-            rows = pl.DataFrame(map(_typed, load(header.end, schema_sample_rows=None), text))
-        strings = rows.select(pl.col(pl.String))
-        mixed = strings.select(c.name for c in strings if _as_floats(c).count())
-        if mixed.width:  # numbers among text, which the text reading rounds to nine decimals
-            floats = load(header.end, dtypes="float")
-            rows = rows.with_columns(_unrounded(cells, floats[cells.name]) for cells in mixed)
-        if mixed.width and (
-            options.decimal == "," or any(c.str.contains(",").any() for c in strings)
-        ):
-            # The stored numbers, which alone read as Booleans, must take the mark of the text.
-            stored = load(header.end, dtypes="boolean").select(pl.all().is_not_null())
-            typed_in = strings.with_columns(c.set(stored[c.name], None) for c in mixed)
-            if Notation.of(typed_in, source).mark == ",":
-                commas = rows.select(pl.col(mixed.columns).str.replace(".", ",", literal=True))
-                rows = rows.with_columns(c.zip_with(stored[c.name], rows[c.name]) for c in commas)
+        rows = _sheet_values(text[header.end :], partial(load, header.end), source)
     if options.sheet is None and len(book.sheet_names) > 1:
         header.notes.insert(0, f"Read sheet {sheet!r}, the only one with a table of numbers.")
     rows.columns = column_names(header.names, path.name)
@@ -153,6 +138,27 @@ def _refuse_uncalculated(path: Path, sheet: str, options: FileOptions) -> None:
             )
 
 
+def _sheet_values(
+    text: pl.DataFrame, load: Callable[..., pl.DataFrame], source: Source
+) -> pl.DataFrame:
+    """The cells with nothing lost. fastexcel gives a column one type, so `load` reads it again."""
+    rows = pl.DataFrame(map(_typed, load(schema_sample_rows=None), text)) if len(text) else text
+    strings = rows.select(pl.col(pl.String))
+    mixed = [cells for cells in strings if cells.cast(pl.Float64, strict=False).count()]
+    if not mixed:
+        return rows
+    floats = load(dtypes="float")
+    rows = rows.with_columns(_unrounded(cells, floats[cells.name]) for cells in mixed)
+    if source.options.decimal == "," or any(c.str.contains(",").any() for c in strings):
+        # Stored numbers, which alone can be read as Booleans, must take the mark of those typed.
+        stored = load(dtypes="boolean").select(pl.all().is_not_null())
+        as_typed = strings.with_columns(c.set(stored[c.name], None) for c in mixed)
+        if Notation.of(as_typed, source).mark == ",":
+            commas = (rows[c.name].str.replace(".", ",", literal=True) for c in mixed)
+            rows = rows.with_columns(c.zip_with(stored[c.name], rows[c.name]) for c in commas)
+    return rows
+
+
 def _typed(typed: pl.Series, text: pl.Series) -> pl.Series:
     """The column with its type, unless that drops text such as NA, or makes a number of FALSE."""
     if typed.dtype in (pl.String, pl.Null) or typed.null_count() != text.null_count():
@@ -163,12 +169,10 @@ def _typed(typed: pl.Series, text: pl.Series) -> pl.Series:
     return typed.dt.date() if is_date else typed
 
 
-def _as_floats(text: pl.Series) -> pl.Series:
-    return text.cast(pl.Float64, strict=False)
-
-
 def _unrounded(text: pl.Series, floats: pl.Series) -> pl.Series:
-    return floats.cast(pl.String).zip_with((_as_floats(text) != floats).fill_null(False), text)
+    """Read as text, a number is rounded to nine decimals."""
+    is_rounded = (text.cast(pl.Float64, strict=False) != floats).fill_null(False)
+    return floats.cast(pl.String).zip_with(is_rounded, text)
 
 
 def _numbered(rows: pl.DataFrame, first: int) -> pl.DataFrame:

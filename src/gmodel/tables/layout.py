@@ -199,10 +199,11 @@ def _checked(rows: pl.DataFrame, source: Source, at_top: bool, at_bottom: bool) 
     for i in sorted(edges):
         named = zip(source.schema, _cells(rows, i, source), strict=True)
         name, label = next(((name, cell) for name, cell in named if is_word(cell)), ("", ""))
+        if source.options.keeps(place := rows[PLACE][i]):
+            continue
         is_summary = _SUMMARY.fullmatch(label) or _LESSER_SUMMARY.fullmatch(label)
-        is_summary = None if source.options.keeps(rows[PLACE][i]) else is_summary
         if is_summary and (rows[name] == rows[name][i]).sum() == 1 < rows.height:
-            labels[rows[PLACE][i]] = label
+            labels[place] = label
     if any(map(_SUMMARY.fullmatch, labels.values())):
         shown = ", ".join(f"{place} ({label!r})" for place, label in labels.items())
         places, spell = ",".join(map(str, labels)), source.options.spell
