@@ -26,7 +26,7 @@ from gmodel.tables.layout import (
 from gmodel.tables.options import FileOptions
 from gmodel.tables.source import PLACE, WIDTH, Chunk, Source
 
-BLOCK_CHARACTERS = 2**24
+BLOCK_CHARACTERS = 2**23  # larger blocks take more memory, and save no time
 _LONGEST_CELL = 2**20  # characters; past this, a quotation mark is taken to be unclosed
 _DELIMITERS = "\t;,| "  # in order of preference, when two explain a file equally well
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -201,16 +201,19 @@ class _Text:
         )[1:]
         # Polars pads short rows and does not say where rows lie, so both are counted here.
         characters = np.frombuffer(data, np.uint8)
-        is_delimiter = characters == ord(self.delimiter)
-        breaks = np.flatnonzero(characters == ord("\n"))
-        ends = np.arange(len(breaks))
-        if b'"' in data:
-            outside = ~np.logical_xor.accumulate(characters == ord('"'))
+        is_delimiter, is_break = characters == ord(self.delimiter), characters == ord("\n")
+        outside = ~np.logical_xor.accumulate(characters == ord('"')) if b'"' in data else None
+        if outside is not None:
             is_delimiter &= outside
-            ends = ends[outside[breaks]]
-        widths = np.add.reduceat(is_delimiter, np.r_[0, breaks[ends[:-1]] + 1], dtype=np.int32) + 1
-        places = line + np.r_[0, ends[:-1] + 1]
-        return rows.hstack([pl.Series(PLACE, places), pl.Series(WIDTH, widths)]), line + len(breaks)
+        n_lines = int(np.count_nonzero(is_break))
+        places, widths = np.arange(line, line + n_lines), np.full(n_lines, rows.width)
+        is_even = np.count_nonzero(is_delimiter) == n_lines * (rows.width - 1)
+        if not is_even or rows.height != n_lines or rows[:, -1].has_nulls():
+            breaks = np.flatnonzero(is_break)
+            ends = slice(None) if outside is None else outside[breaks]
+            widths = np.diff(np.flatnonzero(is_delimiter).searchsorted(breaks[ends]), prepend=0) + 1
+            places = np.r_[line, places[ends][:-1] + 1]
+        return rows.hstack([pl.Series(PLACE, places), pl.Series(WIDTH, widths)]), line + n_lines
 
 
 def _quote(cell: str) -> str:
