@@ -26,7 +26,7 @@ from gmodel.tables.layout import (
 from gmodel.tables.options import FileOptions
 from gmodel.tables.source import PLACE, WIDTH, Chunk, Source
 
-BLOCK_CHARACTERS = 2**24
+BLOCK_CHARACTERS = 2**23  # larger blocks take more memory, and save no time
 _LONGEST_CELL = 2**20  # characters; past this, a quotation mark is taken to be unclosed
 _DELIMITERS = "\t;,| "  # in order of preference, when two explain a file equally well
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -50,6 +50,7 @@ def open_delimited(path: Path, options: FileOptions) -> Source:
     body = {n: row for n, row in head.items() if n > header.end and any(map(is_number, row))}
     start = header.start or min(head)
     title, body_lines = lines[start - 1], [lines[n - 1] for n in body]
+    # If the rows and the header differ in length, a label, row names or a last delimiter is why.
     extra = {len(row) - len(names) for row in body.values()}
     label_at = _label_at(title, body_lines) if delimiter == " " and extra - {0} else None
     if label_at is None and extra == {1}:
@@ -118,8 +119,9 @@ def _has_row_names(body: Sequence[Row], delimiter: str, quoted: bool) -> bool:
     names, *columns = zip(*body, strict=True)
     if len(set(names)) < len(names):
         return False
-    whole = [any("." in cell and is_number(cell) for cell in cells) for cells in columns]
-    no_halves = any(whole) and all(left or right for left, right in pairwise(whole))
+    decimal = [any("." in cell and is_number(cell) for cell in cells) for cells in columns]
+    # Neither half of a split cell would have a decimal point.
+    no_halves = any(decimal) and all(left or right for left, right in pairwise(decimal))
     return no_halves or delimiter not in ", " or quoted
 
 
@@ -190,7 +192,7 @@ class _Text:
 
     def _read(self, data: bytes, line: int) -> tuple[pl.DataFrame, int]:
         """Rows of strict CSV that start on this line, and the line after them."""
-        rows = pl.read_csv(
+        rows = pl.read_csv(  # under a full line, as Polars takes the width from the first
             self.delimiter.encode() * (len(self.schema) - 1) + b"x\n" + data,
             separator=self.delimiter,
             has_header=False,
@@ -199,16 +201,19 @@ class _Text:
         )[1:]
         # Polars pads short rows and does not say where rows lie, so both are counted here.
         characters = np.frombuffer(data, np.uint8)
-        is_delimiter = characters == ord(self.delimiter)
-        breaks = np.flatnonzero(characters == ord("\n"))
-        ends = np.arange(len(breaks))
-        if b'"' in data:
-            outside = ~np.logical_xor.accumulate(characters == ord('"'))
+        is_delimiter, is_break = characters == ord(self.delimiter), characters == ord("\n")
+        outside = ~np.logical_xor.accumulate(characters == ord('"')) if b'"' in data else None
+        if outside is not None:
             is_delimiter &= outside
-            ends = ends[outside[breaks]]
-        widths = np.add.reduceat(is_delimiter, np.r_[0, breaks[ends[:-1]] + 1], dtype=np.int32) + 1
-        places = line + np.r_[0, ends[:-1] + 1]
-        return rows.hstack([pl.Series(PLACE, places), pl.Series(WIDTH, widths)]), line + len(breaks)
+        n_lines = int(np.count_nonzero(is_break))
+        places, widths = np.arange(line, line + n_lines), np.full(n_lines, rows.width)
+        is_even = np.count_nonzero(is_delimiter) == n_lines * (rows.width - 1)
+        if not is_even or rows.height != n_lines or rows[:, -1].has_nulls():
+            breaks = np.flatnonzero(is_break)
+            ends = slice(None) if outside is None else outside[breaks]
+            widths = np.diff(np.flatnonzero(is_delimiter).searchsorted(breaks[ends]), prepend=0) + 1
+            places = np.r_[line, places[ends][:-1] + 1]
+        return rows.hstack([pl.Series(PLACE, places), pl.Series(WIDTH, widths)]), line + n_lines
 
 
 def _quote(cell: str) -> str:
