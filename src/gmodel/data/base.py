@@ -276,9 +276,11 @@ class Sample(NamedTuple):
 
 def even_rows(weights: Array, persons: int) -> Array:
     """The rows of an even sample of persons, the same as if weighted rows were repeated."""
-    passed = np.cumsum(weights)
-    if not (counted := int(np.count_nonzero(weights))):
+    if not (counted := int(np.count_nonzero(weights > 0))):
         return np.empty(0, np.intp)
+    if (weights == 1).all():  # which spares a running total of millions
+        return even_marks(counted, counted, persons).astype(np.intp)
+    passed = np.cumsum(weights)
     return np.searchsorted(passed, even_marks(passed[-1], counted, persons))
 
 

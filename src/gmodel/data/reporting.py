@@ -160,14 +160,13 @@ def looked_at(sample: Sample) -> Sample:
     sample = sample.where((se > 0) & (se < np.inf) & (sample.weights > 0) & ~np.isnan(scores))
     if len(sample.data) <= PERSONS_LOOKED_AT:
         return sample
-    scores, counts = sample.data.columns["estimate"], sample.weights.copy()
+    scores, weights = sample.data.columns["estimate"], sample.weights
     ends = [np.flatnonzero(scores == end) for end in {scores.min(), scores.max()}]
-    at_ends = [counts[rows].sum() for rows in ends]
-    counts[np.concatenate(ends)] = 0
-    inner = even_rows(counts, PERSONS_LOOKED_AT)
-    each = np.full(len(inner), counts.sum() / max(len(inner), 1))
+    inner = even_rows(weights, PERSONS_LOOKED_AT)
+    inner = inner[~np.isin(scores[inner], [scores[rows[0]] for rows in ends])]
+    each = np.full(len(inner), weights.sum() / PERSONS_LOOKED_AT)
     rows = np.append([rows[0] for rows in ends], inner)
-    return Sample(sample.data.take(rows), np.append(at_ends, each))
+    return Sample(sample.data.take(rows), np.append([weights[rows].sum() for rows in ends], each))
 
 
 def seen_in_estimates(table: Frequencies, limits: Limits | None, step: float | None) -> Reporting:

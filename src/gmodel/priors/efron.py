@@ -1,6 +1,7 @@
 """Efron's g-model as published."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
@@ -8,22 +9,23 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from gmodel.arrays import Array
+from gmodel.arrays import TINY, Array
 from gmodel.data.base import Sample
 from gmodel.distribution.draws import Draws, normal_scores, perturbed
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
-from gmodel.errors import InputError
+from gmodel.errors import ConvergenceError, InputError
 from gmodel.grid.clusters import Cluster, find_clusters
 from gmodel.links import Link
 from gmodel.priors.base import Family, Likelihood, Solution
 from gmodel.priors.bases import natural_spline
 from gmodel.priors.clustered import by_cluster
 from gmodel.priors.spline.average import average
-from gmodel.solver.newton import minimise_within
+from gmodel.solver.newton import minimise, minimise_within
 from gmodel.solver.objective import LogLinear, Penalty
 
 GRID_POINTS = 100  # as in deconvolveR's examples
+USUAL_LENGTH = 20.0  # of the coefficients, for a first guess
 TOLERANCE = 1e-8  # the step that promises this little is still taken, and leaves about its square
 MAX_DF = 100
 DRAWS = 400
@@ -113,10 +115,19 @@ class Efron(Family):
             basis = np.column_stack([np.arange(len(grid)) == nearest, basis])
         return Support(atoms=working_grid(grid, link), link=link), basis, np.zeros(len(grid))
 
+    def _start(self, objective: LogLinear) -> Array:
+        """Near the optimum, where the norm pulls as a ridge of c0 / ‖a‖ does. It saves steps."""
+        point, length = np.zeros(objective.basis.shape[1]), USUAL_LENGTH
+        with suppress(ConvergenceError):
+            for _ in range(2 if self.c0 else 0):
+                point = minimise(objective, point, Penalty(self.c0 / length + 0 * point)).point
+                length = float(np.linalg.norm(point)) + TINY
+        return point
+
     def _fit(self, sample: Sample, domain: Support, basis: Array, offset: Array) -> Solution:
         likelihood = Likelihood.of(sample, domain)
         objective = LogLinear(likelihood.matrix, likelihood.weights, basis, offset)
-        start = np.zeros(basis.shape[1])
+        start = self._start(objective)
         point = minimise_within(objective, start, Penalty(norm=self.c0), tolerance=TOLERANCE).point
 
         mass = objective.mass(point)

@@ -5,6 +5,7 @@
 `_shares` has the details, and docs/accuracy.md what each candidate and the tempering are worth.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -49,7 +50,7 @@ LEAST_SHARE = 0.01
 OUT_OF_REACH = 6.0  # a fit whose log evidence is this far below the best could get 2% at most
 PEAKED = 0.6  # a density this high, per SD, hints at an atom; a normal's is 0.4
 CLEAR_EVIDENCE = np.log(20)  # "strong", on Kass and Raftery's (1995) scale
-DRAWS = 224  # about 250 after rounding up, which puts six beyond each end of a 95% interval
+DRAWS = 216  # about 240 after rounding up, which puts six beyond each end of a 95% interval
 UNBOUNDED_NOTE = (
     "No row bounds its true value on both sides, as when every score is zero or perfect. How far "
     "out G lies is then the prior's guess, and not a finding."
@@ -191,8 +192,8 @@ def _shares(
 
 
 def _draw_count(share: float) -> int:
-    """A multiple of 8, as draws are mirrored twice, rounded well up so that each fit gets some."""
-    return 8 * int(share * DRAWS / 8 + 1.7)
+    """A multiple of 8, as draws are mirrored twice."""
+    return 8 * math.ceil(share * DRAWS / 8)
 
 
 def _homogeneity(found: Sequence[Candidate], sample: Sample) -> list[float]:
