@@ -171,14 +171,25 @@ def test_persons_rows_with_no_se_at_the_limits_give_what_the_table_gives():
     assert "a floor at 650 and have a ceiling at 850" in repr(found).replace("\n", " ")
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_three_items_get_an_interval_that_holds_the_truth(seed):
+def warm_scores(slopes, seed):
     rng = np.random.default_rng(seed)
-    items = gm.Items({"a": np.ones(3), "b": rng.normal(size=3)})
+    items = gm.Items({"a": slopes, "b": rng.normal(size=len(slopes))})
     wle = gm.Responses(items.simulate(rng.normal(size=20_000), rng=rng), items).observed()
-    found = gm.fit(gm.Scores(wle, items.information(wle) ** -0.5, "wle")).infer(lambda g: g.std())
+    return gm.Scores(wle, items.information(wle) ** -0.5, "wle")
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("slopes", [[0.8, 1.3, 1.9], [1, 1, 1, 1]])
+def test_a_very_short_test_gets_an_interval_that_holds_the_truth(slopes, seed):
+    found = gm.fit(warm_scores(slopes, seed)).infer(lambda g: g.std())
     assert found.low < 1 < found.high
     assert found.estimate == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("slopes", [[0.8, 1.9], [1, 1, 1]])
+def test_one_with_four_scores_is_refused(slopes):
+    with pytest.raises(gm.InputError, match="four different scores or fewer"):
+        gm.fit(warm_scores(slopes, 0))
 
 
 @pytest.mark.parametrize("kind", ["ml", "wle"])

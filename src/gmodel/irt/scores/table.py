@@ -13,7 +13,14 @@ from typing import Any
 import numpy as np
 
 from gmodel.arrays import Array, robust_centre_and_sd, trapezoid_widths
-from gmodel.data.reporting import FINEST_STEP, NO_LIMITS, Frequencies, Limits, Reporting
+from gmodel.data.reporting import (
+    FEWEST_PERSONS,
+    FINEST_STEP,
+    NO_LIMITS,
+    Frequencies,
+    Limits,
+    Reporting,
+)
 from gmodel.errors import InputError
 from gmodel.irt.scores.forms import Form, Forms
 from gmodel.irt.scores.information import ONE_CURVE, InformationCurve
@@ -180,7 +187,14 @@ def learn_test(
     # In a table that was rounded for print, an end score with no SE is a limit like any other.
     shown = usable | (np.isfinite(estimate) & bool(_rounding(estimate[usable], typical)))
     table = Frequencies.of(estimate[shown], se[shown], weights[shown])
-    limits = limits or _limits(table, scoring, beyond=estimate[~shown])
+    beyond = estimate[~shown]
+    ends = int((beyond < table.end(-1)).any()) + int((beyond > table.end(1)).any())
+    if len(table.scores) + ends <= 4 and weights.sum() >= FEWEST_PERSONS:
+        raise InputError(
+            "The table has four different scores or fewer, which cannot show how precise the test "
+            "is. Give the answers as Responses, or the raw scores as SumScores or Binomial."
+        )
+    limits = limits or _limits(table, scoring, beyond)
     if (inner := usable & (Reporting(limits=limits).side(estimate) == 0)).any():
         usable = inner
 
@@ -192,7 +206,7 @@ def learn_test(
     theta, se = estimate[regular], se[regular]
     margin = 5e-4 * widest_se
     low, high = float(theta.min() - margin), float(theta.max() + margin)
-    beyond = estimate[~shown] if scoring.kind == "ml" else np.empty(0)
+    beyond = beyond if scoring.kind == "ml" else np.empty(0)
     closed = bool((beyond < low).any()), bool((beyond > high).any())
     se_step = _rounding(se, 2 * ONE_CURVE / ROUND * table.se)
     forms = _forms(scoring, theta, se, se_step, closed)
