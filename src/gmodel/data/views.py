@@ -50,6 +50,9 @@ class DataView(Data):
         super().__init__({**data.columns, **own}, data.index)
 
     def __init_subclass__(cls) -> None:
+        if DataView not in cls.__bases__:  # it inherits a view that forwards already
+            return
+
         def forward(name: str) -> Callable[[DataView], Any]:
             is_setting = name in ("link", "bell_shaped", "grid")
             return lambda view: getattr(view._kind if is_setting else view.inner, name)

@@ -4,6 +4,7 @@ A log-likelihood is linear in the counts of answers, so the average of a cell's 
 the cell's average log-likelihood. The error is of second order in the size of a cell.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.sparse import csr_array
 from gmodel.arrays import Array, chunks, weighted_quantile
 from gmodel.data.base import Data, Sample
 from gmodel.data.cells import Cells
+from gmodel.data.views import AffineView
 from gmodel.irt.item_sums import Counts
 
 # The sides of the largest cells, in terms of the posterior under a rough normal G.
@@ -24,6 +26,8 @@ FEW_CELLS = 2_000
 PILOT_REACH = 7.5  # SDs that the rough G's nodes cover
 PILOT_NODES = (121, 1_000)  # the fewest and the most
 CHUNK_CELLS = 2**20
+# Where a log-likelihood of u is tabulated, in SDs of the rough G: 0.15 apart in the middle.
+KNOTS = 1.5 * np.sinh(np.linspace(-3, 3, 61))
 
 
 class RoughPrior(NamedTuple):
@@ -91,6 +95,79 @@ class Likeness(NamedTuple):
         place = np.rint(self.mean * (per_unit / MEAN_STEP))
         tilt = np.rint(self.skewness * self.sd * (per_unit / SKEWNESS_STEP))
         return Cells.of([place, layer, tilt], weights)
+
+
+def pooled(sample: Sample, averaged: Callable[[Cells, Array], Data]) -> Sample:
+    """`averaged` makes a row for each cell, whose log-likelihood sums its rows' times a factor."""
+    prior = RoughPrior.of(sample)
+    likeness = Likeness.of(sample.data, prior)
+    cells = likeness.cells(sample.weights)
+    pools = averaged(cells, cells.shares * likeness.sharpening(cells)[cells.cell])
+    # Averaging lowers the marginal likelihood by an amount that hardly depends on G.
+    offset = cells.mean(likeness.log_marginal) - Likeness.of(pools, prior).log_marginal
+    return Sample(pools.with_columns(offset=offset), cells.weights)
+
+
+class PlacedResponses(AffineView):
+    """Persons with priors of their own, whose answers cannot be averaged. Their curves can."""
+
+    def pooled(self, weights: Array) -> Sample:
+        data, weights = sample = Sample(self, weights).where(weights > 0)
+        prior = RoughPrior.of(sample)
+        curves = Splines.through(data, prior.mean + prior.sd * KNOTS)
+
+        def averaged(cells: Cells, factor: Array) -> Data:
+            table, rows = curves.columns["coefficients"], np.arange(len(factor))
+            centre, width = map(cells.mean, data.approximation())
+            table = average_counts(table, rows, cells.cell, factor)
+            return curves.with_columns(coefficients=table, centre=centre, width=width)
+
+        return pooled(Sample(curves, weights), averaged)
+
+
+class Splines(Data):
+    """Log-likelihoods as cubic splines, which go on as lines past their knots, as items' do."""
+
+    _knots: Array
+
+    @classmethod
+    def through(cls, data: Data, places: Array) -> "Splines":
+        from scipy.interpolate import make_interp_spline
+
+        basis = make_interp_spline(places, np.eye(len(places)))
+        table = np.empty((len(data), len(places)), np.float32)  # which halves a large array
+        for rows in chunks(len(data), 4096):
+            table[rows] = data.take(rows).log_likelihood(places) @ basis.c.T
+        centre, width = data.approximation()
+        splines = cls({"coefficients": table, "centre": centre, "width": width})
+        splines._knots = basis.t
+        return splines
+
+    def log_likelihood(self, theta: Array) -> Array:
+        from scipy.interpolate import BSpline
+
+        table, knots = self.columns["coefficients"], self._knots
+        if not theta.size:
+            return np.empty((len(self), theta.shape[-1]))
+        within = np.clip(theta, knots[0], knots[-1])
+        basis = BSpline.design_matrix(within.ravel(), knots, 3)
+        if theta.ndim == 1:
+            logs = table @ basis.toarray().T
+        else:  # four basis functions meet at each θ
+            chosen = np.take_along_axis(table, basis.indices.reshape(len(table), -1), axis=1)
+            logs = np.vecdot(chosen.reshape(-1, 4), basis.data.reshape(-1, 4)).reshape(theta.shape)
+        if (beyond := theta - within).any():
+            low = 3 * (table[:, [1]] - table[:, [0]]) / (knots[4] - knots[0])
+            high = 3 * (table[:, [-1]] - table[:, [-2]]) / (knots[-1] - knots[-5])
+            # No likelihood of answers grows without bound.
+            logs += np.minimum(beyond * np.where(beyond < 0, low, high), 0)
+        return logs + self.columns["offset"][:, None] if "offset" in self.columns else logs
+
+    def approximation(self) -> tuple[Array, Array]:
+        return self.columns["centre"], self.columns["width"]
+
+    def missing(self) -> Array:
+        return np.zeros(len(self), dtype=bool)
 
 
 def average_counts(counts: Counts, rows: Array, cell: Array, share: Array) -> Counts:

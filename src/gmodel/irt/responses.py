@@ -13,6 +13,7 @@ from scipy.sparse import csr_array, vstack
 
 from gmodel.arrays import TINY, Array, chunks, frozen, vertex
 from gmodel.data.base import Data, Sample, even_rows
+from gmodel.data.cells import Cells
 from gmodel.errors import InputError
 from gmodel.irt import response_check as checking
 from gmodel.irt import response_pooling as pooling
@@ -137,15 +138,15 @@ class Responses(Data):
 
     def pooled(self, weights: Array) -> Sample:
         data, weights = Sample(self, weights).take(weights > 0)
-        prior = pooling.RoughPrior.of(Sample(data, weights))
-        likeness = pooling.Likeness.of(data, prior)
-        cells = likeness.cells(weights)
-        factor = cells.shares * likeness.sharpening(cells)[cells.cell]
-        counts = pooling.average_counts(self._counts, data.columns["row"], cells.cell, factor)
-        pools = self._with_counts(counts)
-        # Averaging lowers the marginal likelihood by an amount that hardly depends on G.
-        offset = cells.mean(likeness.log_marginal) - pooling.Likeness.of(pools, prior).log_marginal
-        return Sample(pools.with_columns(offset=offset), cells.weights)
+
+        def averaged(cells: Cells, factor: Array) -> Data:
+            rows = data.columns["row"]
+            return self._with_counts(pooling.average_counts(self._counts, rows, cells.cell, factor))
+
+        return pooling.pooled(Sample(data, weights), averaged)
+
+    def standardised(self, location: Array, scale: Array) -> Any:
+        return pooling.PlacedResponses(self, location, scale, spread=1.0)
 
     def calibrated(self, weights: Array) -> Self:
         """These rows, once they are seen not to contradict their items."""

@@ -167,7 +167,10 @@ def _same(first: Any, second: Any) -> bool:
     import pandas as pd
 
     if hasattr(first, "__dask_keys__") and hasattr(second, "__dask_keys__"):
-        return bool(first.__dask_keys__() == second.__dask_keys__())
+        from dask import optimize
+
+        # Simplified, two ways of choosing one column are one task.
+        return bool(optimize(first)[0].__dask_keys__() == optimize(second)[0].__dask_keys__())
     return bool(pd.Series(np.asarray(first)).equals(pd.Series(np.asarray(second))))
 
 

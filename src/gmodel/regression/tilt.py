@@ -191,6 +191,7 @@ class _Tilting:
     """The `chosen` rows' likelihoods at the points of G."""
 
     chosen: slice
+    share: float  # of all the rows' weight
     matrix: Array
     weights: Array
     prior: Distribution
@@ -203,7 +204,8 @@ class _Tilting:
         data, weights = sample.take(chosen)
         if len(data) < len(sample.data):  # they tell no more than so many persons would
             weights = weights * min(weights.sum() / (weights @ weights), 1)
-        rows = cls(chosen, likelihood_matrix(data, prior.domain)[0], weights, prior, basis)
+        share = weights.sum() / sample.weights.sum()
+        rows = cls(chosen, share, likelihood_matrix(data, prior.domain)[0], weights, prior, basis)
         scores, mean = rows.untilted[0], rows.h @ prior.mass
         information = (scores * weights) @ scores.T
         ridge = 1e-9 * (np.trace(information) + 1) * np.eye(len(scores))
@@ -272,7 +274,8 @@ class _Tilting:
             eta += length * change
             equations = [e.updated(fit) for e, fit in zip(equations, fits, strict=True)]
             if self.weights @ moves**2 < 2 * SETTLED * len(fits):
-                return Tilt(self.basis, tuple(fits), is_anchored), log_likelihood - untilted
+                gain = (log_likelihood - untilted) / self.share
+                return Tilt(self.basis, tuple(fits), is_anchored), gain
         raise no_convergence()
 
     def _step(
