@@ -12,6 +12,7 @@ from gmodel.irt.item_tables import listed
 from gmodel.irt.response_tables import Match, match_columns
 from gmodel.irt.responses import Responses
 from gmodel.tables import roles
+from gmodel.tables.batch import Batch
 
 if TYPE_CHECKING:
     from gmodel.cli.finder import ColumnFinder
@@ -48,10 +49,18 @@ def _wide(finder: "ColumnFinder", match: Match, options: dict[str, Any]) -> Read
     if finder.settings["saved"] or not match.absent:  # or else the fit's summary says it
         table.notes += match._replace(unused=match.others).notes()
 
-    def make(rows: Rows) -> Data:
-        return Responses(pl.DataFrame({k: rows.numbers(v) for k, v in columns.items()}), **options)
-
     titles = {f"The response to item {item}": name for item, name in columns.items()}
+
+    def of_batch(batch: Batch) -> Responses:
+        with numbered_as_in_file(batch, titles):
+            answers = pl.DataFrame({item: batch.numbers(name) for item, name in columns.items()})
+            return Responses(answers, **options)
+
+    def make(rows: Rows) -> Data:
+        """A batch at a time, since answers take far less memory than their text or floats."""
+        first, *others = map(of_batch, [rows] if isinstance(rows, Batch) else rows)
+        return first.joined(others) if others else first
+
     return Reader(
         partial(Responses, **options), titles, make, "responses from a column for each item"
     )

@@ -14,6 +14,7 @@ from gmodel.cli.settings import Settings
 from gmodel.data.base import Sample
 from gmodel.data.dependence import PERSONS_TESTED, dependence_on_se
 from gmodel.errors import InputError
+from gmodel.irt.responses import Responses
 from gmodel.model import behind
 from gmodel.partitions.parts import Missing, Part
 from gmodel.partitions.scoring import PartScorer
@@ -94,13 +95,17 @@ class Scorer:
 
     @cached_property
     def _of_parts(self) -> PartScorer:
-        fit, is_new = behind(self.fit), bool(self.settings["saved"])
-        return PartScorer.under_fit(self.cohort.stream, fit, self.settings["plug_in"], is_new)
+        # A held table is one part, whose answers `_posterior` checks with no further pass.
+        is_new = bool(self.settings["saved"]) and not self.cohort.table.in_memory
+        fit, plug_in = behind(self.fit), self.settings["plug_in"]
+        return PartScorer.under_fit(self.cohort.stream, fit, plug_in, is_new)
 
     def _posterior(self, rows: Rows, start: int) -> "Posterior | None":
         part = self.cohort.part(rows).with_calibration(self._of_parts.calibration)
         if not self._missing:
             self._ask_about_ses(part)
+        if rows is self.cohort.table and isinstance(part.data, Responses):
+            part.data.calibrated(part.weights)  # checks the answers
         with self.cohort.numbered(rows):
             self._missing[start] = Missing.of(part.complete())
             posterior = self._of_parts.posterior(part)

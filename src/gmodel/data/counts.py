@@ -9,10 +9,8 @@ ZERO_REACH = 5.0  # how far below the pooled log rate the rates of zero counts m
 
 
 def count_coordinates(counts: Array) -> tuple[Array, Array]:
-    """The log width of a count's likelihood, and the key that keeps small counts exact.
-
-    A pool of rows can have a fractional count, which only its width can tell.
-    """
+    """The log width of a count's likelihood, and the key that keeps small counts exact."""
+    # A row that stands in for pooled ones can have a fraction of a count, which no key can hold.
     key = np.where(counts == np.rint(counts), np.minimum(counts, EXACT_COUNTS), EXACT_COUNTS)
     return -np.log(counts + 0.5) / 2, key
 

@@ -128,6 +128,13 @@ class Persons:
         method = Densities.isf if upper else Densities.ppf
         if len(q) > 1:
             return self.exactly_at(method, q)
+        if self.link is IDENTITY and not (
+            self.data.has_coordinates or isinstance(self.data, Tabulated)
+        ):
+            # Every posterior is computed, so the moments are kept from the same pass.
+            results = self._equivariant(lambda u: [*u.moments()[::-1], *method(u, q).T])
+            vars(self).setdefault("_moments", frozen(results[:2].copy()))
+            return results[2:]
         # Quantiles ripple between nodes, so they are allowed twice the error of means.
         return self._equivariant(lambda u: [2 * u.moments()[1], *method(u, q).T])[1:]
 

@@ -166,11 +166,9 @@ def _as_formula(given: Any, role: str, columns: dict[str, Any]) -> str | None:
 def _same(first: Any, second: Any) -> bool:
     import pandas as pd
 
-    if hasattr(first, "__dask_keys__") and hasattr(second, "__dask_keys__"):
-        from dask import optimize
-
-        # Simplified, two ways of choosing one column are one task.
-        return bool(optimize(first)[0].__dask_keys__() == optimize(second)[0].__dask_keys__())
+    if hasattr(first, "optimize") and hasattr(second, "optimize"):
+        # Dask's series. Simplified, two ways of choosing one column are the same tasks.
+        return bool(first.optimize().__dask_keys__() == second.optimize().__dask_keys__())
     return bool(pd.Series(np.asarray(first)).equals(pd.Series(np.asarray(second))))
 
 

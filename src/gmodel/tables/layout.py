@@ -161,12 +161,11 @@ def data_rows(source: Source) -> Iterator[Chunk]:
 
 
 def _without_blanks(rows: pl.DataFrame, source: Source) -> pl.DataFrame:
-    keep = pl.repeat(False, rows.height, eager=True)
+    blank = pl.int_range(rows.height, eager=True)
     for name in source.schema:
-        keep |= filled(rows[name])
-        if keep.all():
+        if not len(blank := blank.filter(~filled(rows[name].gather(blank)))):
             return rows
-    return rows.filter(keep)
+    return rows.filter(pl.repeat(True, rows.height, eager=True).scatter(blank, False))
 
 
 def _cells(rows: pl.DataFrame, i: int, source: Source) -> list[str]:

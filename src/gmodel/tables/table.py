@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SMALL_BYTES = 2**27  # a file up to this size is read once and kept as one batch
+# A short cell takes several times its size in memory. So a small file with more bytes and columns
+# than these is kept only once a whole column is asked for.
+WIDE_BYTES, WIDE_COLUMNS = 2**25, 16
 HELD_BYTES = 10**9  # and one up to this size can be held, if a job needs all its rows at once
 _SAMPLE_CELLS = 50_000  # enough to show the decimal mark
 
@@ -52,7 +55,10 @@ class Table:
         self._size = sum(source.size for source in sources)
         self._n_rows: int | None = None
         self._held: list[Batch] | None = None
-        self._sources = list(map(_read_whole, sources)) if self._size <= SMALL_BYTES else sources
+        self._is_small = self._size <= SMALL_BYTES
+        is_wide = self._size > WIDE_BYTES and len(self._schema) > WIDE_COLUMNS
+        is_kept = self._is_small and not is_wide
+        self._sources = list(map(_read_whole, sources)) if is_kept else sources
 
         chunks = (rows for source in self._sources for rows, _ in source.chunks())
         first = next((rows for rows in chunks if rows.height), None)
@@ -71,7 +77,7 @@ class Table:
             more = next((rows[:n_sampled] for rows in marked if rows.height), sample)
             self._notation = Notation.of(pl.concat([sample, more]), sources[0])
         self._collect_notes()
-        if self._size <= SMALL_BYTES:
+        if is_kept:
             self._held = list(self._read())
 
     def __iter__(self) -> Iterator[Batch]:
@@ -79,8 +85,8 @@ class Table:
 
     @property
     def in_memory(self) -> bool:
-        """Whether the table is small enough to be held, so that further passes are free."""
-        return self._held is not None
+        """Whether the table is small enough for a job to take all its rows at once."""
+        return self._is_small or self._held is not None
 
     @property
     def n_rows(self) -> int:
@@ -93,11 +99,11 @@ class Table:
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """A whole column as floats, with NaN where missing."""
-        return np.concatenate([batch.numbers(column) for batch in self])
+        return np.concatenate([batch.numbers(column) for batch in self._kept()])
 
     def labels(self, column: str) -> pl.Series:
         """A whole column as text, with null where empty."""
-        return pl.concat(batch.labels(column) for batch in self)
+        return pl.concat(batch.labels(column) for batch in self._kept())
 
     def holds_numbers(self, column: str) -> bool:
         """Whether most of a column's first values are numbers, so that any text is a slip."""
@@ -172,6 +178,11 @@ class Table:
         """The batch as typed, but with decimal points in its columns of numbers."""
         numeric = (batch.frame[name] for name in self._notation.numeric if name in self.columns)
         return batch.frame.with_columns(map(self._notation.with_points, numeric))
+
+    def _kept(self) -> Iterator[Batch]:
+        if self._is_small and self._held is None:
+            self._held = list(self._read())
+        return iter(self)
 
     def _read_with_bar(self) -> Iterator[Batch]:
         from tqdm import tqdm
