@@ -23,12 +23,12 @@ def table(run):
     return table
 
 
-def assert_alike(first, second):
+def assert_alike(first, second, within=0.01):
     assert first.isna().equals(second.isna())
     assert first["id"].equals(second["id"])
     results = first.columns[first.columns.get_loc("posterior_mean") :]
     moves = (first[results] - second[results]).abs().div(first["posterior_sd"], axis=0)
-    assert moves.max(axis=None) < 0.01
+    assert moves.max(axis=None) < within
 
 
 def test_fit_and_score(run, table, streaming):
@@ -89,4 +89,67 @@ def test_what_needs_every_row_is_held_or_refused(run, table, streaming, monkeypa
     assert_allclose(pd.read_csv("out.csv")["constrained"], fit.posterior().constrained())
     monkeypatch.setattr("gmodel.tables.table.HELD_BYTES", 1000)
     run("fit in.csv --add ranks --out out.csv", fails="--add ranks needs every row in memory")
-    run("fit in.csv --groups w --out out.csv", fails="--groups needs every row in memory")
+    run("fit in.csv --clusters w --out out.csv", fails="--clusters needs every row in memory")
+
+
+@pytest.fixture
+def answers(run, monkeypatch):
+    """Sorted by their score, so that no batch is like the whole."""
+    monkeypatch.setattr("gmodel.partitions.subsample.ROWS", 1500)
+    monkeypatch.setattr("gmodel.partitions.subsample.MOST_IN_GROUP", 300)
+    rng, n = np.random.default_rng(2), 9000
+    items = pd.DataFrame({"item": list("abcdefghijkl"), "a": 1.5, "b": np.linspace(-2, 2, 12)})
+    items.to_csv("items.csv", index=False)
+    age, region = rng.normal(size=n).round(2), rng.choice(["north", "south", "west"], n)
+    theta = 0.4 * age + 0.5 * (region == "west") + rng.normal(size=n)
+    right = rng.logistic(size=(n, 12)) < 1.5 * (theta[:, None] - items["b"].to_numpy())
+    table = pd.DataFrame(np.where(rng.random((n, 12)) < 0.8, right, np.nan), columns=items["item"])
+    table = table.iloc[np.argsort(table.sum(axis=1))].reset_index(names="id")
+    table = table.assign(age=age[table["id"]], region=region[table["id"]])
+    table.loc[:2, list(items["item"])] = np.nan
+    table.to_csv("in.csv", index=False)
+    return table
+
+
+@pytest.mark.parametrize("model", ["", "--groups region --location age"])
+def test_item_responses_with_groups_and_covariates(run, answers, streaming, monkeypatch, model):
+    run(f"fit in.csv --items items.csv {model} --out held.csv")
+    streaming()
+    monkeypatch.setattr("gmodel.tables.table.HELD_BYTES", 1000)
+    shown = "--show coefficients,groups" * bool(model)
+    said = run(f"fit in.csv --items items.csv {model} {shown} --out out.csv --save g.json").stdout
+    assert "9,000 rows" in said
+    assert "Persons with no answers, whose posterior is G itself: 3." in said
+    assert_alike(pd.read_csv("out.csv"), pd.read_csv("held.csv"), 0.03)
+    run("score g.json in.csv --out again.csv")
+    assert_alike(pd.read_csv("again.csv"), pd.read_csv("out.csv"))
+
+
+def test_a_wide_file_is_read_in_batches_and_fitted_whole(run, answers, monkeypatch):
+    held = run("fit in.csv --items items.csv --add ranks --out held.csv")
+    monkeypatch.setattr("gmodel.tables.table.WIDE_BYTES", 0)
+    monkeypatch.setattr("gmodel.tables.table.WIDE_COLUMNS", 0)
+    monkeypatch.setattr("gmodel.tables.delimited.BLOCK_CHARACTERS", 40_000)
+    assert run("fit in.csv --items items.csv --add ranks --out out.csv").stdout == held.stdout
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv"), pd.read_csv("held.csv"))
+    answers.loc[8000, "c"] = 7
+    answers.to_csv("in.csv", index=False)
+    run("fit in.csv --items items.csv", fails="line 8002 ('7.0')")
+
+
+def test_a_wrong_key_is_found_in_a_sorted_file(run, answers, streaming):
+    run("fit in.csv --items items.csv --save g.json")
+    answers.assign(f=1 - answers["f"]).to_csv("in.csv", index=False)
+    run("score g.json in.csv --out out.csv", fails="contradict the item table at item f:")
+    streaming()
+    for command in "fit in.csv --items items.csv", "score g.json in.csv":
+        run(f"{command} --out out.csv", fails="contradict the item table at item f:")
+    run("score g.json in.csv --no-item-check --out out.csv")
+
+
+def test_bad_covariates_and_groups_are_named_by_their_lines(run, answers, streaming):
+    answers.loc[8000, ["age", "region"]] = -9, None
+    answers.to_csv("in.csv", index=False)
+    streaming()
+    run("fit in.csv --items items.csv --groups region", fails="missing in line 8002")
+    run("fit in.csv --items items.csv --location 'log(age + 9)'", fails="number in line 8002")

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import gmodel as gm
 
@@ -105,7 +105,14 @@ def test_refusals(table):
         "index that disagrees": lambda: gm.fit(estimate, se.reset_index(drop=True)),
         r"In partition \d, se is negative in rows \d*0 ": lambda: gm.fit(estimate, -se),
         "function of estimate": lambda: gm.fit(estimate, 0.3 + estimate**2 / 10),
-        "groups= needs every row": lambda: gm.fit(estimate, se, groups=parts["w"]),
+        "clusters= needs every row": lambda: gm.fit(estimate, se, clusters=parts["w"]),
+        "groups is held in memory": lambda: gm.fit(estimate, se, groups=table["w"][:300]),
+        "'age' is not in covariates": lambda: gm.fit(
+            estimate, se, location="~ age", covariates=parts
+        ),
+        "depends on no covariates": lambda: gm.fit([1, 4, 9], 1).posterior(
+            estimate, se, covariates=parts
+        ),
         "Dask partitions": lambda: gm.fit(estimate, se, prior=gm.Gaussian()).bootstrap(),
     }
     for message, call in calls.items():
@@ -147,3 +154,63 @@ def test_partitions_without_weight_or_without_values_keep_their_place():
         expected = fit.posterior(table["x"], 1, weights=table["w"]).mean()
     found = fit.posterior(parts["x"], 1, weights=parts["w"]).mean().compute()
     np.testing.assert_allclose(found, expected)
+
+
+ITEMS = gm.Items({"a": np.full(10, 1.4), "b": np.linspace(-1.5, 1.5, 10)})
+NEWER_KINDS = {
+    "means": (gm.Means, "estimate sd n", {}),
+    "two by two": (gm.TwoByTwo, "events n control_events n", {}),
+    "correlations": (gm.Correlations, "r n", {}),
+    "sum scores": (gm.SumScores, "score", {"items": ITEMS}),
+    "one form": (gm.Binomial, "score", {"trials": 10, "kr20": 0.75}),
+    "rounded": (gm.Estimates, "rounded", {"se": 0.4}),
+}
+
+
+@pytest.mark.parametrize("with_groups", [False, True])
+@pytest.mark.parametrize("name", NEWER_KINDS)
+def test_every_kind_fits_and_scores_as_in_memory(name, with_groups):
+    rng, size = np.random.default_rng(3), 1500 if with_groups else 11_000
+    theta, n = rng.normal(size=size), rng.integers(20, 24, size)
+    columns = {
+        "n": n,
+        "estimate": rng.normal(theta, 2 / np.sqrt(n)),
+        "sd": 2 * np.sqrt(rng.chisquare(n - 1) / (n - 1)),
+        "events": rng.binomial(n, special.expit(theta / 2)),
+        "control_events": rng.binomial(n, 0.5),
+        "r": np.tanh(rng.normal(0.6 + theta / 4, 1 / np.sqrt(n - 3))),
+        "score": (
+            rng.logistic(size=(size, 10)) < 1.4 * (theta[:, None] - np.linspace(-1.5, 1.5, 10))
+        ).sum(axis=1),
+        "rounded": np.round(2 * rng.normal(theta, 0.4)) / 2,
+        "sex": rng.choice(["f", "m"], size),
+    }
+    table = pd.DataFrame(columns).sort_values("estimate", ignore_index=True)
+    parts, (kind, names, fixed) = dd.from_pandas(table, npartitions=3), NEWER_KINDS[name]
+    held, lazy = ([rows[column] for column in names.split()] for rows in (table, parts))
+    groups = [{"groups": rows["sex"]} if with_groups else {} for rows in (table, parts)]
+    whole = gm.fit(kind(*held, **fixed), **groups[0])
+    fit = gm.fit(gm.Partitioned(kind, *lazy, **fixed), **groups[1])
+    truth = whole.infer(lambda g: [g.mean(), g.std()])
+    assert np.all(np.abs([fit.prior.mean(), fit.prior.std()] - truth.estimate) < 0.1 * truth.se)
+    expected = whole.posterior()
+    stated = {name: value for name, value in fixed.items() if name in ("se", "trials")}
+    for posterior in fit.posterior(), whole.posterior(*lazy, **stated, **groups[1]):
+        assert np.max(np.abs(posterior.mean().compute() - expected.mean()) / expected.std()) < 0.02
+
+
+def test_item_responses_and_covariates_with_an_empty_partition():
+    rng, n = np.random.default_rng(4), 600
+    table = pd.DataFrame({"age": rng.normal(size=n), "school": rng.choice(["a", "b", "c"], n)})
+    theta = rng.normal(table["age"] / 2).reshape(-1, 1)
+    answers = 1.0 * (rng.logistic(size=(n, 10)) < 1.4 * (theta - np.linspace(-1.5, 1.5, 10)))
+    table[names := [f"q{j}" for j in range(10)]] = np.where(theta + answers > 3, np.nan, answers)
+    parts = dd.from_pandas(table, npartitions=4).map_partitions(lambda t: t[t.index >= 150])
+    table, model = table[150:], {"location": "~ age", "groups": "school"}
+    whole = gm.fit(gm.Responses(table[names], ITEMS), covariates=table, **model)
+    fit = gm.fit(gm.Partitioned(gm.Responses, parts[names], ITEMS), covariates=parts, **model)
+    assert_same(fit, fit.posterior().to_frame().compute(), whole)
+    assert_same(fit, fit.posterior(parts[names], covariates=parts).to_frame().compute(), whole)
+    assert_allclose(fit.posterior().compute().mean(), whole.posterior().mean(), atol=1e-6)
+    with pytest.raises(gm.InputError, match="depends on the group"):
+        fit.posterior(parts[names], covariates=parts[["age"]])

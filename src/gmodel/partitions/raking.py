@@ -27,9 +27,6 @@ class Features(NamedTuple):
     own: Array
     group: Array
 
-    def take(self, rows: Array | slice) -> "Features":
-        return Features(*(values[rows] for values in self))
-
     def totals(self, weights: Array, groups: int) -> Totals:
         own = [np.bincount(self.group, weights * column, groups) for column in self.own.T]
         return Totals(weights @ self.shared, np.column_stack(own))

@@ -18,9 +18,9 @@ from gmodel.regression.formulas import FEWEST_MISSING, MAX_COLUMNS
 from gmodel.regression.spec import MAX_GROUPS
 
 ROWS = 30_000  # taken by weight, and as many again by influence if that is known
-GROUP_ROWS = 400_000  # shared among the groups
+GROUP_ROWS = 200_000  # shared among the groups
 # For each group. The fewest are several for each of its calibrated totals; more gain little.
-FEWEST_IN_GROUP, MOST_IN_GROUP = 100, 2_000
+FEWEST_IN_GROUP, MOST_IN_GROUP = 100, 1_000
 
 #: Covariates whose values together make strata, as those of one term of a formula do.
 Term = tuple[str, ...]
@@ -112,6 +112,9 @@ class Subsample:
         for level in levels.values():
             each = ROWS // 4 // (level.max() + 1)
             yield level, self.size, int(np.clip(each, FEWEST_MISSING, FEWEST_IN_GROUP))
+        for values in self.rows.covariates.values():
+            if (is_missing := values.isna().to_numpy()).any():
+                yield is_missing.astype(np.int16), self.size, FEWEST_IN_GROUP
         if (groups := self.rows.about.get("groups")) is not None:
             # Past the limit, one stratum holds enough further groups for the fit to refuse them.
             group = np.minimum(groups.factorize()[0], MAX_GROUPS)

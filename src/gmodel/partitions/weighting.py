@@ -44,14 +44,14 @@ class Request:
     regression: Mapping[str, Any]
     calibration: Mapping[str, Any] | None
 
-    def fit(self, first: Subsample, informative: int) -> Fitted:
-        """From a `first` subsample of so many `informative` rows."""
+    def fit(self, first: Subsample, counted: int) -> Fitted:
+        """From a `first` subsample of so many `counted` rows."""
         kept, expansion = first.rows.with_calibration(self.calibration), first.expansion()
-        if np.array_equal(expansion > 0, first.size > 0) and expansion.max() == 1:
+        if np.count_nonzero(expansion) == counted:
             return self._estimate(self.model, kept, np.ones(len(expansion)))  # these are all
 
         # The pilot is of as many persons as there are rows, so that it is as smooth as they need.
-        weights = expansion * first.size
+        weights = np.maximum(expansion, 1) * first.size
         weights *= weights.sum() / (weights @ weights)
         pilot_rows = kept._replace(weights=weights, about=kept.predictors)
         fitted = self._estimate(self.model, pilot_rows, np.ones(len(weights)))
@@ -59,7 +59,7 @@ class Request:
         model = self.model
         if not kept.data.has_stated_ses:
             model = replace(model, precision=fitted.model.precision)
-        error = informative / np.count_nonzero(expansion)  # the pilot's, in squared SEs
+        error = counted / np.count_nonzero(expansion)  # the pilot's, in squared SEs
         sampling_weight = float(first.size.sum() / kept.weights.sum())
         for _ in range(MOST_ROUNDS):
             pilot = Pilot.of(self._spread_out(fitted), sampling_weight)
@@ -129,17 +129,16 @@ class SecondPass(NamedTuple):
         """The rows, and how many each stands for: itself, and others whose number is raked."""
         assert self.subsample is not None
         part, expansion = self.subsample.rows, self.subsample.expansion()
-        drawn, predictors = np.flatnonzero(expansion), _predictors(pilot, part)
-        if not (rest := expansion[drawn] > 1).any():
+        if not len(rows := np.flatnonzero(expansion > 1)):
             return part, expansion
+        seen = SecondPass.of(part._replace(weights=part.weights * (expansion > 0)), pilot, (), None)
+        unseen = Totals(*map(np.subtract, self.totals, seen.totals))
+        predictors, weights = _predictors(pilot, part), part.total_weights()[rows]
         pieces = (
-            _features(pilot, part, predictors, drawn[chunk])[0]
-            for chunk in chunks(len(drawn), CHUNK_ROWS)
+            _features(pilot, part, predictors, rows[chunk])[0]
+            for chunk in chunks(len(rows), CHUNK_ROWS)
         )
         features = Features(*map(np.concatenate, zip(*pieces, strict=True)))
-        weights = part.total_weights()[drawn]
-        unseen = Totals(*map(np.subtract, self.totals, features.totals(weights, pilot.groups)))
-        features, weights, rows = features.take(rest), weights[rest], drawn[rest]
         slack = SLACK * float(np.median(weights / expansion[rows]))
         others = raked(features, weights * (expansion[rows] - 1), unseen, slack)
         expansion[rows] = 1 + others / weights
