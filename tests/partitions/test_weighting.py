@@ -123,7 +123,7 @@ def test_raking_meets_shared_totals_and_each_group_s():
     rng = np.random.default_rng(0)
     features = Features(rng.random((900, 4)), rng.random((900, 2)), rng.integers(3, size=900))
     wanted = features.totals(rng.uniform(1, 9, 900), 3)
-    found = features.totals(raked(features, np.ones(900), wanted, 1e-9), 3)
+    found = features.totals(raked(features, np.ones(900), wanted, (1e-9, 1e-9)), 3)
     assert_allclose(found.shared, wanted.shared, rtol=1e-6)
     assert_allclose(found.own, wanted.own, rtol=1e-6)
 

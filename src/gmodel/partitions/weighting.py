@@ -32,6 +32,7 @@ MOST_ROUNDS = 4
 # A total whose variance is v keeps the share slack / (slack + v) of its error, whose square is
 # v times the expansion. So a slack of SLACK / expansion leaves a square of SLACK / 4 at most.
 SLACK = 0.01
+GROUP_SLACK = 0.3  # in rows; a group's few rows may lack the rare ones that a total needs
 SHAPE_PARAMETERS = 10  # about as many as a smooth G has
 
 
@@ -139,7 +140,7 @@ class SecondPass(NamedTuple):
             for chunk in chunks(len(rows), CHUNK_ROWS)
         )
         features = Features(*map(np.concatenate, zip(*pieces, strict=True)))
-        slack = SLACK * float(np.median(weights / expansion[rows]))
+        slack = SLACK * np.median(weights / expansion[rows]), GROUP_SLACK * np.median(weights)
         others = raked(features, weights * (expansion[rows] - 1), unseen, slack)
         expansion[rows] = 1 + others / weights
         return part, expansion

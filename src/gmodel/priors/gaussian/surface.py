@@ -95,7 +95,7 @@ class Surface:
         return tau[:, None] ** 2 + self.scale**2
 
     def _chunks(self, tau: Array) -> list[slice]:
-        return list(chunks(len(tau), max(8, CHUNK_CELLS // len(self.centre))))
+        return list(chunks(len(tau), max(48, CHUNK_CELLS // len(self.centre))))
 
 
 class TabulatedSurface(Surface):
