@@ -128,7 +128,7 @@ def _write_text(
 
 def _formulas(cells: pl.Series) -> pl.Series:
     """The positions of text that a spreadsheet would run."""
-    if "0" <= str(cells.min()) and str(cells.max()) < ":":  # every cell starts with a digit
+    if str(cells.min()) >= "0" and str(cells.max()) < ":":  # every cell starts with a digit
         return pl.Series(dtype=pl.UInt32)
     rows = cells.str.contains(_FORMULA).arg_true()
     return rows.filter(~cells[rows].str.strip_chars().str.strip_suffix("%").str.contains(NUMBER))

@@ -46,7 +46,8 @@ def fit_parts(parts: Parts, **options: Any) -> tuple[Fitted, Missing]:
     The options are those of `read_model`, and the formulas and ridge of `read_regression`.
     """
     regression = {name: options.pop(name) for name in OF_REGRESSION if name in options}
-    can_pool = not parts.about and parts.kind.func.coordinates is not Data.coordinates
+    kind: Any = parts.kind.func
+    can_pool = not parts.about and kind.coordinates is not Data.coordinates
     calibration = calibrate(parts)
     summarise = partial(
         FirstPass.of, calibration=calibration, terms=None if can_pool else terms_of(regression)

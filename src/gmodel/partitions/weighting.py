@@ -8,7 +8,7 @@ the sums, and then fitted as any weighted rows are.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -173,7 +173,7 @@ def _features(
 
 
 def _added(totals: Sequence[Totals]) -> Totals:
-    return Totals(*(sum(each) for each in zip(*totals, strict=True)))
+    return Totals(*(reduce(np.add, each) for each in zip(*totals, strict=True)))
 
 
 def _refuse_bad_rows(part: Part, regression: Mapping[str, Any]) -> None:

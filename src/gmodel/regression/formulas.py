@@ -212,8 +212,8 @@ class _Reader:
             mean, sd = self.table.moments(values)
             # Rounded, so that a saved fit holds no person's value.
             step = sd / 16 or 1.0
-            places = (knots - mean) / step
-            places = [np.floor(places[0]), *np.rint(places[1:-1]), np.ceil(places[-1])]
+            steps = (knots - mean) / step
+            places = [np.floor(steps[0]), *np.rint(steps[1:-1]), np.ceil(steps[-1])]
             if len(set(places)) < len(places):
                 raise InputError(f"{code} has too few distinct values for its knots. Lower df.")
             self.learnt[code] = (mean + step * np.array(places)).tolist()

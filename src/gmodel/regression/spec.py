@@ -34,7 +34,7 @@ class Predictors(NamedTuple):
 
     def gaps(self) -> Array:
         """Which rows lack a covariate."""
-        return np.isnan(self.location).any(axis=0) | np.isnan(self.scale).any(axis=0)
+        return np.logical_or(np.isnan(self.location).any(axis=0), np.isnan(self.scale).any(axis=0))
 
 
 @dataclass(frozen=True)
