@@ -317,7 +317,8 @@ def estimate(
         unexplained = state.location.unexplained(location.design)
         rows = state.rows.matched(data, mean, variance + unexplained)
         visited.append(state.point)
-        state = state.towards(replace(state, rows=rows).solved(PASS_TOLERANCE / 100), 1.0)
+        enough = 2 if len(visited) <= 2 else None  # the first approximations are soon replaced
+        state = state.towards(replace(state, rows=rows).solved(PASS_TOLERANCE / 100, enough), 1.0)
         reached.append(state.point)
         information = rows.derivatives(mean, variance)[1]
         change = information * (state.mean - mean) ** 2
