@@ -153,3 +153,13 @@ def test_bad_covariates_and_groups_are_named_by_their_lines(run, answers, stream
     streaming()
     run("fit in.csv --items items.csv --groups region", fails="missing in line 8002")
     run("fit in.csv --items items.csv --location 'log(age + 9)'", fails="number in line 8002")
+
+
+def test_sampling_weights(run, table, streaming, monkeypatch):
+    table.assign(w=(table["w"] + 1).mask(table["id"] == 9000)).to_csv("in.csv", index=False)
+    command = "fit in.csv --sampling-weights w --no-precision-dependence"
+    run(f"{command} --out held.csv")
+    streaming()
+    monkeypatch.setattr("gmodel.partitions.subsample.ROWS", 2000)
+    assert "4,001 of 15,000 rows" in run(f"{command} --out out.csv").stderr
+    assert_alike(pd.read_csv("out.csv"), pd.read_csv("held.csv"), 0.03)

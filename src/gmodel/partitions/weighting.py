@@ -167,7 +167,7 @@ def _features(
     features, influence = pilot.features(part.data.take(rows), predictors and predictors.take(rows))
     if (sampling := part.about.get("sampling_weights")) is not None:
         # The sum of the squared weights gives the effective sample size.
-        relative = sampling.to_numpy(float)[rows] / pilot.sampling_weight
+        relative = np.asarray(sampling, float)[rows] / pilot.sampling_weight
         features = features._replace(own=np.column_stack([features.own, relative]))
     return features, influence
 

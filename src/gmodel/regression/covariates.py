@@ -24,7 +24,7 @@ def columns_of(table: Any, role: str = "covariates") -> dict[str, Any]:
             repeated = next(name for name in names if names.count(name) > 1)
             raise InputError(f"{role} has two columns named {repeated!r}. Rename one.")
         return {str(name): table[name] for name in names}
-    if getattr(table, "name", None):
+    if getattr(table, "name", None) and not hasattr(table, "chunks"):  # a Dask array is no series
         return {str(table.name): table}
     if np.ndim(table) not in (1, 2):
         raise InputError(f"{role} must be a table: a data frame, a dict of columns or an array.")
