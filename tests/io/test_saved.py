@@ -200,12 +200,18 @@ def test_files_of_format_version_1_still_open(name, options, means, sd):
     assert fit.prior.std() == pytest.approx(sd, abs=1e-5)
 
 
-V1 = runpy.run_path(str(Path(__file__).parents[1] / "fixtures" / "saved_v1" / "sorts.py"))
+OLD = runpy.run_path(str(Path(__file__).parents[1] / "fixtures" / "saved_sorts.py"))
 
 
-@pytest.mark.parametrize("sort", V1["SORTS"])
-def test_each_sort_of_version_1_gives_the_numbers_that_it_gave(sort):
-    expected = json.loads((V1["FOLDER"] / "expected.json").read_text())[sort]
-    # Quantiles were then read from a G with a few millionths of its mass past the grid.
-    assert V1["numbers"](sort) == pytest.approx(expected, rel=1e-4)
-    assert "True values" in repr(gm.load(V1["FOLDER"] / f"{sort}.json"))
+@pytest.mark.parametrize(
+    ("version", "sort"), [(v, sort) for v, sorts in OLD["VERSIONS"].items() for sort in sorts]
+)
+def test_each_sort_of_an_old_version_gives_the_numbers_that_it_gave(version, sort, tmp_path):
+    path = OLD["path_of"](version, sort)
+    expected = json.loads(path.with_stem("expected").read_text())[sort]
+    # In version 1, quantiles were read from a G with a few millionths of its mass past the grid.
+    found = OLD["numbers"](path)
+    assert found == pytest.approx(expected, rel=1e-4 if version == 1 else 1e-5)
+    assert "True values" in repr(gm.load(path))
+    gm.load(path).save(tmp_path / path.name)
+    assert OLD["numbers"](tmp_path / path.name) == found
