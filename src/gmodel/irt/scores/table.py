@@ -6,7 +6,7 @@ are split, or on whether repeats are written as weights.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -65,7 +65,8 @@ class TestCalibration:
         )
 
     def as_json(self) -> dict[str, Any]:
-        return {**vars(self), "forms": self.forms.as_json(), "reporting": self.reporting.as_json()}
+        plain = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {**plain, "forms": self.forms.as_json(), "reporting": self.reporting.as_json()}
 
     def side(self, estimate: Array, se: Array) -> Array:
         """1 for a perfect score, -1 for a zero score, and 0 for any other."""
@@ -78,6 +79,12 @@ class TestCalibration:
         ends = np.array([form.curve.high if side > 0 else form.curve.low for form in self.forms])
         logs = [form.curve.log(end) for form, end in zip(self.forms, ends, strict=True)]
         return float(ends.mean()), min(float(np.exp(-np.mean(logs) / 2)), self.widest_se / 5)
+
+    @property
+    def inner(self) -> tuple[float, float]:
+        """The range of all but the outermost scores."""
+        (low, below), (high, above) = self.end(-1), self.end(1)
+        return low + below / 4, high - above / 4
 
     @cached_property
     def region(self) -> tuple[float, float]:
