@@ -2,15 +2,21 @@ import builtins
 import json
 import os
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import gmodel as gm
+from gmodel.distribution.support import Support
+from gmodel.io.document import packed, unpacked
 from gmodel.io.saved import VERSION
 
 rng = np.random.default_rng(0)
@@ -96,6 +102,30 @@ def test_groups_and_coefficients_survive(tmp_path):
     assert loaded.group_differences(0).equals(fit.group_differences(0))
     assert loaded.coefficients().equals(fit.coefficients())
     assert repr(loaded) == repr(fit)
+
+
+@pytest.mark.parametrize("prior", [gm.Spline(), gm.Gaussian(), gm.Gaussian(hyperprior="flat")])
+def test_eight_schools_take_under_50_kb(prior, tmp_path):
+    schools = gm.datasets.eight_schools()
+    gm.fit(schools["estimate"], schools["se"], prior=prior).save(tmp_path / "fit.json")
+    assert (tmp_path / "fit.json").stat().st_size < 50_000
+
+
+@given(arrays(st.sampled_from([np.int64, np.float64]), array_shapes(max_dims=2, max_side=9)))
+def test_packing_keeps_every_bit(values):
+    again = unpacked(json.loads(json.dumps(packed(values))))
+    assert (again.dtype, again.shape) == (values.dtype, values.shape)
+    assert again.tobytes() == values.tobytes()
+
+
+def test_draws_are_rounded_once_and_only_in_their_sixth_digit():
+    mass = np.exp(-np.random.default_rng(1).exponential([1, 1, 1, 30, 300, 3000], (200, 6)))
+    mass /= mass.sum(axis=1, keepdims=True)
+    draws = gm.Draws(Support(atoms=np.arange(6.0)), mass, np.full(200, 1 / 200)).compacted()
+    assert np.abs(draws.mass - mass).max() < 4e-6
+    assert_allclose(draws.mass, mass, rtol=2e-3, atol=1e-299)
+    assert not draws.mass[mass == 0].any()
+    assert_array_equal(replace(draws).compacted().mass, draws.mass)
 
 
 def test_saving_a_loaded_fit_writes_the_same_file(tmp_path):
@@ -209,9 +239,9 @@ OLD = runpy.run_path(str(Path(__file__).parents[1] / "fixtures" / "saved_sorts.p
 def test_each_sort_of_an_old_version_gives_the_numbers_that_it_gave(version, sort, tmp_path):
     path = OLD["path_of"](version, sort)
     expected = json.loads(path.with_stem("expected").read_text())[sort]
-    # In version 1, quantiles were read from a G with a few millionths of its mass past the grid.
+    # Version 1 read quantiles from a G with a few millionths of its mass past the grid.
     found = OLD["numbers"](path)
-    assert found == pytest.approx(expected, rel=1e-4 if version == 1 else 1e-5)
+    assert found == pytest.approx(expected, rel=1e-4 if version == 1 else 1e-7)
     assert "True values" in repr(gm.load(path))
     gm.load(path).save(tmp_path / path.name)
     assert OLD["numbers"](tmp_path / path.name) == found

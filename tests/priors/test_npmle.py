@@ -57,6 +57,23 @@ def test_no_distribution_on_the_line_does_better(seed, n, se_spread, sd):
     assert gap < 1e-4
 
 
+@pytest.mark.parametrize("case", ["three decades", "t noise", "sharp ties"])
+def test_a_start_from_pooled_rows_ends_at_the_optimum_of_the_rows_themselves(case):
+    rng, n = np.random.default_rng(4), 1500
+    theta, se = 0.7 * rng.standard_t(4, n), 10 ** rng.uniform(-1.7, 1.3, n)
+    if case == "sharp ties":
+        theta, se = theta.round(1), np.where(np.arange(n) % 2, 1e-3, 1.0)
+    data = gm.Estimates(x := rng.normal(theta, se), se, df=6 if case == "t noise" else None)
+    fit = npmle(data)
+    assert fit.details["atoms"] > 30
+    rows = data.calibrated(np.ones(n))
+    near_atoms = fit.prior.atoms[0][:, None] + se.min() * np.linspace(-2, 2, 21)
+    line = np.append(np.linspace(x.min(), x.max(), 2000), near_atoms)
+    noise = stats.norm() if rows.df is None else stats.t(rows.df[:, None])
+    scale = rows.se[:, None]
+    assert true_gap(lambda t: noise.pdf((x[:, None] - t) / scale) / scale, fit, line) < 1e-4
+
+
 def test_counts_may_put_mass_at_a_rate_of_zero():
     counts, units = np.arange(9), np.array([700, 20, 60, 65, 50, 35, 20, 8, 3])
     fit = npmle(gm.Poisson(counts), weights=units)

@@ -62,11 +62,15 @@ class Densities:
         return mean, np.sqrt(variance)
 
     def cdf(self, x: Array) -> Array:
-        return self._below(self._standardise(x), "right")
+        return self._tail(self._standardise(x), upper=False)
 
     def sf(self, x: Array) -> Array:
         """Summed from the top, so that a small tail keeps its digits."""
-        return self._mirror._below(-self._standardise(x), "left")
+        return self._tail(self._standardise(x), upper=True)
+
+    def tails(self, x: Array) -> Array:
+        """`cdf` and `sf`, stacked."""
+        return np.array([self.cdf(x), self.sf(x)])
 
     def ppf(self, q: Array) -> Array:
         return self.report(self._quantile(q))
@@ -88,8 +92,8 @@ class Densities:
         u = self._standardise(x, nudge=0)
         inside = (u >= self.nodes[:, :1]) & (u <= self.nodes[:, -1:]) & np.isfinite(u)
         cell, fraction = locate(self.nodes, u)
-        chord = _pick(self._log_density, cell) + fraction * _pick(self._rise, cell)
-        log_density = chord + _pick(self._bend, cell) * fraction * (1 - fraction) / 2
+        chord = pick(self._log_density, cell) + fraction * pick(self._rise, cell)
+        log_density = chord + pick(self._bend, cell) * fraction * (1 - fraction) / 2
         log_slope = self.link.log_slope(self.location + self.scale * np.where(inside, u, 0))
         density = np.exp(log_density - log_slope) * self._rescale / np.maximum(self.scale, TINY)
         return np.where(inside, density, np.where(np.isnan(u), np.nan, 0.0))
@@ -100,7 +104,7 @@ class Densities:
         points = self.report(self.atoms[None])
         height = self.atom_mass / np.maximum(trapezoid_widths(points), TINY)
         cell, fraction = locate(points, x)
-        density = (1 - fraction) * _pick(height, cell) + fraction * _pick(height, cell + 1)
+        density = (1 - fraction) * pick(height, cell) + fraction * pick(height, cell + 1)
         return np.where((x < points[:, :1]) | (x > points[:, -1:]), 0.0, density)
 
     def _standardise(self, x: Array, nudge: int = 1) -> Array:
@@ -124,6 +128,10 @@ class Densities:
         )
 
     @cached_property
+    def _gaps(self) -> Array:
+        return np.diff(self.nodes)
+
+    @cached_property
     def _log_density(self) -> Array:
         # In units of the whole span, so that the floor means the same on any scale.
         span = self.nodes[:, -1:] - self.nodes[:, :1]
@@ -141,12 +149,14 @@ class Densities:
         Without it a narrow peak would lose mass to a wide one. The gentler of the curvatures at
         the cell's two ends is taken, which keeps a density monotone or log-concave if it was.
         """
-        gaps = np.diff(self.nodes) / (self.nodes[:, -1:] - self.nodes[:, :1]) + 1e-100
-        curvature = np.diff(self._rise / gaps) * (-2 / (gaps[:, 1:] + gaps[:, :-1]))
-        curvature *= np.minimum(gaps[:, 1:], gaps[:, :-1]) > 1e-100  # a step is no curve
+        gaps = self._gaps / (self.nodes[:, -1:] - self.nodes[:, :1]) + 1e-100
+        is_curve = np.minimum(gaps[:, 1:], gaps[:, :-1]) > 1e-100  # a step is none
+        curvature = np.diff(self._rise / gaps)
+        curvature *= -2 * is_curve / (gaps[:, 1:] + gaps[:, :-1])
         left, right = curvature[:, :-1], curvature[:, 1:]
         bend = np.zeros(self._rise.shape)
-        bend[:, 1:-1] = np.clip(0, np.minimum(left, right), np.maximum(left, right))
+        least, most = np.minimum(left, right), np.maximum(left, right)
+        np.maximum(least, np.minimum(most, 0, out=most), out=bend[:, 1:-1])
         bend *= gaps**2
         return np.clip(bend, -MOST_BEND, MOST_BEND, out=bend)
 
@@ -156,12 +166,17 @@ class Densities:
         return self._log_density[:, :-1] + self._bend / np.sqrt(144 + 4.8 * self._rise**2)
 
     @cached_property
+    def _cells(self) -> Array:
+        """The integral of the interpolated density from each node to the next."""
+        return _integral(self._log_start, self._rise) * self._gaps
+
+    @cached_property
     def _cumulative(self) -> Array:
-        """The integral of the interpolated density up to each node."""
-        cumulative = np.zeros(self.node_mass.shape)
-        cells = _integral(self._log_start, self._rise) * np.diff(self.nodes)
-        np.cumsum(cells, axis=1, out=cumulative[:, 1:])
-        return cumulative
+        return _from_bottom(self._cells)
+
+    @cached_property
+    def _from_top(self) -> Array:
+        return _from_top(self._cells)
 
     @cached_property
     def _rescale(self) -> Array:
@@ -172,52 +187,58 @@ class Densities:
 
     @cached_property
     def _atom_cumulative(self) -> Array:
-        return np.cumulative_sum(self.atom_mass, axis=1, include_initial=True)
+        return _from_bottom(self.atom_mass)
 
     def _atoms_below(self, u: Array, side: str) -> Array:
         passed = np.searchsorted(self.atoms, u, "right" if side == "right" else "left")
-        return _pick(self._atom_cumulative, passed)
+        return pick(self._atom_cumulative, passed)
 
-    def _density_below(self, u: Array) -> Array:
+    def _density_past(self, u: Array, upper: bool) -> Array:
+        """The density's mass above u if `upper`, and otherwise below it."""
         if not self.nodes.size:
             return np.zeros((len(self), u.shape[1]))
         cell, fraction = locate(self.nodes, u)
-        width = fraction * _pick(np.diff(self.nodes), cell)
-        part = width * _integral(_pick(self._log_start, cell), fraction * _pick(self._rise, cell))
-        return (_pick(self._cumulative, cell) + part) * self._rescale
+        start, rise = pick(self._log_start, cell), pick(self._rise, cell)
+        if upper:
+            start, fraction = start + fraction * rise, 1 - fraction
+        whole = pick(self._from_top, cell + 1) if upper else pick(self._cumulative, cell)
+        part = fraction * pick(self._gaps, cell) * _integral(start, fraction * rise)
+        return (whole + part) * self._rescale
 
-    def _below(self, u: Array, side: str) -> Array:
-        total = np.minimum(self._density_below(u) + self._atoms_below(u, side), 1.0)
-        return np.where(
-            np.isnan(u), np.nan, np.where((u == np.inf) & (side == "right"), 1.0, total)
-        )
+    def _tail(self, u: Array, upper: bool) -> Array:
+        total = self._density_past(u, upper)
+        if self.atoms.size:
+            passed = np.searchsorted(self.atoms, u, "right")
+            total += pick(_from_top(self.atom_mass) if upper else self._atom_cumulative, passed)
+        total = np.where(u == np.inf, float(not upper), np.minimum(total, 1.0))
+        return np.where(np.isnan(u), np.nan, total)
 
     def _quantile(self, q: Array) -> Array:
         level = np.broadcast_to(np.clip(q, TINY, 1 - 1e-15), (len(self), q.shape[1]))
         if not self.atoms.size:
             u = self._density_quantile(level)
         else:
-            reached = self._density_below(self.atoms[None]) + self._atom_cumulative[:, 1:]
+            reached = self._density_past(self.atoms[None], False) + self._atom_cumulative[:, 1:]
             passed = count_below(reached, level * (1 - 1e-14))
             u = np.append(self.atoms, np.inf if self.nodes.size else self.atoms[-1])[passed]
             if self.nodes.size:
-                rest = level - _pick(self._atom_cumulative, passed)
+                rest = level - pick(self._atom_cumulative, passed)
                 previous = np.append(-np.inf, self.atoms)[passed]
                 u = np.clip(self._density_quantile(rest), previous, u)
         return np.where((q >= 0) & (q <= 1), u, np.nan)
 
     def _density_quantile(self, level: Array) -> Array:
         cell, share = locate(self._cumulative, level / np.maximum(self._rescale, TINY))
-        rise = _pick(self._rise, cell)
+        rise = pick(self._rise, cell)
         rise = np.where(np.abs(rise) < 1e-9, 1e-9, rise)
         fraction = np.log1p(np.maximum(share * np.expm1(rise), -1 + 1e-16)) / rise
-        return _pick(self.nodes, cell) + fraction * _pick(np.diff(self.nodes), cell)
+        return pick(self.nodes, cell) + fraction * pick(self._gaps, cell)
 
 
 def locate(knots: Array, values: Array) -> tuple[Array, Array]:
     """Row by row, the interval of `knots` that holds each value, and how far along it lies."""
     cell = np.clip(count_below(knots, values) - 1, 0, knots.shape[1] - 2)
-    left, right = _pick(knots, cell), _pick(knots, cell + 1)
+    left, right = pick(knots, cell), pick(knots, cell + 1)
     return cell, (np.clip(values, left, right) - left) / np.maximum(right - left, TINY)
 
 
@@ -225,18 +246,33 @@ def count_below(knots: Array, values: Array) -> Array:
     """np.searchsorted, row by row."""
     if len(knots) == 1:
         return np.searchsorted(knots[0], values)
-    if values.shape[1] <= 4:
-        return np.stack([np.count_nonzero(knots < v[:, None], axis=1) for v in values.T], axis=1)
-    size = knots.shape[1]
-    count = np.zeros((len(knots), values.shape[1]), dtype=np.intp)
-    for power in reversed(range(size.bit_length())):
-        trial = np.minimum(count + 2**power, size)
-        count = np.where(_pick(knots, trial - 1) < values, trial, count)
-    return count
+    # All rows are bisected together, as places in the flat table.
+    flat, size = knots.ravel(), knots.shape[1]
+    start = size * np.arange(len(knots))[:, None]
+    place = np.repeat(start, values.shape[1], axis=1)
+    while size > 1:
+        half = size // 2
+        place += half * (flat[half - 1 :].take(place) < values)
+        size -= half
+    return place + (flat.take(place) < values) - start if size else place
 
 
-def _pick(table: Array, columns: Array) -> Array:
-    return table[0][columns] if len(table) == 1 else np.take_along_axis(table, columns, axis=1)
+def pick(table: Array, columns: Array) -> Array:
+    """Each row's own `columns` of its row of the table, or of the only one."""
+    if len(table) > 1:
+        columns = columns + table.shape[1] * np.arange(len(table))[:, None]
+    return table.take(columns)
+
+
+def _from_bottom(parts: Array) -> Array:
+    """The sum of the parts before each gap between them, from the first gap to the last."""
+    sums = np.zeros((len(parts), parts.shape[1] + 1))
+    np.cumsum(parts, axis=1, out=sums[:, 1:])
+    return sums
+
+
+def _from_top(parts: Array) -> Array:
+    return _from_bottom(parts[:, ::-1])[:, ::-1].copy()
 
 
 def _integral(log_start: Array, rise: Array) -> Array:

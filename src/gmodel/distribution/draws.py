@@ -1,31 +1,41 @@
 """The uncertainty in G, as weighted draws of it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from gmodel.arrays import TINY, Array, frozen, weighted_quantile
+from gmodel.arrays import TINY, Array, frozen, normalised_exp, trapezoid_widths, weighted_quantile
 from gmodel.distribution.densities import Densities
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import TAIL_MASS, Support
-from gmodel.links import Link
+from gmodel.links import FARTHEST, Link
 
 MOST_ATOMS = 300  # on a support that is common to many draws; each costs every posterior time
 NODES_PER_NODE = 3  # such a support is at most this much finer than a draw's own
 NOTICEABLE = 0.25  # the squared share of added mass, times the persons
 RESTORING_STEPS = 12
+# A fit keeps each draw's masses to so many bits: five digits, where sampling only some hundred
+# draws leaves errors in the second. Draws that must meet constraints keep nine digits.
+USUAL_BITS, FINE_BITS = 16, 32
+EVEN_DEPTH = 4.0  # for a mass over e^4 times below the largest, they are the digits of its log
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Distributions on one support: `mass` (draws, points), with `weights` that sum to one."""
+    """Distributions on one support: `mass` (draws, points), with `weights` that sum to one.
+
+    Little may be needed to give them back exactly: their `codes` if they were rounded to so many
+    `bits`, or their means and SDs (2, draws) if they are `normals`. A changed copy has neither.
+    """
 
     domain: Support
     mass: Array
     weights: Array
+    bits: int | None = field(default=None, init=False)
+    normals: Array | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mass", frozen(self.mass))
@@ -38,6 +48,32 @@ class Draws:
         if not domain.nodes.size and not mass.all():  # as the NPMLE leaves most of its grid
             domain, mass = Support(atoms=domain.atoms[mass > 0], link=domain.link), mass[mass > 0]
         return cls(domain, mass[None], np.ones(1))
+
+    @classmethod
+    def of_normals(cls, domain: Support, normals: Array, weights: Array) -> "Draws":
+        draws = cls(domain, normal_masses(domain, *normals), weights)
+        vars(draws).update(normals=frozen(normals))
+        return draws
+
+    @classmethod
+    def of_codes(cls, domain: Support, codes: Array, bits: int, weights: Array) -> "Draws":
+        depth = EVEN_DEPTH * np.sinh(np.ascontiguousarray(codes) / (EVEN_DEPTH * 2.0**bits))
+        mass = np.exp(-depth)
+        mass[mass < 2 * TINY] = 0
+        draws = cls(domain, mass / mass.sum(axis=1, keepdims=True), weights)
+        vars(draws).update(bits=bits)
+        return draws
+
+    def codes(self, bits: int) -> Array:
+        """Whole numbers for the masses: 0 for each draw's largest, and more for smaller ones."""
+        depth = -np.log(np.maximum(self.mass / self.mass.max(axis=1, keepdims=True), TINY))
+        return np.rint(np.arcsinh(depth / EVEN_DEPTH) * (EVEN_DEPTH * 2.0**bits)).astype(np.int64)
+
+    def compacted(self, bits: int = USUAL_BITS) -> "Draws":
+        """Rounded, once, so that a small file gives the very same results as the fit in memory."""
+        if self.bits or self.normals is not None:
+            return self
+        return self.of_codes(self.domain, self.codes(bits), bits, self.weights)
 
     @classmethod
     def joined(cls, parts: Sequence["Draws"], shares: Array) -> "Draws":
@@ -109,6 +145,12 @@ class Draws:
     def average(self) -> Array:
         return np.maximum(self.weights @ self.mass, TINY)
 
+    @cached_property
+    def spread(self) -> float:
+        """The SD of the average draw, on the working scale."""
+        weights, points = self.average / self.average.sum(), self.domain.points
+        return float(np.sqrt(weights @ (points - weights @ points) ** 2))
+
     @property
     def predictive(self) -> Distribution:
         """The average draw, from which a new true value comes."""
@@ -119,6 +161,22 @@ class Draws:
         """Each draw over the average, with ratios so small that they only slow BLAS set to 0."""
         ratio = self.mass / self.average
         return np.where(ratio > 1e-100, ratio, 0.0)
+
+
+def normal_masses(domain: Support, mean: Array, tau: Array) -> Array:
+    """Normals on a support, (len(mean), points). One too narrow for it falls on a single point."""
+    inner = inner_points(domain)
+    points = domain.points[inner]
+    widths = trapezoid_widths(points) if domain.nodes.size else np.gradient(points)
+    scores = (points - mean[:, None]) / np.maximum(tau, 1e-3 * widths.min())[:, None]
+    masses = np.zeros((len(mean), len(inner)))
+    masses[:, inner] = normalised_exp(np.log(widths) - scores**2 / 2)
+    return masses
+
+
+def inner_points(domain: Support) -> Array:
+    """Which points a normal can reach: not a limit of θ, such as a proportion of 0 on a grid."""
+    return (np.abs(domain.points) != FARTHEST) | bool(domain.nodes.size)
 
 
 def _sharing(points: Array, targets: Array) -> Array:

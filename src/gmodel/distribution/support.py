@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gmodel.arrays import TINY, Array, trapezoid_widths
-from gmodel.distribution.densities import locate
+from gmodel.distribution.densities import locate, pick
 from gmodel.links import FARTHEST, IDENTITY, Link
 
 #: Scoring, and nothing else, adds a heavy tail of this mass past each open end, and as much again
@@ -72,7 +72,7 @@ class Support:
         """At `theta` (rows, k), given `node_mass` (1 or rows, nodes)."""
         heights = np.log(np.maximum(node_mass, TINY)) - np.log(self.widths)
         cell, fraction = locate(self.nodes[None], theta)
-        left, right = (np.take_along_axis(heights, side, axis=1) for side in (cell, cell + 1))
+        left, right = pick(heights, cell), pick(heights, cell + 1)
         log_density = left + fraction * (right - left)
         outside = (theta < self.nodes[0]) | (theta > self.nodes[-1])
         log_density[outside] = self.tail_log_density(theta[outside])

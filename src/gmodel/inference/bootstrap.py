@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from gmodel.arrays import Array, Seed
 from gmodel.data.base import Sample
 from gmodel.data.compression import compress
-from gmodel.distribution.draws import Draws
+from gmodel.distribution.draws import FINE_BITS, Draws
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import working_grid
 from gmodel.errors import ConvergenceError, InputError
@@ -74,6 +74,7 @@ def bootstrap(
         note += " Those of coefficients, groups and persons are still analytic."
     facts = {"kind": kind, "replicates": len(priors), "failed": failures}
     draws = Draws.joined([Draws.of(prior) for prior in priors], np.ones(len(priors)))
+    draws = draws.compacted(FINE_BITS) if fit.model.family.constrained else draws
     return replace(fit, solution=fit.solution.with_draws(draws, note, bootstrap=facts))
 
 

@@ -1,16 +1,22 @@
 """The file around any saved fit: JSON with a format, a version and a checksum."""
 
+import base64
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from gmodel.arrays import Array
 from gmodel.atomic import write_whole
 from gmodel.errors import InputError
 
 MAX_BYTES = 500_000_000
+MOST_DIFFERENCES = 5  # higher orders only magnify the rounding
 
 
 class Format(NamedTuple):
@@ -53,8 +59,34 @@ def read(path: str | os.PathLike[str], *formats: Format) -> Any:
         raise
     except KeyError as error:
         raise InputError(damaged.format(f"it lacks {error}")) from None
-    except (ValueError, TypeError, AttributeError, IndexError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, IndexError, RecursionError, zlib.error) as error:
         raise InputError(damaged.format(error)) from None
+
+
+def packed(values: Array) -> dict[str, Any]:
+    """An array of 8-byte numbers, exactly, in little text.
+
+    Along a smooth row, differences of some order are small, and most of their bytes are 0.
+    """
+    tried = [values.view(np.int64)]
+    for _ in range(MOST_DIFFERENCES):
+        tried.append(np.diff(tried[-1], prepend=0))
+    order = int(np.argmin([np.log1p(np.abs(numbers.astype(float))).sum() for numbers in tried]))
+    zigzag = (tried[order] << 1) ^ (tried[order] >> 63)  # 0, -1, 1, -2, ... as 0, 1, 2, 3, ...
+    planes = zigzag.astype("<i8").ravel("F").view(np.uint8).reshape(-1, 8).tobytes("F")
+    text = base64.b64encode(zlib.compress(planes)).decode()
+    return {"type": values.dtype.name, "shape": values.shape, "differences": order, "bytes": text}
+
+
+def unpacked(saved: Mapping[str, Any]) -> Array:
+    if saved["differences"] > MOST_DIFFERENCES:
+        raise ValueError("an array is packed in an unknown way")
+    planes = zlib.decompressobj().decompress(base64.b64decode(saved["bytes"]), MAX_BYTES)
+    zigzag = np.frombuffer(planes, np.uint8).reshape(8, -1).ravel("F").view("<u8")
+    numbers = ((zigzag >> 1) ^ -(zigzag & 1)).view(np.int64).reshape(saved["shape"], order="F")
+    for _ in range(saved["differences"]):
+        numbers = numbers.cumsum(axis=-1)
+    return np.ascontiguousarray(numbers).view({"int64": int, "float64": float}[saved["type"]])
 
 
 def _checksum(content: Mapping[str, Any]) -> str:

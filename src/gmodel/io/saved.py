@@ -17,11 +17,11 @@ from gmodel.data.means import Means
 from gmodel.data.poisson import Poisson
 from gmodel.data.reliability import Alphas, Reliabilities
 from gmodel.data.two_by_two import TwoByTwo
-from gmodel.distribution.draws import Draws
+from gmodel.distribution.draws import FINE_BITS, Draws
 from gmodel.distribution.known import Normal
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
-from gmodel.io.document import Format
+from gmodel.io.document import Format, packed, unpacked
 from gmodel.irt.responses import Responses
 from gmodel.irt.scores.kind import Scores
 from gmodel.irt.sum_scores import SumScores
@@ -37,7 +37,7 @@ from gmodel.regression.tilt import Basis, Tilt
 from gmodel.regression.units import Units
 from gmodel.rows import RowCounts
 
-VERSION = 2  # version 1 lacks the keys that are read with a default
+VERSION = 3  # earlier versions list the draws' masses, and lack the keys read with a default
 #: A kind of the user's own is saved as the nearest of these that it derives from.
 KINDS: dict[str, type[Data]] = {
     kind.__name__: kind
@@ -100,8 +100,7 @@ def _solution_as_json(solution: Solution) -> dict[str, Any]:
             if isinstance(prior, Normal)
             else _support_as_json(prior.domain) | {"mass": prior.mass.tolist()}
         ),
-        "draws": _support_as_json(draws.domain)
-        | {"mass": draws.mass.tolist(), "weights": draws.weights.tolist()},
+        "draws": _support_as_json(draws.domain) | _draws_as_json(draws),
         "log_likelihood": solution.log_likelihood,
         "plug_in": solution.plug_in,
         "notes": [*solution.notes, *solution.interval_notes],
@@ -125,7 +124,7 @@ def _solution(saved: dict[str, Any]) -> Solution:
         Normal(prior["normal"][0], prior["normal"][1], link)
         if "normal" in prior
         else Distribution(support(prior), np.array(prior["mass"])),
-        Draws(support(draws), np.array(draws["mass"]), np.array(draws["weights"])),
+        _draws(support(draws), draws),
         saved["log_likelihood"],
         saved["plug_in"],
         tuple(note for note in notes if note not in on_intervals),
@@ -133,6 +132,24 @@ def _solution(saved: dict[str, Any]) -> Solution:
         {name: np.array(column) for name, column in saved["table"].items()},
         on_intervals,
     )
+
+
+def _draws_as_json(draws: Draws) -> dict[str, Any]:
+    found = {"weights": packed(draws.weights)}
+    if draws.normals is not None:
+        return found | {"normals": packed(draws.normals)}
+    assert draws.bits
+    return found | {"bits": draws.bits, "codes": packed(draws.codes(draws.bits))}
+
+
+def _draws(domain: Support, saved: dict[str, Any]) -> Draws:
+    if "mass" in saved:
+        listed = Draws(domain, np.array(saved["mass"]), np.array(saved["weights"]))
+        return listed.compacted(FINE_BITS)
+    weights = unpacked(saved["weights"])
+    if "normals" in saved:
+        return Draws.of_normals(domain, unpacked(saved["normals"]), weights)
+    return Draws.of_codes(domain, unpacked(saved["codes"]), saved["bits"], weights)
 
 
 def _regression_as_json(regression: Regression) -> dict[str, Any]:

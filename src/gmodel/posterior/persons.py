@@ -26,10 +26,12 @@ from gmodel.regression.spec import Predictors
 Statistic = Callable[..., Any]
 
 SMALL_TAIL = 1e-6  # a tail below this is summed again on nodes of its own
+FAR_CUT = 5.5, 40  # so many likelihood widths from a row, a cut is expected to leave such a tail
+BRINK = 35.5  # so many SDs out, a normal tail is below _NIL, and still within a float's range
 SCORE_ERROR_UNIT = 0.4  # lets the normal score of an interpolated tail be off by 0.002
 _SHARP_NODES = np.linspace(-38, 38, 305)[None]  # as far as a normal density is above 0 in floats
 _SHARP_MASS = normalised_exp(-(_SHARP_NODES**2) / 2)
-_NIL, _SURE = 1e-250, 1 - 1e-11  # beyond these a probability is reported as 0 or 1
+_NIL = 1e-250  # below this a probability is reported as 0
 
 
 class Placement(NamedTuple):
@@ -133,16 +135,24 @@ class Persons:
 
     def tail(self, x: Array, upper: bool) -> Array:
         """P(θ > x) if `upper`, and otherwise P(θ ≤ x)."""
-        if len(x) > 1:
-            return self._exact_tail(x, upper)
+        return self.tails(x)[int(upper)]
+
+    def tails(self, x: Array) -> Array:
+        """P(θ ≤ x) and P(θ > x), shape (2, m, rows). The smaller keeps its digits."""
 
         def scores(persons: Persons) -> Array:
-            tail = np.clip(persons._exact_tail(x, upper), _NIL, _SURE)
-            return np.vstack([np.full(len(persons), SCORE_ERROR_UNIT), ndtri(tail)])
+            z = persons._normal_scores(x)
+            # A tail that will be reported as 0 need only stay well past the brink.
+            unit = SCORE_ERROR_UNIT + 50 * np.maximum(np.abs(z).min(axis=0) + ndtri(_NIL), 0)
+            return np.vstack([unit, z]) * persons._rough_sd()
 
-        # As normal scores, tails are nearly linear in the data however small they are.
-        tail = ndtr(self._interpolated(scores)[1:])
-        return np.where(tail < 2 * _NIL, 0.0, np.where(tail > 2 * _SURE - 1, 1.0, tail))
+        if len(x) > 1:
+            tails = self._exact_tails(x)
+        else:  # A normal score times the SD is nearly linear in the data, however small the tail.
+            z = self._interpolated(scores)[1:] / self._rough_sd()
+            small = ndtr(-np.abs(z))
+            tails = np.where(z < 0, [small, 1 - small], [1 - small, small])
+        return np.where(tails < _NIL, 0.0, tails)
 
     def exactly_at(self, method: Callable[[Densities, Array], Array], x: Array) -> Array:
         """A method of `Densities`, with no interpolation between rows."""
@@ -265,26 +275,65 @@ class Persons:
         results[1:] = self.link.report(results[1:])
         return results
 
-    def _exact_tail(self, x: Array, upper: bool) -> Array:
-        method, domain = Densities.sf if upper else Densities.cdf, self.draws.domain
-        x = np.broadcast_to(x, (len(self.data), x.shape[1]))
-        tails = self.exactly_at(method, x)
-        if not domain.nodes.size:
-            return np.where(tails < _NIL, 0.0, tails)
-        ordinary = ~self._is_sharp(*self.data.approximation())
-        for tail, cuts in zip(tails, x.T, strict=True):
-            cut = domain.link.work(cuts)
-            cut = cut if self.location is None else (cut - self.location) / self.scale
-            small = np.flatnonzero((tail < SMALL_TAIL) & ordinary & np.isfinite(cut))
-            nil = self._rules_out(small, cut, upper)
-            tail[small[nil]], small = 0, small[~nil]
+    def _rough_sd(self) -> Array:
+        """Each posterior's SD if all were normal, in units of G's."""
+        width = self.data.approximation()[1] / (self.draws.spread or 1.0)
+        return (1 + np.clip(width, 1e-100, 1e100) ** -2) ** -0.5
+
+    def _as_u(self, x: Array) -> Array:
+        working = self.link.work(x)
+        return working if self.location is None else (working - self.location) / self.scale
+
+    def _normal_scores(self, x: Array) -> Array:
+        """Φ⁻¹ of the CDF at x (1, m), with no kink to spoil interpolation where a tail underflows.
+
+        Past the brink a normal row's score goes on from there, at one unit to each width.
+        """
+
+        def scores(persons: Persons, x: Array) -> Array:
+            below, above = persons._exact_tails(x)
+            return ndtri(np.maximum(np.minimum(below, above), TINY)) * np.where(
+                below < above, 1, -1
+            )
+
+        if not (self.data.is_normal and self.draws.domain.nodes.size):
+            return scores(self, x)
+        centre, width = self.data.approximation()
+        usable = ~self._is_sharp(centre, width) & np.isfinite(width)
+        width = np.where(usable, width, 1.0)
+        distance = ((self._as_u(x.T) - centre) / width).clip(-1e9, 1e9)
+        past = np.where(usable, distance - distance.clip(-BRINK, BRINK), 0)
+        brink = centre + width * (distance - past)
+        brink = brink if self.location is None else self.location + self.scale * brink
+        z = scores(self, np.where(past != 0, self.link.report(brink), x.T).T) + past
+        # G can pull a posterior so far that it still has a tail there.
+        if (pulled := ((past != 0) & (np.sign(past) * (z - past) < -ndtri(_NIL))).any(0)).any():
+            z[:, pulled] = scores(self.take(pulled), x)
+        return z
+
+    def _exact_tails(self, x: Array) -> Array:
+        cuts = self._as_u(x := np.broadcast_to(x, (len(self), x.shape[1])).T)
+        centre, width = self.data.approximation()
+        zoomable = ~self._is_sharp(centre, width) & np.isfinite(cuts)
+        zoomable &= bool(self.draws.domain.nodes.size)
+        distance = np.abs(cuts - centre)
+        far = zoomable & (FAR_CUT[0] * width < distance) & (distance < FAR_CUT[1] * width)
+        tails = np.zeros((2, *x.shape))
+        if len(rows := np.flatnonzero(~far.all(axis=0))):
+            found = self.take(rows)._exactly(lambda u, x: np.hstack(u.tails(x)).T, x.T[rows])
+            tails[:, :, rows] = found.reshape(2, -1, len(rows))
+        for j, cut in enumerate(cuts):
+            small = np.flatnonzero((tails[:, j].min(axis=0) < SMALL_TAIL) & zoomable[j])
+            upper = tails[1, j, small] < tails[0, j, small]
+            nil = self._rules_out(small, cut, upper) & ~far[j, small]
+            tails[:, j, small[nil]], small = [upper[nil], ~upper[nil]], small[~nil]
             for chunk in chunks(len(small), 128):
                 rows = small[chunk]
                 densities, _ = own_posteriors(self.data.take(rows), self.draws, cut[rows])
-                tail[rows] = method(self._placed(densities, rows), cuts[rows, None])[:, 0]
-        return np.where(tails < _NIL, 0.0, tails)
+                tails[:, j, rows] = self._placed(densities, rows).tails(x[j, rows, None])[..., 0]
+        return tails
 
-    def _rules_out(self, rows: Array, cut: Array, upper: bool) -> Array:
+    def _rules_out(self, rows: Array, cut: Array, upper: Array) -> Array:
         """Which of these rows' likelihoods leave nothing past the cut that a float could hold."""
         data = self.data.take(rows)
         centre = data.approximation()[0]

@@ -73,7 +73,7 @@ def select(posterior: Persons, cut: float, fdr: float, side: str) -> Selection:
     if np.ndim(cut) or not np.isfinite(as_numbers(cut, "cut")):
         raise InputError(f"cut is {cut}. Give one finite value on the scale of the results.")
     counts = posterior.group_counts()
-    at_most, above = _tail(posterior, cut, False), _tail(posterior, cut, True)
+    at_most, above = posterior.tails(np.full((1, 1), cut, float))[:, 0]
     on_cut = _chance_of_equal(posterior, cut)
     just_below, just_above = _chance_of_null(posterior, cut)
     at_most, at_least = np.minimum([at_most + just_above, above + on_cut + just_below], 1)
@@ -120,15 +120,12 @@ def read_cuts(cuts: ArrayLike) -> Array:
 
 def level_probabilities(posterior: Persons, cuts: ArrayLike) -> Array:
     """Shape (levels, rows)."""
-    reached = [_tail(posterior, c, True) + _chance_of_equal(posterior, c) for c in read_cuts(cuts)]
+    edges = read_cuts(cuts)
+    reached = posterior.tail(edges[None], True) + [_chance_of_equal(posterior, c) for c in edges]
     nobody = 0 * reached[0]
     # Rounding must not let a higher level be reached more often than a lower one.
     tails = np.minimum.accumulate([nobody + 1, *reached, nobody])
     return tails[:-1] - tails[1:]
-
-
-def _tail(posterior: Persons, cut: float, upper: bool) -> Array:
-    return posterior.tail(np.full((1, 1), cut, float), upper)[0]
 
 
 def _chance_of_null(posterior: Persons, cut: float) -> Array:

@@ -96,9 +96,7 @@ def triple_goal(posterior: Persons, ties: str, rng: Seed) -> Array:
 
 
 def shrinkage(posterior: Persons) -> Array:
-    draws = posterior.draws
-    weights, points = draws.average / draws.average.sum(), draws.domain.points
-    prior_sd = np.sqrt(weights @ (points - weights @ points) ** 2)
+    prior_sd = posterior.draws.spread
     sd = posterior.unplaced().with_link(IDENTITY).sd
     return (sd / prior_sd) ** 2 if prior_sd else np.ones(len(sd))
 

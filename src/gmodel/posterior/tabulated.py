@@ -4,7 +4,7 @@ import numpy as np
 
 from gmodel.arrays import Array, normalised_exp, trapezoid_widths
 from gmodel.data.base import Column, Data
-from gmodel.distribution.densities import Densities, locate
+from gmodel.distribution.densities import Densities, locate, pick
 from gmodel.distribution.prior import Distribution
 from gmodel.links import Link
 
@@ -42,7 +42,7 @@ class Tabulated(Data):
     def log_likelihood(self, theta: Array) -> Array:
         u = (theta - self.centre[:, None]) / self.scale[:, None]
         cell, fraction = locate(NODES[None], u)
-        left, right = (np.take_along_axis(self.log_density, c, axis=1) for c in (cell, cell + 1))
+        left, right = pick(self.log_density, cell), pick(self.log_density, cell + 1)
         beyond = np.maximum(u**2 - NODES[-1] ** 2, 0) / 2  # a normal's tail
         prior = self.prior.domain.log_density(self.prior.mass[None], np.atleast_2d(theta))
         return left + fraction * (right - left) - beyond - prior

@@ -25,8 +25,8 @@ class _Deferrable:
     def __get__(self, solution: "Solution | None", kind: type) -> Draws:
         if solution is None:
             raise AttributeError  # which tells the dataclass that there is no default
-        if callable(draws := vars(solution)["draws"]):
-            draws = vars(solution)["draws"] = draws()
+        draws = vars(solution)["draws"]
+        draws = vars(solution)["draws"] = (draws() if callable(draws) else draws).compacted()
         return draws
 
     def __set__(self, solution: "Solution", draws: Draws | Callable[[], Draws]) -> None:

@@ -18,6 +18,7 @@ from gmodel.solver.convex import solve_problem
 
 MAX_STEPS = 300
 COVERED = 0.1  # at the start, each row has a point with this share of its greatest likelihood
+WORTH_ADDING = 0.02  # of the highest peak's excess; lower peaks wait, so that steps stay small
 RIDGE = 1e-12  # keeps the model convex when two points are all but the same
 
 
@@ -55,9 +56,13 @@ class Candidates:
         return Mixture(self.points[chosen], self.likelihood[chosen], mass)
 
     def peaks(self, pull: Array, mixture: Mixture) -> tuple[Array, Array]:
-        """The local maxima of D = likelihood @ pull, with their likelihoods."""
-        found = local_maxima(self.likelihood @ pull)
-        return self.points[found], self.likelihood[found]
+        """The local maxima of D = likelihood @ pull, and their heights."""
+        found = local_maxima(heights := self.likelihood @ pull)
+        return self.points[found], heights[found]
+
+    def at(self, theta: Array) -> Array:
+        """The likelihood of some of the points, shape (points, rows)."""
+        return self.likelihood[np.searchsorted(self.points, theta)]
 
     def tidied(self, mixture: Mixture, shares: Array) -> Mixture:
         """A mixture that fits as well with fewer points, if one is known."""
@@ -88,16 +93,17 @@ def maximise(
     mixture = (start or candidates.start()).em_step(shares).em_step(shares)
     for _ in range(MAX_STEPS):
         pull = shares / mixture.marginal()
-        points, likelihood = candidates.peaks(pull, mixture)
-        height = likelihood @ pull
+        points, height = candidates.peaks(pull, mixture)
         gap = float(total * np.log(max(height.max(), 1.0)))
         if gap <= tolerance and not confirm:
             return mixture, gap
-        new = (height > 1) & ~np.isin(points, mixture.points)
+        new = (height > 1 + WORTH_ADDING * max(height.max() - 1, 0)) & ~np.isin(
+            points, mixture.points
+        )
         model = _Model(
             Mixture(
                 np.append(mixture.points, points[new]),
-                np.vstack([mixture.likelihood, likelihood[new]]),
+                np.vstack([mixture.likelihood, candidates.at(points[new])]),
                 np.append(mixture.mass, np.zeros(new.sum())),
             ),
             shares,

@@ -25,7 +25,6 @@ from gmodel.priors.gaussian.surface import (
     TabulatedSurface,
     lattice,
     nodes_around,
-    normal_masses,
 )
 
 METHODS = {"ml": Profile.unrestricted, "reml": Profile.restricted}
@@ -227,22 +226,18 @@ def _given_grid(surface: Surface) -> bool:
     return isinstance(surface, TabulatedSurface) and not surface.domain.nodes.size
 
 
-def _on_grid(surface: Surface, means: Array, taus: Array) -> tuple[Support, Array]:
-    assert isinstance(surface, TabulatedSurface)
-    return surface.domain, normal_masses(surface.domain, means, surface.resolved(means, taus))
-
-
 def _prior(surface: Surface, mean: float, tau: float) -> Distribution:
     if not _given_grid(surface):
         return Normal(mean, tau, surface.sample.data.link)
-    domain, mass = _on_grid(surface, np.array([mean]), np.array([tau]))
-    return Distribution(domain, mass[0])
+    return _draws(surface, np.array([mean]), np.array([tau]), np.ones(1))[0]
 
 
 def _draws(surface: Surface, means: Array, taus: Array, weights: Array) -> Draws:
     """Normals on one support, fine enough for the narrowest and long enough for the widest."""
     if _given_grid(surface):
-        return Draws(*_on_grid(surface, means, taus), weights)
+        assert isinstance(surface, TabulatedSurface)
+        normals = np.array([means, surface.resolved(means, taus)])
+        return Draws.of_normals(surface.domain, normals, weights)
     narrow = taus <= weighted_quantile(taus, weights, 0.05)
     centre = np.average(means[narrow], weights=weights[narrow])
     squares = (means[narrow] - centre) ** 2 + taus[narrow] ** 2
@@ -255,7 +250,7 @@ def _draws(surface: Surface, means: Array, taus: Array, weights: Array) -> Draws
     tau = float(weighted_quantile(taus, weights, 0.5))
     farthest = np.max(np.abs(surface.centre - centre) * tau / (tau**2 + surface.scale**2))
     domain = nodes_around(centre, spread, reach, link, even=np.clip(farthest / 4, 1, 3))
-    return Draws(domain, normal_masses(domain, means, taus), weights)
+    return Draws.of_normals(domain, np.array([means, taus]), weights)
 
 
 def _scale_note(sample: Sample) -> list[str]:

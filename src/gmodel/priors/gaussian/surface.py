@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmodel.arrays import TINY, Array, chunks, normalised_exp, trapezoid_widths, weighted_quantile
+from gmodel.arrays import TINY, Array, chunks, weighted_quantile
 from gmodel.data.base import Sample
-from gmodel.distribution.support import FARTHEST, Support
+from gmodel.distribution.draws import inner_points, normal_masses
+from gmodel.distribution.support import Support
 from gmodel.grid.bayes import CHUNK_CELLS, NEGLIGIBLE_LOG
 from gmodel.grid.pilot import Pilot
 from gmodel.links import Link
@@ -161,22 +162,6 @@ def nodes_around(
     low, high = centre + max(reach, REACH * spread) * np.array([-1, 1])
     nodes = Pilot(centre, spread, even * spread, spread).nodes(low, high, even * NODES_PER_SD)
     return Support(nodes, link=link, open_ends=(True, True))
-
-
-def normal_masses(domain: Support, mean: Array, tau: Array) -> Array:
-    """Normals on a support, (len(mean), points). One too narrow for it falls on a single point."""
-    inner = inner_points(domain)
-    points = domain.points[inner]
-    widths = trapezoid_widths(points) if domain.nodes.size else np.gradient(points)
-    scores = (points - mean[:, None]) / np.maximum(tau, 1e-3 * widths.min())[:, None]
-    masses = np.zeros((len(mean), len(inner)))
-    masses[:, inner] = normalised_exp(np.log(widths) - scores**2 / 2)
-    return masses
-
-
-def inner_points(domain: Support) -> Array:
-    """Which points a normal can reach: not a limit of θ, such as a proportion of 0 on a grid."""
-    return (np.abs(domain.points) != FARTHEST) | bool(domain.nodes.size)
 
 
 def lattice() -> tuple[Array, Array]:

@@ -8,16 +8,19 @@ from scipy.linalg import block_diag
 
 from gmodel.arrays import Array, normalised_exp
 from gmodel.data.base import Sample
+from gmodel.data.compression import compress
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
 from gmodel.grid.clusters import all_nodes, find_clusters
 from gmodel.priors.base import Family, Likelihood, Solution
 from gmodel.priors.npmle.draws import pooled_draws
-from gmodel.priors.npmle.line import Line
-from gmodel.solver.mixture import Candidates, maximise
+from gmodel.priors.npmle.line import Line, alike_together
+from gmodel.solver.mixture import Candidates, Mixture, maximise
 
 GAP_ON_GRID = 1e-10  # per person
 GAP_ON_LINE = 1e-8
+GAP_ON_POINTS, GAP_POOLED = 1e-3, 1e-5  # for a start; about what those two stand-ins cost anyway
+MOST_ROWS_FROM_SCRATCH = 1000  # fewer hardly pool
 MOST_PLACES = 300  # more places than this that the rows can tell apart are not all given atoms
 HEAVY_SHARE = 0.005
 
@@ -63,7 +66,7 @@ def _on_grid(sample: Sample, grid: Array) -> Solution:
 
 
 def _on_line(sample: Sample, nodes: Array) -> Solution:
-    data, weights = sample
+    data, weights = alike_together(sample)
     link = data.link
     limits = np.array([link.low, link.high])
     limits = working_grid(limits[np.isfinite(limits)], link)
@@ -72,16 +75,28 @@ def _on_line(sample: Sample, nodes: Array) -> Solution:
     # Skewed and one-sided likelihoods want mass farther out, as far as a limit of θ.
     beyond = [] if data.is_normal else [nodes, limits]
     points = np.unique(np.concatenate([*near_rows, *beyond]))
-    likelihood = Likelihood.of(sample, Support(atoms=points, link=link))
-    line = Line(points, likelihood.matrix.T, data, likelihood.offset)
-    mixture, gap = maximise(line, weights, GAP_ON_LINE * weights.sum())
+    line = Line.of(data, points)
+    start = _start(line, weights) if len(data) > MOST_ROWS_FROM_SCRATCH else None
+    mixture, gap = maximise(line, weights, GAP_ON_LINE * weights.sum(), start)
 
     order = np.argsort(mixture.points)
     domain = Support(nodes, mixture.points[order], link, (True, True), guarded=True)
     prior = Distribution(domain, np.append(np.zeros(len(nodes)), mixture.mass[order]))
-    value = float(weights @ (likelihood.offset + np.log(mixture.marginal())))
+    value = float(weights @ (line.offset + np.log(mixture.marginal())))
     note = f"G is {len(order):,} point mass{'es' if len(order) > 1 else ''}."
     return _solution(prior, value, gap, note, sample, points)
+
+
+def _start(line: Line, weights: Array) -> Mixture | None:
+    """A fit to fewer rows, which leaves a step or two to take on the rows themselves."""
+    data, pooled = alike_together(compress(Sample(line.data, weights)))
+    rough, total = Line.of(data, line.points), weights.sum()
+    on_points = Candidates(rough.points, rough.likelihood)
+    mixture, _ = maximise(on_points, pooled, GAP_ON_POINTS * total, confirm=False)
+    mixture = rough.tidied(mixture, pooled / total)
+    mixture, _ = maximise(rough, pooled, GAP_POOLED * total, mixture, confirm=False)
+    start = line.mixture_like(mixture, weights)
+    return start and line.tidied(start, weights / total)
 
 
 def _smoothed(sample: Sample, nodes: Array, atoms: Array) -> Solution:

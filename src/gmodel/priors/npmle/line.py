@@ -3,19 +3,36 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gmodel.arrays import Array, chunks
-from gmodel.data.base import Data
-from gmodel.distribution.support import FARTHEST
-from gmodel.grid.bayes import CHUNK_CELLS, NEGLIGIBLE_LOG
+from gmodel.data.base import Data, Sample
+from gmodel.distribution.support import FARTHEST, Support
+from gmodel.grid.bayes import NEGLIGIBLE_LOG, likelihood_matrix
 from gmodel.solver.mixture import Candidates, Mixture, local_maxima
 from gmodel.solver.step import inverse_root
 
 # In units of the width of the likelihoods around an atom:
 DIFFERENCE = 1e-3
 LONGEST_MOVE = 0.25
+
+# What a joint step aims to stay within: an atom's relative growth in mass, and its move.
+LEAST_STEP, MOST_STEP = (-0.6, -LONGEST_MOVE), (10.0, LONGEST_MOVE)
+OVERSHOOT = 1.5  # which still leaves every mass above 0
+RIDGE_PASSES = 4
+BLOCK_ROWS = 256  # their likelihoods at a few hundred atoms stay in the processor's cache
+UNFELT = 1e-20  # of a likelihood's peak; near the optimum no row can add more than this to D
+
+
+class Block(NamedTuple):
+    """Rows whose likelihoods are all negligible outside `low` to `high`."""
+
+    rows: slice
+    data: Data
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -25,28 +42,44 @@ class Line(Candidates):
     data: Data
     offset: Array
 
+    @classmethod
+    def of(cls, data: Data, points: Array) -> "Line":
+        """It is quickest if like rows are together, as `alike_together` leaves them."""
+        matrix, offset = likelihood_matrix(data, Support(atoms=points, link=data.link))
+        return cls(points, matrix.T, data, offset)
+
+    def mixture_like(self, other: Mixture, weights: Array) -> Mixture | None:
+        """The same atoms, unless they leave some of these rows far less likely than the best do."""
+        mixture = other._replace(likelihood=self.at(other.points))
+        # At the optimum D ≤ 1, so a row's marginal is at least its share of its own peak.
+        return mixture if (mixture.marginal() > 0.01 * weights / weights.sum()).all() else None
+
     def peaks(self, pull: Array, mixture: Mixture) -> tuple[Array, Array]:
-        """A Newton step up log D, from its peaks among the points and from each atom."""
+        """A Newton step up log D, from each atom and from its other peaks among the points."""
         heights = self.likelihood @ pull
         found = local_maxima(heights)
-        found = found[heights[found] > 0.5]
+        passed = np.searchsorted(np.sort(mixture.points), np.pad(self.points, 1, "edge"))
+        is_an_atom = (passed[found] < passed[found + 2]) & (heights[found] <= 1)
+        found = found[(heights[found] > 0.5) & ~is_an_atom]
         points = np.append(self.points[found], mixture.points)
-        likelihood = np.vstack([self.likelihood[found], mixture.likelihood])
-        height = likelihood @ pull
-        width = self._width(likelihood, pull)
+        parts = self.likelihood[found], mixture.likelihood
+        height = np.concatenate([part @ pull for part in parts])
+        width = np.concatenate([self._width(part, pull) for part in parts])
         step, sides = _either_side(points, width)
-        totals = np.sum([pull[rows] @ part for rows, part in self._parts(sides)], axis=0)
-        below, above = totals.reshape(2, -1)
+        below, above = self._heights(sides, pull).T
         slope = (above - below) / (2 * step * height)
         bend = (above + below - 2 * height) / (step**2 * height)
         move = np.clip(slope / np.maximum(slope**2 - bend, 1e-9), -LONGEST_MOVE, LONGEST_MOVE)
-        tried, there = self._moved(points, width * move)
-        higher = there @ pull > height
-        points[higher] = tried[higher]
-        np.copyto(likelihood, there, where=higher[:, None])
-        del there
-        points, first = np.unique(points, return_index=True)
-        return points, likelihood[first]
+        tried = self._moved(points, width * move)
+        there = self._heights(tried, pull)
+        points, first = np.unique(np.where(there > height, tried, points), return_index=True)
+        return points, np.maximum(there, height)[first]
+
+    def at(self, theta: Array) -> Array:
+        likelihood = np.full((len(theta), len(self.data)), np.exp(NEGLIGIBLE_LOG))
+        for rows, near, part in self._parts(theta):
+            likelihood[near, rows] = part.T
+        return likelihood
 
     def tidied(self, mixture: Mixture, shares: Array) -> Mixture:
         return self._slid(self._merged(mixture, shares), shares)
@@ -57,11 +90,14 @@ class Line(Candidates):
         points, likelihood, mass = (values[order] for values in mixture)
         marginal, kept = mixture.marginal(), np.ones(len(points), bool)
         width = self._width(likelihood, shares / marginal)
-        for left in np.flatnonzero(np.diff(points) < width[1:]):
+        lefts = np.flatnonzero(np.diff(points) < width[1:])
+        middles = points[lefts] + (np.diff(points) * mass[1:] / (mass[1:] + mass[:-1]))[lefts]
+        for left, middle, there in zip(lefts, middles, self.at(middles), strict=True):
             pair = slice(left, left + 2)
             both = mass[pair].sum()
-            middle = mass[pair] @ points[pair] / both
-            there = self._at(np.array([middle]))[0]
+            if left and not kept[left - 1]:  # this atom has just taken in its other neighbour
+                middle = mass[pair] @ points[pair] / both
+                there = self.at(np.array([middle]))[0]
             change = both * there - mass[pair] @ likelihood[pair]
             if (change > -marginal / 2).all() and shares @ np.log1p(change / marginal) > -1e-15:
                 points[left + 1], likelihood[left + 1], mass[left + 1] = middle, there, both
@@ -74,25 +110,27 @@ class Line(Candidates):
         pull, size = shares / marginal, len(mass)
         width, height = self._width(likelihood, pull), likelihood @ pull
         nudge, sides = _either_side(points, width)
-        curvature, heights = 1e-14 * np.eye(2 * size), np.zeros(2 * size)
-        for rows, part in self._parts(sides):
-            heights += pull[rows] @ part
-            slope = (part[:, size:] - part[:, :size]) / (2 * nudge)
-            scores = np.hstack([likelihood[:, rows].T, slope]) * np.tile(mass, 2)
-            scores *= (np.sqrt(shares[rows]) / marginal[rows])[:, None]
-            curvature += scores.T @ scores
-        below, above = heights.reshape(2, -1)
+        # Each atom's mass comes next to its place, so that a block of rows fills one square.
+        curvature, heights = np.zeros((2 * size, 2 * size)), np.zeros((size, 2))
+        for rows, near, part in self._parts(sides):
+            scores = part.reshape(len(part), -1, 2)
+            heights[near] += np.tensordot(pull[rows], scores, 1)
+            scores[..., 1] = (scores[..., 1] - scores[..., 0]) / (2 * nudge[near])
+            scores[..., 0] = likelihood[near, rows].T
+            part *= (np.sqrt(shares[rows]) / marginal[rows])[:, None]
+            square = slice(2 * near.start, 2 * near.stop)
+            curvature[square, square] += part.T @ part
+        curvature *= np.outer(mass.repeat(2), mass.repeat(2))
+        below, above = heights.T
         push = mass * (above - below) / (2 * nudge)
         turn = mass * (above + below - 2 * height) / nudge**2
-        curvature -= np.block(
-            [[np.zeros((size, size)), np.diag(push)], [np.diag(push), np.diag(turn)]]
-        )
-        root = inverse_root(curvature)
-        step = root @ (np.append(mass * (height - 1), push) @ root)
-        step *= LONGEST_MOVE / max(np.abs(step).max(), LONGEST_MOVE)
+        own = 2 * np.arange(size)
+        curvature[[own, own + 1, own + 1], [own + 1, own, own + 1]] -= [push, push, turn]
+        slope = np.column_stack([mass * (height - 1), push]).ravel()
+        growth, move = _bounded_step(curvature, slope).T
         for length in 1, 0.3:
-            grown = mass * (1 + length * step[:size])
-            tried = Mixture(*self._moved(points, length * width * step[size:]), grown / grown.sum())
+            moved, grown = self._moved(points, length * width * move), mass * (1 + length * growth)
+            tried = Mixture(moved, self.at(moved), grown / grown.sum())
             if shares @ np.log(tried.marginal() / marginal) > 0:
                 return tried
         return mixture
@@ -101,32 +139,65 @@ class Line(Candidates):
         """That of the rows which each point explains."""
         return np.sqrt((likelihood @ pull) / (likelihood @ (pull * self._precision)))
 
-    def _moved(self, points: Array, step: Array) -> tuple[Array, Array]:
+    def _moved(self, points: Array, step: Array) -> Array:
         """An atom at a limit of θ stays there."""
         inner = self.points[np.abs(self.points) != FARTHEST]
         at_limit = (points < inner[0]) | (points > inner[-1])
-        moved = np.where(at_limit, points, np.clip(points + step, inner[0], inner[-1]))
-        return moved, self._at(moved)
+        return np.where(at_limit, points, np.clip(points + step, inner[0], inner[-1]))
 
-    def _at(self, theta: Array) -> Array:
-        likelihood = np.empty((len(theta), len(self.data)))
-        for rows, part in self._parts(theta):
-            likelihood[:, rows] = part.T
-        return likelihood
+    def _heights(self, theta: Array, pull: Array) -> Array:
+        """D."""
+        order, heights = np.argsort(theta, axis=None), np.zeros(theta.size)
+        for rows, near, part in self._parts(theta.ravel()[order]):
+            heights[order[near]] += pull[rows] @ part
+        return heights.reshape(theta.shape)
 
-    def _parts(self, theta: Array) -> Iterator[tuple[slice, Array]]:
-        """The likelihood, shape (rows, points), for as many rows at a time as the cache holds."""
-        for rows in chunks(len(self.data), max(64, CHUNK_CELLS // len(theta))):
-            logs = self.data.take(rows).log_likelihood(theta)
-            logs -= self.offset[rows, None]
-            yield rows, np.exp(np.maximum(logs, NEGLIGIBLE_LOG, out=logs), out=logs)
+    def _parts(self, theta: Array) -> Iterator[tuple[slice, slice, Array]]:
+        """Each block's rows, the stretch of `theta` (k,) or (k, 2) near it, and the likelihood."""
+        place = theta if theta.ndim == 1 else theta.mean(axis=1)
+        for rows, data, low, high in self._blocks:
+            if len(found := np.flatnonzero((low <= place) & (place <= high))):
+                near = slice(found[0], found[-1] + 1)
+                logs = np.ascontiguousarray(data.log_likelihood(theta[near].ravel()))
+                logs -= self.offset[rows, None]
+                yield rows, near, np.exp(np.maximum(logs, NEGLIGIBLE_LOG, out=logs), out=logs)
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        blocks, ends = [], np.concatenate([[-np.inf], self.points, [np.inf]])
+        for rows in chunks(len(self.data), BLOCK_ROWS):
+            felt = np.flatnonzero(self.likelihood[:, rows].max(axis=1) > UNFELT)
+            blocks.append(Block(rows, self.data.take(rows), ends[felt[0]], ends[felt[-1] + 2]))
+        return blocks
 
     @cached_property
     def _precision(self) -> Array:
         return self.data.approximation()[1] ** -2.0
 
 
+def alike_together(sample: Sample) -> Sample:
+    """The rows by width, to within a factor of two, and then by place."""
+    centre, scale = sample.data.approximation()
+    return sample.take(np.lexsort([centre, np.floor(np.log2(scale / scale.min()))]))
+
+
+def _bounded_step(curvature: Array, slope: Array) -> Array:
+    """Newton's step (atoms, 2), with each part that goes too far held by a ridge of its own.
+
+    To shorten the whole step would let one light atom on a flat stretch hold up all the others.
+    """
+    ridge = np.full(len(slope), 1e-14)
+    for _ in range(RIDGE_PASSES):
+        root = inverse_root(curvature + np.diag(ridge))
+        step = (root @ (slope @ root)).reshape(-1, 2)
+        lengths = np.maximum(step / MOST_STEP, step / LEAST_STEP).ravel()
+        if lengths.max() <= OVERSHOOT:
+            return step
+        ridge += np.maximum(lengths - 1, 0) / np.vecdot(root, root)
+    return step * (OVERSHOOT / lengths.max())
+
+
 def _either_side(points: Array, width: Array) -> tuple[Array, Array]:
-    """A step for differences, in widths; and the points that far below, then that far above."""
+    """A step for differences, in widths; and the points that far below and above, (k, 2)."""
     step = np.maximum(DIFFERENCE, 1e-11 * np.abs(points) / width)
-    return step, np.append(points - step * width, points + step * width)
+    return step, points[:, None] + (step * width)[:, None] * [-1, 1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from gmodel.arrays import TINY, Array, normalised_exp
 from gmodel.data.base import Sample
-from gmodel.distribution.draws import Draws, normal_scores, perturbed
+from gmodel.distribution.draws import FINE_BITS, Draws, normal_scores, perturbed
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
 from gmodel.errors import ConvergenceError
@@ -82,7 +82,9 @@ class ShapeModel:
             _without_tails(self.domain, mass)
             if self.shape.log_concave
             else Distribution(self.domain, mass),
-            Draws(self.domain, np.vstack([stack for stack, _ in stacks]), weights),
+            Draws(self.domain, np.vstack([stack for stack, _ in stacks]), weights).compacted(
+                FINE_BITS
+            ),
             self.likelihood(mass),
             details={"penalty": float(best.strength)},
         )
@@ -101,7 +103,7 @@ class ShapeModel:
             )
             for mass in draws.mass
         ]
-        return Draws(draws.domain, np.array(masses), draws.weights)
+        return Draws(draws.domain, np.array(masses), draws.weights).compacted(FINE_BITS)
 
     def _path(self, penalty: float | None) -> list[_PathPoint]:
         return list(path(self._fit, PENALTIES if penalty is None else [penalty]))
