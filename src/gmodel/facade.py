@@ -551,7 +551,8 @@ class Fit:
             Each takes the persons' unshrunken scores, in input order, and returns a number. The
             default is the maximum, minimum, SD and skewness.
         replicates : int, optional
-            At least 200. The default is 1,000, falling to 200 for large data.
+            At least 200. The default is 1,000, falling to 200 for large data, or to as few as 40
+            once no statistic can fail.
 
         Examples
         --------

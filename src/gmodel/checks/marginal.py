@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmodel.arrays import Array, Seed
-from gmodel.checks.predictive import replicate
+from gmodel.checks.replicates import given_draw, replicate
 from gmodel.irt.scores.kind import Scores
 from gmodel.model import Fitted
 from gmodel.scoring import fitted_persons
@@ -48,7 +48,7 @@ def marginal(fit: Fitted, edges: Array, rng: Seed) -> Marginal:
     count = int(np.clip(USUAL_VALUES // size, 40, 200))
     shares = np.empty((count, len(edges) - 1))
     for row in range(count):
-        again = replicate(persons, (row + 0.5) / count, generator).observed()
+        again = replicate(given_draw(persons, (row + 0.5) / count), generator).observed()
         if seen is not None:
             again = _blurred(again, (seen.min(), seen.max()), edges, generator)
         shares[row] = np.histogram(again, edges)[0] / size

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.polynomial import legendre
 from scipy.special import chdtrc
 
 from gmodel.arrays import Array, Seed, frozen
-from gmodel.data.base import Data
+from gmodel.checks.replicates import Places, Scored, Simulation, Table, one_by_one
 from gmodel.errors import InputError
 from gmodel.irt.scores.kind import Scores
-from gmodel.links import IDENTITY
 from gmodel.model import Fitted
 from gmodel.posterior.persons import Persons
 from gmodel.scoring import fitted_persons
@@ -27,22 +28,11 @@ FEWEST_REPLICATES = 200  # with fewer, no two-sided p-value could fall below ALP
 USUAL_REPLICATES = 1000
 USUAL_VALUES = 10**7
 MOST_REPLICATES = 10**6
-MOST_PERSONS = 10**8
+# Large data get only as many as mark off a central 95%, once every statistic has lain this often
+# on each side of its observed value. No further replicate could then make it fail.
+FEWEST_IF_CLEAR, CLEAR = 40, 2
 SMOOTH_TERMS = 4
-
-
-def _skewness(values: Array) -> float:
-    centred = values - values.mean()
-    scores = centred / (centred.std() or 1.0)
-    return float(np.mean(scores * scores * scores))
-
-
-STATISTICS: dict[str, Statistic] = {
-    "maximum": np.max,
-    "minimum": np.min,
-    "sd": np.std,
-    "skewness": _skewness,
-}
+STATISTICS = "maximum", "minimum", "sd", "skewness"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,15 +45,23 @@ class PredictiveCheck:
         Each statistic's value in the data, and its value in each replicate.
     p_values : mapping
         Two-sided, for each statistic and for the "uniformity" of `cdf_values` (not for `Scores`).
-    cdf_values : ndarray
-        Where each person's score lies among its replicates, from 0 to 1. A row of weight 3 gives
-        three values, and a row that is missing or says nothing gives none.
     """
 
     observed: Mapping[str, float]
     replicated: Mapping[str, Array]
     p_values: Mapping[str, float]
-    cdf_values: Array
+    _places: Places
+    _seed: int
+
+    @cached_property
+    def cdf_values(self) -> Array:
+        """Where each person's score lies among its replicates, from 0 to 1.
+
+        A row of weight 3 gives three values, and a row that is missing or says nothing gives none.
+        """
+        low, high, counts = self._places
+        rows = one_by_one(counts)
+        return frozen(np.random.default_rng(self._seed).uniform(low[rows], high[rows]))
 
     @property
     def failed(self) -> tuple[str, ...]:
@@ -99,69 +97,81 @@ def predictive_check(
     rng: Seed = None,
 ) -> PredictiveCheck:
     """Compare the observed scores with replicates of them under the fitted model."""
-    named = _read_statistics(statistics)
+    named = None if statistics is None else _read_statistics(statistics)
     generator = np.random.default_rng(rng)
     persons = _persons(fit)
-    scores = frozen(persons.observations.replicable())
-    count = _read_replicates(replicates, len(scores))
-    seen = _evaluate(named, scores)
+    # A statistic of the user's own is a function of every person's score.
+    source = (None if named else Table.of(persons, generator)) or Simulation(persons)
+    fewest, most = _read_replicates(replicates, source.size)
+
+    def evaluate(scored: Scored) -> Array:
+        return _evaluate(named, scored.scores) if named else _usual(*scored)
+
+    seen, values = evaluate(source.seen), []
+    sides = np.zeros((2, len(seen)))
+    for level in generator.random(most):
+        values.append(evaluate(source.draw(level, generator)))
+        sides += [values[-1] <= seen, values[-1] >= seen]
+        if len(values) >= fewest and sides.min() >= CLEAR:
+            break  # p-values stay valid under this rule (Besag and Clifford 1991)
+
+    names, places = list(named or STATISTICS), source.places(len(values), generator)
+    two_sided = np.minimum(2 * (sides.min(axis=0) + 1) / (len(values) + 1), 1)
+    p_values = dict(zip(names, two_sided.tolist(), strict=True))
     # A table of scores does not say which scores its test can give, so replicates only come close.
-    rough = issubclass(fit.kind, Scores)
-
-    values = np.empty((count, len(named)))
-    below, equal = np.zeros((2, len(scores)), np.int32)
-    for row, choice in enumerate(generator.random(count)):
-        again = replicate(persons, choice, generator).replicable()
-        below += again < scores
-        equal += again == scores
-        values[row] = _evaluate(named, again)
-
-    # With ties broken at random these are uniform, however few the replicates or the outcomes.
-    cdf_values = (below + (equal + 1) * generator.random(len(scores))) / (count + 1)
-    as_far = np.minimum((values <= seen).sum(axis=0), (values >= seen).sum(axis=0))
-    p_values = dict(zip(named, np.minimum(2 * (as_far + 1) / (count + 1), 1).tolist(), strict=True))
+    if not issubclass(fit.kind, Scores):
+        p_values["uniformity"] = _uniformity(places)
     return PredictiveCheck(
-        dict(zip(named, seen.tolist(), strict=True)),
-        dict(zip(named, frozen(values.T), strict=True)),
-        p_values if rough else p_values | {"uniformity": _uniformity(cdf_values)},
-        frozen(cdf_values),
+        dict(zip(names, seen.tolist(), strict=True)),
+        dict(zip(names, frozen(np.transpose(values)), strict=True)),
+        p_values,
+        places,
+        int(generator.integers(2**63)),
     )
 
 
-def _uniformity(values: Array) -> float:
+def _usual(scores: Array, counts: Array | None) -> Array:
+    """The default statistics."""
+    centred = scores - np.average(scores, weights=counts)
+    squares = centred * centred
+    sd = np.sqrt(np.average(squares, weights=counts))
+    centred /= sd or 1.0  # which keeps the cubes of huge scores finite
+    skewness = np.average(squares * centred, weights=counts) / (sd or 1.0) ** 2
+    return np.array([scores.max(), scores.min(), sd, skewness])
+
+
+def _uniformity(places: Places) -> float:
     """Neyman's smooth test, which looks at the location, spread, skew and tails in turn."""
-    terms = np.polynomial.legendre.legvander(2 * values - 1, SMOOTH_TERMS).mean(axis=0)[1:]
-    statistic = len(values) * (2 * np.arange(1, SMOOTH_TERMS + 1) + 1) @ terms**2
+    low, high, counts = places
+    # Three Gauss points average each polynomial exactly over a stretch.
+    points, weights = legendre.leggauss(1 if low is high else 3)
+    sums = sum(
+        weight
+        / 2
+        * counts
+        @ legendre.legvander(low + high - 1 + point * (high - low), SMOOTH_TERMS)
+        for point, weight in zip(points, weights, strict=True)
+    )
+    statistic = (2 * np.arange(1, SMOOTH_TERMS + 1) + 1) @ sums[1:] ** 2 / counts.sum()
     return float(chdtrc(SMOOTH_TERMS, statistic))
 
 
 def _persons(fit: Fitted) -> Persons:
-    """The informative rows, each as often as its weight says."""
+    """The informative rows that stand for anybody."""
     design = fit.rows.design
     if design is not None and np.nanmin(design.weights) < np.nanmax(design.weights):
         raise InputError(
             "With sampling weights G describes the population, and need not predict the sample. "
             "Check a fit of the same rows without them."
         )
-    if fit.row_counts.persons > MOST_PERSONS:
-        raise InputError(f"A predictive check simulates each person, up to {MOST_PERSONS:,}.")
     persons = fitted_persons(fit, plug_in=False)
     counts = persons.counts * fit.rows.counted[fit.rows.complete]
     if (counts % 1).any():
         raise InputError(
-            "A predictive check simulates each person, so the weights must be whole numbers. "
+            "A predictive check counts persons, so the weights must be whole numbers. "
             "Check a fit without weights, or round them."
         )
-    return persons.take(np.repeat(np.arange(len(counts)), counts.astype(np.intp)))
-
-
-def replicate(persons: Persons, level: float, generator: np.random.Generator) -> Data:
-    """New data for new true values, under the draw of G at this level of their weights."""
-    given = persons.with_link(IDENTITY).given(int(persons.draws.pick(level)))
-    theta = given.draws[0].rvs(len(persons), rng=generator)
-    if given.location is not None:
-        theta = given.location + given.scale * theta
-    return persons.observations.simulate(theta, generator)
+    return persons if counts.all() else persons.take(counts > 0)
 
 
 def _evaluate(named: Mapping[str, Statistic], scores: Array) -> Array:
@@ -172,9 +182,7 @@ def _evaluate(named: Mapping[str, Statistic], scores: Array) -> Array:
     return np.array(values, dtype=float)
 
 
-def _read_statistics(given: Statistic | Mapping[str, Statistic] | None) -> dict[str, Statistic]:
-    if given is None:
-        return STATISTICS
+def _read_statistics(given: Statistic | Mapping[str, Statistic]) -> dict[str, Statistic]:
     named = {getattr(given, "__name__", "statistic"): given} if callable(given) else given
     if not isinstance(named, Mapping) or not named or not all(map(callable, named.values())):
         raise InputError(
@@ -185,9 +193,11 @@ def _read_statistics(given: Statistic | Mapping[str, Statistic] | None) -> dict[
     return dict(named)
 
 
-def _read_replicates(replicates: int | None, persons: int) -> int:
+def _read_replicates(replicates: int | None, size: int) -> tuple[int, int]:
+    """The fewest and the most, for replicates of so many values."""
     if replicates is None:
-        return int(np.clip(USUAL_VALUES // persons, FEWEST_REPLICATES, USUAL_REPLICATES))
+        fewest = int(np.clip(USUAL_VALUES // size, FEWEST_IF_CLEAR, USUAL_REPLICATES))
+        return fewest, max(fewest, FEWEST_REPLICATES)
     if (
         not isinstance(replicates, Integral)
         or not FEWEST_REPLICATES <= replicates <= MOST_REPLICATES
@@ -196,4 +206,4 @@ def _read_replicates(replicates: int | None, persons: int) -> int:
             f"replicates is {replicates}. Give a whole number from {FEWEST_REPLICATES} to "
             f"{MOST_REPLICATES:,}."
         )
-    return replicates
+    return replicates, replicates

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln
+from scipy.special import gammainc, gammaln
 
 from gmodel.arrays import TINY, Array
 from gmodel.data.base import Column, Coordinates, Data
@@ -79,6 +79,14 @@ class Poisson(Data):
         # Draw the time of the first event given that there is one, then count the rest.
         first = -np.log1p(rng.random(len(self)) * np.expm1(-mean))
         return self.with_columns(counts=1.0 + rng.poisson(np.maximum(mean - first, 0)))
+
+    def chance_below(self, cuts: Array, theta: Array) -> Array:
+        reaching = np.ceil(cuts * self.exposure[:, None] - 1e-9)  # the least count that does
+        mean = np.minimum(self.exposure * LOG.report(theta), LARGEST_MEAN)[:, None]
+        least = 1.0 * self.zero_truncated
+        mean = np.maximum(mean, TINY)
+        beyond = gammainc(np.maximum(reaching, 1), mean) / (-np.expm1(-mean) if least else 1)
+        return np.where(reaching > least, 1 - beyond, 0)
 
     def size(self) -> Array:
         return self.exposure

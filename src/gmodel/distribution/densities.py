@@ -10,6 +10,7 @@ from gmodel.arrays import TINY, Array, trapezoid_widths
 from gmodel.links import FARTHEST, IDENTITY, Link
 
 MOST_BEND = 6.0
+FEWEST_BISECTED = 4000  # from here on, NumPy's own search of unsorted values takes thrice as long
 
 
 @dataclass(frozen=True)
@@ -244,12 +245,12 @@ def locate(knots: Array, values: Array) -> tuple[Array, Array]:
 
 def count_below(knots: Array, values: Array) -> Array:
     """np.searchsorted, row by row."""
-    if len(knots) == 1:
+    if len(knots) == 1 and values.size < FEWEST_BISECTED:
         return np.searchsorted(knots[0], values)
     # All rows are bisected together, as places in the flat table.
     flat, size = knots.ravel(), knots.shape[1]
     start = size * np.arange(len(knots))[:, None]
-    place = np.repeat(start, values.shape[1], axis=1)
+    place = start + np.zeros(values.shape, np.intp)
     while size > 1:
         half = size // 2
         place += half * (flat[half - 1 :].take(place) < values)

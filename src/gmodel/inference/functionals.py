@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri
 
-from gmodel.arrays import Array, frozen
+from gmodel.arrays import Array, chunks, frozen
 from gmodel.data.columns import read_level
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Functional = Callable[[Distribution], Any]
 
 MAX_VALUES = 100_000
+CHUNK_VALUES = 2**16  # sorted at a time, since that takes ten times their memory
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,7 +64,9 @@ def infer(fit: Fitted, functional: Functional, level: float = 0.95) -> Inference
             f"The functional returns {len(estimate):,} values, and the limit is {MAX_VALUES:,}. "
             "For an interval per person use fit.posterior().interval()."
         )
-    values = np.array([form.flatten(functional(draw)) for draw in fit.draws])
+    values = np.empty((len(fit.draws), len(estimate)))
+    for row, draw in enumerate(fit.draws):
+        values[row] = form.flatten(functional(draw))
     results = estimate, *spread(estimate, values, fit.draws.weights, level)
     estimate, se, low, high = (form.restore(result) for result in results)
     return Inference(estimate, se, low, high, level)
@@ -73,10 +76,13 @@ def spread(
     estimate: Array, values: Array, weights: Array, level: float
 ) -> tuple[Array, Array, Array]:
     """The SD and the central interval of each column of `values` (draws, m)."""
-    values, weights = values[weights > 0], weights[weights > 0]
-    tail = (1 - level) / 2
-    low, high = smooth_quantiles(values, weights, [tail, 1 - tail])
-    return _deviation(values, weights), np.minimum(low, estimate), np.maximum(high, estimate)
+    live, tail = np.flatnonzero(weights > 0), (1 - level) / 2
+    se, low, high = np.empty((3, values.shape[1]))
+    for columns in chunks(len(se), CHUNK_VALUES // len(live) + 1):
+        part = np.asfortranarray(values[live, columns])
+        se[columns] = _deviation(part, weights[live])
+        low[columns], high[columns] = smooth_quantiles(part, weights[live], [tail, 1 - tail])
+    return se, np.minimum(low, estimate), np.maximum(high, estimate)
 
 
 def smooth_quantiles(values: Array, weights: Array, levels: Sequence[float]) -> Array:
