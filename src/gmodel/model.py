@@ -10,7 +10,7 @@ import numpy as np
 
 from gmodel.arrays import Array
 from gmodel.data.base import Data, Sample
-from gmodel.data.dependence import QUESTION, dependence_on_se, dependence_on_size, unbiased
+from gmodel.data.dependence import dependence_on_se, dependence_on_size, unbiased
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.prior import Distribution
 from gmodel.errors import ConvergenceError, GmodelError, InputError
@@ -54,6 +54,7 @@ class Model:
     def estimate(self, rows: Rows) -> "Fitted":
         """Fit G, in turn with any location and scale, and allow for the design."""
         rows = rows.calibrated()
+        self._refuse_if_hidden(rows)
         trend = self._trend(rows)
         notes = (*self._ask_about_ses(rows, trend), *rows.notes())
         if self.precision and (trend is None or trend.curve is None):
@@ -145,6 +146,18 @@ class Model:
         model = replace(self, family=Spline()) if self.family.constrained else self
         return model._under_design(independent, rows, rows.prepared(model.family)).draws
 
+    def _refuse_if_hidden(self, rows: Rows) -> None:
+        """If most of G lies past a limit, its shape there is an assumption: the user's to make."""
+        if not self.family.is_default or (side := rows.data.at_limit()) is None:
+            return
+        for end, name in (-1, "lowest"), (1, "highest"):
+            if (share := np.average(side == end, weights=rows.weights * rows.counted)) > 0.5:
+                raise InputError(
+                    f"{share:.0%} of the persons have the {name} obtainable score, so the data say "
+                    "nothing of how most true values are spread. To assume that they are normal, "
+                    "give prior=Gaussian() or --prior gaussian."
+                )
+
     def _ask_about_ses(self, rows: Rows, trend: Trend | None) -> tuple[str, ...]:
         """Stop if it matters why the SEs follow the estimates. A chosen family only gets a note."""
         if self.precision is not None or not rows.data.has_stated_ses:
@@ -154,7 +167,7 @@ class Model:
             sample = sample._replace(data=sample.data.with_columns(estimate=trend.residuals()[0]))
         found = dependence_on_se(rows.tested(sample))
         if found.matters and self.family.is_default:
-            raise InputError(QUESTION.format(finding=found.finding))
+            raise InputError(found.question)
         note = (
             "The SEs are related to the estimates, but were taken as known, with one prior for "
             "all rows. The default prior's fit lists the other readings."

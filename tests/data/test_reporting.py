@@ -46,6 +46,7 @@ def test_the_chances_of_all_scores_sum_to_one(se, theta):
         (1, (-np.inf, np.inf)),
         (0.5, (-1.5, 1)),
         (0.01, (-1, 9)),
+        (0.1, (-0.75, 0.85)),
     ],
 )
 def test_a_normal_population_is_found_behind_rounding_and_limits(step, limits):
@@ -60,11 +61,19 @@ def test_a_normal_population_is_found_behind_rounding_and_limits(step, limits):
         assert " at " in repr(fit)
 
 
-def test_a_population_that_is_mostly_past_the_ceiling_gets_a_wide_interval():
-    _, score = one_sem(n=3000, limits=(-9, -0.3))
+def test_a_population_that_is_partly_past_the_ceiling_gets_a_wide_interval():
+    rng = np.random.default_rng(0)
+    score = np.minimum(rng.normal(rng.gamma(4, 0.5, 3000) - 2, 0.45).round(1), 0.3)
     found = gm.fit(score, 0.45).infer(lambda g: np.array([g.mean(), g.std()]))
     assert (found.low < [0, 1]).all()
     assert (found.high > [0, 1]).all()
+
+
+def test_one_that_is_mostly_past_it_needs_an_assumption():
+    _, score = one_sem(n=3000, limits=(-9, -0.3))
+    with pytest.raises(gm.InputError, match="have the highest obtainable score"):
+        gm.fit(score, 0.45)
+    assert gm.fit(score, 0.45, prior=gm.Gaussian()).prior.std() == pytest.approx(1, abs=0.07)
 
 
 def test_thirds_that_were_written_to_two_decimals_are_a_lattice():
@@ -162,14 +171,25 @@ def test_persons_rows_with_no_se_at_the_limits_give_what_the_table_gives():
     assert "a floor at 650 and have a ceiling at 850" in repr(found).replace("\n", " ")
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_three_items_get_an_interval_that_holds_the_truth(seed):
+def warm_scores(slopes, seed):
     rng = np.random.default_rng(seed)
-    items = gm.Items({"a": np.ones(3), "b": rng.normal(size=3)})
+    items = gm.Items({"a": slopes, "b": rng.normal(size=len(slopes))})
     wle = gm.Responses(items.simulate(rng.normal(size=20_000), rng=rng), items).observed()
-    found = gm.fit(gm.Scores(wle, items.information(wle) ** -0.5, "wle")).infer(lambda g: g.std())
+    return gm.Scores(wle, items.information(wle) ** -0.5, "wle")
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("slopes", [[0.8, 1.3, 1.9], [1, 1, 1, 1]])
+def test_a_very_short_test_gets_an_interval_that_holds_the_truth(slopes, seed):
+    found = gm.fit(warm_scores(slopes, seed)).infer(lambda g: g.std())
     assert found.low < 1 < found.high
     assert found.estimate == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("slopes", [[0.8, 1.9], [1, 1, 1]])
+def test_one_with_four_scores_is_refused(slopes):
+    with pytest.raises(gm.InputError, match="four different scores or fewer"):
+        gm.fit(warm_scores(slopes, 0))
 
 
 @pytest.mark.parametrize("kind", ["ml", "wle"])

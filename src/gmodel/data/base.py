@@ -107,6 +107,10 @@ class Data(ABC):
         """Whether `approximation` is the exact likelihood, and its width is known in advance."""
         return False
 
+    def at_limit(self) -> Array | None:
+        """1 for a score at a ceiling, -1 for one at a floor and otherwise 0, if there are such."""
+        return None
+
     def likelihood_error(self) -> Array | None:
         """If the likelihood is approximate, by what share it may misjudge each row's noise."""
         return None
@@ -272,9 +276,11 @@ class Sample(NamedTuple):
 
 def even_rows(weights: Array, persons: int) -> Array:
     """The rows of an even sample of persons, the same as if weighted rows were repeated."""
-    passed = np.cumsum(weights)
-    if not (counted := int(np.count_nonzero(weights))):
+    if not (counted := int(np.count_nonzero(weights > 0))):
         return np.empty(0, np.intp)
+    if (weights == 1).all():  # which spares a running total of millions
+        return even_marks(counted, counted, persons).astype(np.intp)
+    passed = np.cumsum(weights)
     return np.searchsorted(passed, even_marks(passed[-1], counted, persons))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from scipy.special import chdtrc, fdtrc
+from scipy.special import chdtr, chdtrc, fdtrc
 
 from gmodel.arrays import TINY, Array, robust_centre_and_sd, weighted_quantile
 from gmodel.data.base import Sample, even_rows
@@ -42,6 +42,13 @@ If the SEs were fixed before the estimates were seen, let true values depend on 
   precision_dependence=True    --precision-dependence
 To take the SEs as known and the noise as normal, with one prior for all rows:
   precision_dependence=False   --no-precision-dependence"""
+TOO_STEADY = """\
+The noisiest rows vary less than their SEs say: the tenth with the largest SEs show {share:.0%} of
+the variance that noise alone would give. No distribution of true values explains that.
+Check that se holds standard errors, and not SDs or variances, and that the estimates were not
+already shrunk or capped. If each SE was computed from the same observations as its estimate,
+give those instead (on the command line, see --kind). To take the SEs as they are:
+  precision_dependence=False   --no-precision-dependence"""
 
 
 class Dependence(NamedTuple):
@@ -55,11 +62,15 @@ class Dependence(NamedTuple):
         How far modelling the dependence would move the posterior means, in posterior SDs.
     is_curve
         Whether the SEs are a function of the estimates.
+    noise_shown
+        The variance of the noisiest rows, over what their SEs alone would give, if that is clearly
+        under 1.
     """
 
     p_value: float = 1.0
     move: float = 0.0
     is_curve: bool = False
+    noise_shown: float | None = None
 
     @property
     def matters(self) -> bool:
@@ -70,6 +81,12 @@ class Dependence(NamedTuple):
         if self.is_curve:
             return "se is a function of estimate"
         return "The SEs are related to the estimates"
+
+    @property
+    def question(self) -> str:
+        if self.noise_shown is not None and not self.is_curve:
+            return TOO_STEADY.format(share=self.noise_shown)
+        return QUESTION.format(finding=self.finding)
 
 
 def tested_persons(sample: Sample) -> Sample:
@@ -84,10 +101,10 @@ def dependence_on_se(sample: Sample) -> Dependence:
     Each distinct row is one piece of evidence whatever its weight, since rows that repeat exactly
     cannot have had independent noise.
     """
-    if not (used := sample.is_counted()).any():
-        return Dependence()
-    data, weights = sample.where(used)
+    data, weights = sample.where(sample.is_counted())
     estimate, se = data.approximation()
+    if not len(se) or not np.ptp(se):
+        return Dependence()
     ranks = [np.unique(values, return_inverse=True)[1] for values in (estimate, se)]
     cells = Cells.of(ranks, weights)
     estimate, se = estimate[cells.member], se[cells.member]
@@ -96,7 +113,7 @@ def dependence_on_se(sample: Sample) -> Dependence:
     moments = _Moments.of(estimate, se, log_se, cells.weights)
     on_curve = _curve_p_value(estimate, log_se)
     p_value = min(moments.p_value(evidence=np.ones(len(se))), on_curve)
-    return Dependence(p_value, moments.move(), on_curve < CLEAR)
+    return Dependence(p_value, moments.move(), on_curve < CLEAR, moments.noise_shown())
 
 
 def dependence_on_size(estimate: Array, se: Array, size: Array, weights: Array) -> Dependence:
@@ -191,6 +208,12 @@ class _Moments(NamedTuple):
         apart = mean + (self.residual - mean) * each / (each + self.noise)
         squares = (apart - pooled) ** 2 * (1 / one + 1 / self.noise)
         return float(np.sqrt(np.average(squares, weights=self.weights)))
+
+    def noise_shown(self) -> float | None:
+        """Whatever G is, the sum of squares is about χ² or larger."""
+        noisiest = self.noise >= np.quantile(self.noise, 0.9)
+        squares = (self.residual**2 / self.noise)[noisiest]
+        return float(squares.mean()) if chdtr(len(squares), squares.sum()) < CLEAR else None
 
     def _scores(self) -> list[tuple[Array, Array]]:
         """Each row's score and information for the mean of G, and for its variance."""

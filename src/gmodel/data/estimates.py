@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaln, ndtr, stdtr
 
 from gmodel.arrays import TINY, Array
-from gmodel.data.base import Column, Coordinates, Data, Sample, even_rows
+from gmodel.data.base import Column, Coordinates, Data, Sample
 from gmodel.data.cells import Cells
 from gmodel.data.columns import Columns, read_columns
 from gmodel.data.factor_effects import FactorEffects
@@ -23,6 +23,7 @@ from gmodel.data.reporting import (
     Limits,
     Reporting,
     log_between,
+    looked_at,
     read_limits,
     seen_in_estimates,
 )
@@ -33,7 +34,6 @@ from gmodel.links import LOG
 LARGEST = 1e100  # squares of larger estimates could overflow
 NORMAL_DF = 1e12  # stands in for df=inf
 DF_STEPS = 25  # cells of similar rows per unit of 1/df
-PERSONS_LOOKED_AT = 2000  # for a lattice; the persons at the two ends are all counted
 DIGEST_STEP = 0.01  # in log se and log df; it takes 1e-5 from the variance of either
 
 
@@ -92,6 +92,14 @@ class Estimates(Data):
             'For perfect and zero test scores use Scores(estimate, se, kind="ml") or --kind ml; '
             "otherwise mark the value as missing.",
         )
+        is_blank = (columns["se"] == 0) & (columns["se"] > 0).any()
+        is_blank &= not (np.abs(columns["estimate"][is_blank]) > 0).any()  # or some rows are exact
+        is_blank &= columns["estimate"] == 0
+        remedy = (
+            "Mark both as missing. For proportions or rates give the counts, as Binomial or "
+            "Poisson. For a true value of exactly 0, give an SE of 1e-12."
+        )
+        columns.refuse("se", is_blank, "and the estimate are both 0, as placeholders are,", remedy)
         too_large = np.abs(columns["estimate"]) > LARGEST
         remedy = "Rescale the data, or mark the value as missing if it is a code."
         columns.refuse("estimate", too_large, f"is beyond ±{LARGEST:g}", remedy)
@@ -222,6 +230,12 @@ class Estimates(Data):
             return self.estimate, np.hypot(self.se, (self.se > 0) * step / np.sqrt(12))
         return self.estimate, self.se
 
+    def at_limit(self) -> Array | None:
+        return self.reporting.side(self.estimate) if self.reporting else None
+
+    def reach(self, weights: Array) -> tuple[float, float] | None:
+        return self.reporting.reach(self.estimate, weights)
+
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
         noise = rng.standard_normal(len(self)) if self.df is None else rng.standard_t(self.df)
         estimate = theta + np.where(np.isinf(self.se), 0, self.se) * noise
@@ -313,7 +327,7 @@ class Estimates(Data):
             data, counts = self.digest(weights)
             variances = PooledVariances.of(data.columns["se"], data.columns["df"], counts)
             limits, step = limits or NO_LIMITS, step or 0.0
-        data, counts = self._looked_at(weights)
+        data, counts = looked_at(Sample(self, weights))
         if not len(data):
             return self._read_as(Reporting(), variances)
         table = Frequencies.of(data.columns["estimate"], data.columns["se"], counts)
@@ -328,15 +342,12 @@ class Estimates(Data):
         return found | ({"variances": self._variances._asdict()} if self._variances else {})
 
     def with_calibration(self, calibration: Mapping[str, Any]) -> Self:
-        has_df = "df" in self.columns
-        if (
-            self._is_calibrated
-            or self._stated != (None, None)
-            or (has_df and "df" not in calibration)
-        ):
+        has_df, reporting = "df" in self.columns, Reporting.from_json(calibration.get("reporting"))
+        limits, step = self._stated
+        differs = limits not in (None, reporting.limits) or bool(step == 0 and reporting.step)
+        if self._is_calibrated or differs or (has_df and "df" not in calibration):
             return self
         variances = calibration.get("variances") if has_df else None
-        reporting = Reporting.from_json(calibration.get("reporting"))
         return self._read_as(reporting, PooledVariances(**variances) if variances else None)
 
     @classmethod
@@ -353,12 +364,12 @@ class Estimates(Data):
 
     @classmethod
     def needs_digest(cls, arguments: Collection[str]) -> bool:
-        return "df" in arguments
+        return not {"df", "limits", "step"}.isdisjoint(arguments)
 
     def digest(self, weights: Array) -> Sample:
         """With df, a row for each small cell of se and df, but for SEs of 0, which have no log."""
         if "df" not in self.columns:
-            return self._looked_at(weights)
+            return looked_at(Sample(self, weights))
         used = Sample(self, weights).is_counted() & (self.se > 0)
         if not used.any():
             return Sample(self, weights).take(used)
@@ -366,21 +377,6 @@ class Estimates(Data):
         cells = Cells.of(list(np.rint(logs / DIGEST_STEP)), weights[used])
         se, df = (np.exp(cells.mean(values)) for values in logs)
         return Sample(self.with_columns(estimate=0 * se, se=se, df=df), cells.weights)
-
-    def _looked_at(self, weights: Array) -> Sample:
-        """An even sample of the noisy rows, and one row for all who are at each end."""
-        noisy = (self.se > 0) & (self.se < np.inf) & (weights > 0) & ~np.isnan(self.estimate)
-        sample = Sample(self, weights).where(noisy)
-        if len(sample.data) <= PERSONS_LOOKED_AT:
-            return sample
-        scores, counts = sample.data.columns["estimate"], sample.weights.copy()
-        ends = [np.flatnonzero(scores == end) for end in {scores.min(), scores.max()}]
-        at_ends = [counts[rows].sum() for rows in ends]
-        counts[np.concatenate(ends)] = 0
-        inner = even_rows(counts, PERSONS_LOOKED_AT)
-        rows = np.append([rows[0] for rows in ends], inner)
-        each = np.full(len(inner), counts.sum() / max(len(inner), 1))
-        return Sample(sample.data.take(rows), np.append(at_ends, each))
 
     def _read_as(self, reporting: Reporting, variances: PooledVariances | None) -> Self:
         se = self.se if variances is None else variances.moderated(self.se, self.columns["df"])

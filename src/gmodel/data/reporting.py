@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtri
 
 from gmodel.arrays import Array, weighted_quantile
+from gmodel.data.base import Sample, even_rows
 from gmodel.data.columns import Columns
 from gmodel.errors import InputError
 
@@ -15,11 +16,14 @@ Limits = tuple[float, float]
 NO_LIMITS: Limits = (-np.inf, np.inf)
 
 FINEST_STEP = 0.25  # in SEs; rounding adds step² / 12, which is then 0.5% of the error variance
-SAME = 1e-9  # in SEs; scores so close differ only by the arithmetic that made them
+SAME = 1e-12  # scores that are relatively so close differ only by the arithmetic that made them
 FEWEST_PERSONS = 30  # with fewer, sampling error dwarfs what rounding and ceilings do
-FEWEST_AT_A_LIMIT = 4
+PERSONS_LOOKED_AT = 2000  # for a lattice; the persons at the two ends are all counted
+FEWEST_AT_A_LIMIT = 4  # a sample's own extreme is seldom shared by so many
+FARTHEST = 4.5  # SDs; a normal has 3 in a million beyond
 NEIGHBOURS = 8  # the distinct scores beside an end that its count is compared with
-MANY_GAPS = 8  # so many fall within a tenth of whole steps by chance once in 100,000 times
+SLACK = 0.1  # in steps, for such as thirds that were written to two decimals
+MANY_GAPS = 8  # so many fall that near whole steps by chance once in 100,000 times
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Reporting:
 
     def side(self, scores: Array) -> Array:
         """1 at the ceiling, -1 at the floor, and 0 anywhere else."""
-        low, high = (np.isfinite(limit) & (scores == limit) for limit in self.limits)
+        low, high = (is_same(scores, limit) for limit in self.limits)
         return high.astype(np.int8) - low
 
     def intervals(self, scores: Array) -> tuple[Array, Array]:
@@ -88,6 +92,17 @@ class Reporting:
         least = np.clip(least, *self.edges)
         return np.select([cuts <= floor, cuts > ceiling], NO_LIMITS, least)
 
+    def reach(self, scores: Array, weights: Array) -> tuple[float, float] | None:
+        """As far past the limits as a normal would go that had such shares of scores there."""
+        if not self or not (side := self.side(scores)).any():
+            return None
+        shares = np.array([np.average(side == end, weights=weights) for end in (-1, 1)])
+        levels = np.clip([shares[0], 1 - shares[1]], [0.02, 0.1], [0.9, 0.98])
+        ends, z = weighted_quantile(scores, weights, levels), ndtri(levels)
+        sd = np.ptp(ends) / max(z[1] - z[0], 0.1)
+        low, high = ends + (shares > 0) * sd * (FARTHEST * np.array([-1, 1]) - z)
+        return low, high
+
     def notes(self) -> tuple[str, ...]:
         seen = [f"come in steps of {self.step:.4g}"] if self.step else []
         for name, limit in zip(("floor", "ceiling"), self.limits, strict=True):
@@ -115,8 +130,8 @@ class Frequencies:
         precise = float(weighted_quantile(se[usable], weights[usable] + 1e-9, 0.25))
         order = np.argsort(scores)
         scores, se = scores[order], se[order]
-        is_new = np.diff(scores, prepend=-np.inf) > SAME * precise
-        follows = (changes := np.abs(np.diff(se)) > SAME * precise).any()
+        is_new = np.diff(scores, prepend=-np.inf) > 1000 * SAME * precise
+        follows = (changes := np.abs(np.diff(se)) > 1000 * SAME * precise).any()
         follows &= not (changes & ~is_new[1:]).any()
         persons = np.bincount(is_new.cumsum() - 1, weights[order])
         return cls(scores[is_new], persons, precise, bool(follows))
@@ -127,8 +142,7 @@ class Frequencies:
         if len(gaps) < 2:
             return 0.0
         step = gaps.sum() / np.rint(gaps / gaps.min()).sum()
-        # The slack is for such as thirds that were written to two decimals.
-        slack = 0.1 if len(gaps) >= MANY_GAPS else 1e-6
+        slack = SLACK if len(gaps) >= MANY_GAPS else 1e-6
         return float(step) if np.abs(gaps / step - np.rint(gaps / step)).max() < slack else 0.0
 
     def piles_up(self, side: int, over_neighbours: float) -> bool:
@@ -138,6 +152,21 @@ class Frequencies:
 
     def end(self, side: int, inward: int = 0) -> float:
         return float(self.scores[::-side][inward])
+
+
+def looked_at(sample: Sample) -> Sample:
+    """An even sample of the noisy estimates, and one row for all who are at each end."""
+    scores, se = sample.data.columns["estimate"], sample.data.columns["se"]
+    sample = sample.where((se > 0) & (se < np.inf) & (sample.weights > 0) & ~np.isnan(scores))
+    if len(sample.data) <= PERSONS_LOOKED_AT:
+        return sample
+    scores, weights = sample.data.columns["estimate"], sample.weights
+    ends = [np.flatnonzero(scores == end) for end in {scores.min(), scores.max()}]
+    inner = even_rows(weights, PERSONS_LOOKED_AT)
+    inner = inner[~np.isin(scores[inner], [scores[rows[0]] for rows in ends])]
+    each = np.full(len(inner), weights.sum() / PERSONS_LOOKED_AT)
+    rows = np.append([rows[0] for rows in ends], inner)
+    return Sample(sample.data.take(rows), np.append([weights[rows].sum() for rows in ends], each))
 
 
 def seen_in_estimates(table: Frequencies, limits: Limits | None, step: float | None) -> Reporting:
@@ -159,8 +188,20 @@ def seen_in_estimates(table: Frequencies, limits: Limits | None, step: float | N
         return side * np.inf
 
     low, high = (limit(-1), limit(1)) if limits is None else limits
-    origin = float(table.scores[len(table.scores) // 2] % step) if coarse else 0.0
-    return Reporting(step * coarse, origin, (low, high), (low + step / 2, high - step / 2))
+    if not step:
+        return Reporting(limits=(low, high), edges=(low, high))
+    # A limit takes in the lattice's points at and beyond it, and need not be one of them.
+    origin = float(table.scores[len(table.scores) // 2] % step)
+    below = origin + step * (np.floor((low - origin) / step + SLACK) + 0.5)
+    above = origin + step * (np.ceil((high - origin) / step - SLACK) - 0.5)
+    return Reporting(step * coarse, origin * coarse, (low, high), (float(below), float(above)))
+
+
+def is_same(scores: Array, limit: float) -> Array:
+    """As 0.1 * 3 is the same as 0.3."""
+    if np.isinf(limit):
+        return np.zeros(len(scores), bool)
+    return np.abs(scores - limit) <= SAME * abs(limit)
 
 
 def read_limits(limits: Any, columns: Columns | None = None) -> Limits:
@@ -176,6 +217,7 @@ def read_limits(limits: Any, columns: Columns | None = None) -> Limits:
         )
     if columns is not None:
         outside = (columns["estimate"] < low) | (columns["estimate"] > high)
+        outside &= ~is_same(columns["estimate"], low) & ~is_same(columns["estimate"], high)
         remedy = "Correct the limits, or mark the value as missing if it is a code."
         columns.refuse("estimate", outside, f"is outside the limits {low:g} to {high:g}", remedy)
     return low, high

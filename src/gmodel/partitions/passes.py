@@ -1,6 +1,6 @@
 """A fit in passes over the parts, which is the fit in memory however the rows are split.
 
-One pass takes first and fixes the cells of `data.compression`. The next pools the rows into them.
+The first pass fixes the cells of `data.compression`. The next pools the rows into them.
 A kind that learns its likelihood from the whole table, as `Scores` do, needs one more before these.
 """
 
@@ -36,10 +36,15 @@ Columns = Mapping[str, Array]
 def fit_parts(parts: Parts, **options: Any) -> tuple[Fitted, Missing]:
     """The fit, and which rows lack a value. The options are those of `read_model`."""
     calibration = calibrate(parts)
-    first = parts.reduce(partial(FirstPass.of, calibration=calibration), FirstPass.merge)
+    first = parts.reduce(
+        partial(FirstPass.of, calibration=calibration), partial(FirstPass.merge, kind=parts.kind)
+    )
     if first.outline is None or first.extremes is None:
         raise InputError(NO_USABLE_ROW)
     kind = first.extremes
+    if first.digest is not None:
+        calibration = _learnt(parts, first.digest)
+        kind = kind.with_calibration(calibration or {})
     model = read_model(kind, **options)
     is_few = first.informative <= FEW_ROWS
     if not is_few:
@@ -78,6 +83,9 @@ class FirstPass:
         The rows with each column's least and greatest value, which show what all rows share.
     sizes
         Each part's total weight, and its number of rows of positive weight.
+    digest
+        Of plain estimates, which may turn out to be rounded or clipped. That moves no cell, so
+        it needs no pass of its own.
     """
 
     missing: Missing
@@ -87,10 +95,11 @@ class FirstPass:
     sizes: dict[int, tuple[float, int]]
     extremes: Data | None
     outline: Outline | None
+    digest: tuple[Columns, Array] | None
 
     @classmethod
     def of(cls, part: Part, calibration: Mapping[str, Any] | None) -> "FirstPass":
-        part = _calibrated(part, calibration)
+        part = part.with_calibration(calibration)
         complete, sample = part.complete(), Sample(part.data, part.weights).informative()
         positive = sample.weights[sample.weights > 0]
         outlines = [Outline.of(chunk) for chunk in _counted_chunks(sample)]
@@ -102,10 +111,12 @@ class FirstPass:
             {part.number: (float(positive.sum()), len(positive))},
             _extremes(part.data) if len(part.data) else None,
             Outline.merge(outlines) if outlines else None,
+            _digest(part) if calibration is None and part.data.has_stated_ses else None,
         )
 
     @classmethod
-    def merge(cls, parts: Sequence["FirstPass"]) -> "FirstPass":
+    def merge(cls, parts: Sequence["FirstPass"], kind: Any) -> "FirstPass":
+        digests = [part.digest for part in parts if part.digest is not None]
         extremes = [part.extremes for part in parts if part.extremes is not None]
         outlines = [part.outline for part in parts if part.outline is not None]
         return cls(
@@ -116,6 +127,7 @@ class FirstPass:
             {number: size for part in parts for number, size in part.sizes.items()},
             _extremes(_concatenated(extremes)) if extremes else None,
             Outline.merge(outlines) if outlines else None,
+            _merge_digests(digests, kind) if digests else None,
         )
 
     def marks(self) -> dict[int, Array]:
@@ -144,7 +156,7 @@ class Pool(NamedTuple):
 
     @classmethod
     def of(cls, part: Part, plan: Plan) -> "Pool":
-        _, data, weights = _calibrated(part, plan.calibration)
+        _, data, weights = part.with_calibration(plan.calibration)
         sample, marked = Sample(data, weights).informative(), []
         if len(marks := plan.marks.get(part.number, np.empty(0))):
             rows = np.searchsorted(np.cumsum(sample.weights)[:-1], marks)
@@ -171,7 +183,11 @@ def calibrate(parts: Parts) -> Mapping[str, Any] | None:
     kind: Any = parts.kind.func
     if not kind.needs_digest([*parts.arguments, *parts.kind.keywords]):
         return None
-    columns, weights = parts.reduce(_digest, partial(_merge_digests, kind=parts.kind))
+    return _learnt(parts, parts.reduce(_digest, partial(_merge_digests, kind=parts.kind)))
+
+
+def _learnt(parts: Parts, digest: tuple[Columns, Array]) -> Mapping[str, Any] | None:
+    columns, weights = digest
     return parts.kind(**columns).calibrated(weights).calibration() if len(weights) else None
 
 
@@ -184,12 +200,6 @@ def _digest(part: Part) -> tuple[Columns, Array]:
 def _merge_digests(digests: Sequence[tuple[Columns, Array]], kind: Any) -> tuple[Columns, Array]:
     columns, weights = zip(*digests, strict=True)
     return _digest(Part(0, kind(**_end_to_end(columns)), np.concatenate(weights)))
-
-
-def _calibrated(part: Part, calibration: Mapping[str, Any] | None) -> Part:
-    return (
-        part if calibration is None else part._replace(data=part.data.with_calibration(calibration))
-    )
 
 
 def _require_compression(family: Family, extremes: Data) -> None:
