@@ -3,6 +3,9 @@
 The data are simulated to be unlike those that gmodel was tuned on: heavy tails, SEs over three
 decades, and sparse item responses. Each measurement runs in a process of its own. Python's times
 leave out imports; the command line's are of the whole process, from CSV to CSV.
+
+With --targets it prints instead the CPU time of the dearest questions as multiples of a fit, and
+the sizes of saved fits.
 """
 
 import argparse
@@ -12,6 +15,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+import tracemalloc
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -155,6 +160,87 @@ FEATURES = {
 }
 
 
+def cpu_seconds(call) -> float:
+    """The least of three runs."""
+    return min(timeit.repeat(call, timer=time.process_time, number=1, repeat=3))
+
+
+def estimates(n: int, low: float, high: float) -> gm.Estimates:
+    inputs = Inputs(n)
+    se = np.exp(inputs.rng.uniform(np.log(low), np.log(high), n))
+    return gm.Estimates(inputs.rng.normal(inputs.theta, se), se)
+
+
+def raw_scores(n: int) -> tuple[gm.Binomial, np.ndarray]:
+    inputs = Inputs(n)
+    scores = inputs.rng.binomial(40, special.expit(inputs.theta))
+    return gm.Binomial(np.arange(41), 40), np.bincount(scores, minlength=41)
+
+
+def with_intervals(data: gm.Data, weights: np.ndarray | None) -> gm.Fit:
+    made = gm.fit(data, weights=weights)
+    made.posterior().columns()
+    return made
+
+
+def print_multiples() -> None:
+    questions = {
+        "`select`": lambda f: f.posterior().select(0.5),
+        "five plausible values": lambda f: f.posterior().plausible_values(5, rng=0),
+        "`predictive_check`": lambda f: f.predictive_check(rng=0),
+    }
+    cases = {
+        "500,000 rows, SEs 0.03 to 3": lambda: (estimates(500_000, 0.03, 3), None),
+        "10,000 such rows": lambda: (estimates(10_000, 0.03, 3), None),
+        "1,000,000 such rows": lambda: (estimates(1_000_000, 0.03, 3), None),
+        "500,000 rows, SEs 0.3 to 0.8": lambda: (estimates(500_000, 0.3, 0.8), None),
+        "500,000 `Binomial` rows": lambda: (gm.Binomial(**Inputs(500_000).binomial), None),
+        "41 raw scores of 100,000 persons": lambda: raw_scores(100_000),
+        "41 raw scores of 10,000,000 persons": lambda: raw_scores(10_000_000),
+    }
+    print(markdown(["Data", "Fit with intervals (s)", *(f"{name} (×)" for name in questions)]))
+    for name, make in cases.items():
+        run = partial(with_intervals, *make())
+        made, unit = run(), cpu_seconds(run)
+        multiples = (cpu_seconds(partial(ask, made)) / unit for ask in questions.values())
+        print(markdown_row([name, f"{unit:.2g}", *(f"{m:.1f}" for m in multiples)]), flush=True)
+
+
+def print_limits() -> None:
+    print(markdown(["Work", "Figure"]))
+    seconds = cpu_seconds(partial(gm.fit, estimates(10_000, 0.01, 10), prior=gm.NPMLE()))
+    print(markdown_row(["`NPMLE`, 10,000 rows with SEs 0.01 to 10", f"{seconds:.2g} s"]))
+    made, at = gm.fit(estimates(1000, 0.3, 0.8)), np.linspace(-3, 3, 100_000)
+    tracemalloc.start()
+    made.infer(lambda g: g.cdf(at))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    print(markdown_row(["`infer` of 100,000 values", f"{peak / 1e6:.0f} MB"]))
+
+
+def print_sizes() -> None:
+    schools, data = gm.datasets.eight_schools(), estimates(1000, 0.3, 0.8)
+    rng = np.random.default_rng(0)
+    subscores = rng.multivariate_normal(np.zeros(3), 0.5 + 0.75 * np.eye(3), 1000)
+    fits = {
+        "eight schools": lambda: fit(schools),
+        "eight schools, `Gaussian`": lambda: fit(schools, prior=gm.Gaussian()),
+        "1,000 persons": lambda: gm.fit(data),
+        "the same, `Gaussian`": lambda: gm.fit(data, prior=gm.Gaussian()),
+        "the same, `NPMLE`": lambda: gm.fit(data, prior=gm.NPMLE()),
+        "the same, unimodal": lambda: gm.fit(data, prior=gm.Spline(unimodal=True)),
+        "the same, in ten groups": lambda: gm.fit(data, groups=np.arange(1000) % 10),
+        "the same, bootstrapped": lambda: gm.fit(data).bootstrap(rng=0),
+        "the same, sampled, with its chains": lambda: gm.fit(data).sample(rng=0),
+        "three subscores, jointly": lambda: gm.fit_joint(subscores, np.full((1000, 3), 0.5)),
+    }
+    print(markdown(["Fit", "kB"]))
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, make in fits.items():
+            make().save(path := Path(scratch) / "fit.json")
+            print(markdown_row([name, f"{path.stat().st_size / 1000:.0f}"]), flush=True)
+
+
 def time_in_python(name: str, n: int) -> float:
     table, prepare, _ = FEATURES[name]
     prepare(getattr(Inputs(60), table))()  # imports and cvxpy's compilation
@@ -186,9 +272,15 @@ def main() -> None:
     parser.add_argument(
         "--through", nargs="+", choices=["Python", "CLI"], default=["Python", "CLI"]
     )
+    parser.add_argument("--targets", action="store_true", help="multiples of a fit, and file sizes")
     parser.add_argument("--child", choices=["time", "write"], help=argparse.SUPPRESS)
     options = parser.parse_args()
     sizes = [int(n) for n in options.sizes]
+    if options.targets:
+        for table in print_multiples, print_limits, print_sizes:
+            table()
+            print()
+        return
     if options.child == "time":
         print(time_in_python(options.only[0], sizes[0]))
         return

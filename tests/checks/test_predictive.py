@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import gmodel as gm
+from gmodel.checks import predictive
 
 
 def estimates(seed, n=400):
@@ -84,3 +85,72 @@ def test_each_person_is_replicated_from_their_own_prior():
     )
     assert check.passed
     assert np.median(check.replicated["<lambda>"]) > 0.6  # it is 0 if the covariate is ignored
+
+
+def test_each_group_is_replicated_with_its_own_share_of_nulls():
+    rng, group = np.random.default_rng(5), np.arange(1200) % 2
+    theta = rng.normal(0, 3, 1200) * (rng.random(1200) < np.where(group, 0.6, 0.1))
+    fit = gm.fit(rng.normal(theta, 0.5), 0.5, groups=group)
+    shares = {g: lambda x, g=g: np.mean(np.abs(x[group == g]) > 1.5) for g in (0, 1)}
+    check = fit.predictive_check(shares, replicates=200, rng=1)
+    for g in shares:
+        assert np.mean(check.replicated[g]) == pytest.approx(check.observed[g], abs=0.03)
+
+
+def table_of(kind, persons):
+    """A frequency table under a right model, and the options of its fit."""
+    rng = np.random.default_rng(6)
+    theta = rng.normal(size=persons)
+    if kind == "groups":
+        scores = rng.binomial(12, special.expit(theta + (group := np.arange(persons) % 2)))
+        (scores, group), counts = np.unique([scores, group], axis=1, return_counts=True)
+        return gm.Binomial(scores, 12), {"weights": counts, "groups": group}
+    draw, read = {
+        "binomial": (lambda: rng.binomial(25, special.expit(theta)), lambda v: gm.Binomial(v, 25)),
+        "poisson": (lambda: rng.poisson(np.exp(1 + theta / 2)), gm.Poisson),
+        "truncated": (
+            lambda: (counts := rng.poisson(np.exp(theta / 2)))[counts > 0],
+            lambda v: gm.Poisson(v, zero_truncated=True),
+        ),
+        "finely rounded": (lambda: rng.normal(theta, 0.5).round(1), lambda v: gm.Estimates(v, 0.5)),
+    }[kind]
+    values, counts = np.unique(draw(), return_counts=True)
+    return read(values), {"weights": counts}
+
+
+@pytest.mark.parametrize("kind", ["binomial", "poisson", "truncated", "finely rounded", "groups"])
+def test_a_table_is_replicated_as_its_persons_would_be(kind, monkeypatch):
+    data, options = table_of(kind, 20_000)
+    fit = gm.fit(data, **options)
+    own = {"maximum": np.max, "minimum": np.min, "sd": np.std, "skewness": stats.skew}
+    by_person = fit.predictive_check(own, replicates=200, rng=1)
+    monkeypatch.setattr(predictive, "Simulation", None)
+    by_table = fit.predictive_check(replicates=200, rng=2)
+    assert by_table.passed
+    assert by_table.observed == pytest.approx(by_person.observed)
+    for name in own:
+        assert stats.ks_2samp(by_table.replicated[name], by_person.replicated[name]).pvalue > 0.001
+    assert stats.ks_2samp(by_table.cdf_values, by_person.cdf_values).statistic < 0.012
+
+
+def test_a_table_of_a_billion_persons_is_checked_by_its_rows():
+    scores = np.arange(21)
+    counts = np.rint(1e9 * stats.betabinom.pmf(scores, 20, 5, 2))
+    check = gm.fit(gm.Binomial(scores, 20), weights=counts, prior=gm.Gaussian()).predictive_check()
+    assert check.observed["sd"] == pytest.approx(stats.betabinom.std(20, 5, 2) / 20)
+    assert "uniformity" in check.failed
+    with pytest.raises(gm.InputError, match="a value for each"):
+        check.cdf_values  # noqa: B018
+
+
+def test_large_data_stop_early_only_if_no_statistic_can_fail(monkeypatch):
+    monkeypatch.setattr(predictive, "USUAL_VALUES", 1000)
+    estimate, se = estimates(2, 1000)
+    right, wrong = (
+        gm.fit(estimate, se, prior=prior).predictive_check(rng=1)
+        for prior in (gm.Spline(), gm.Gaussian())
+    )
+    assert right.passed
+    assert 40 <= len(right.replicated["sd"]) < 100
+    assert "skewness" in wrong.failed
+    assert len(wrong.replicated["sd"]) == 200

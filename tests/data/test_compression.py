@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import gmodel as gm
 from gmodel.data.base import Sample
-from gmodel.data.compression import Moments, Outline, compress
+from gmodel.data.compression import Moments, Outline, coarsen, compress
 from gmodel.grid import interpolation
 
 N = 6000
@@ -95,3 +95,13 @@ def test_no_persons_by_grid_matrix_is_held():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 25 * 8 * len(data)
+
+
+def test_counts_can_be_pooled_twice():
+    rng = np.random.default_rng(0)
+    trials = np.rint(10 ** rng.uniform(0, 3, 50_000))
+    data = gm.Binomial(rng.binomial(trials.astype(int), rng.beta(4, 4, len(trials))), trials)
+    twice = coarsen(compress(Sample(data, np.ones(len(data)))), np.linspace(-5, 5, 200))
+    theta = np.array([-1.0, 0.0, 1.0])
+    slopes = np.diff(twice.weights @ twice.data.log_likelihood(theta))
+    assert_allclose(slopes, np.diff(data.log_likelihood(theta).sum(axis=0)), rtol=1e-3)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,3 +87,13 @@ def test_a_band_for_the_cdf_rises_whatever_the_order_of_the_points(fit):
     assert frame.loc[0, "estimate"] == fit.prior.cdf(0)
     with pytest.raises(gm.InputError, match="curve"):
         fit.band("sf")
+
+
+def test_many_values_take_little_more_memory_than_their_table():
+    fit, at = gm.fit([-1.0, 0.5, 2.0, 4.0], 1), np.linspace(-3, 6, 20_000)
+    tracemalloc.start()
+    found = fit.infer(lambda g: g.cdf(at))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * 8 * len(fit.draws) * len(at)
+    assert_allclose(found.high[::5000], fit.infer(lambda g: g.cdf(at[::5000])).high)

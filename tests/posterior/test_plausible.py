@@ -33,6 +33,18 @@ def test_precise_rows_keep_their_own_place_and_width():
     assert stats.kstest((values - estimate)[5:] / se[5:], "norm").statistic < 0.012
 
 
+def test_rows_of_every_precision_draw_from_the_normal_posterior():
+    rng, n = np.random.default_rng(2), 60_000
+    se = 10 ** rng.uniform(-2.5, 0.5, n)
+    x = rng.normal(rng.normal(size=n), se)
+    values = gm.score(gm.Estimates(x, se), stats.norm()).plausible_values(4, rng=1).T
+    scores = (values - x / (1 + se**2)) * np.sqrt(1 + se**2) / se
+    for decade in np.arange(-2.5, 0.5):
+        among = scores[:, (10**decade < se) & (se < 10 ** (decade + 1))].ravel()
+        assert stats.kstest(among, "norm").pvalue > 0.001
+        assert among.std() == pytest.approx(1, abs=0.01)
+
+
 def test_plausible_values_keep_the_shape_of_g():
     rng = np.random.default_rng(1)
     prior = stats.gamma(1.5)

@@ -144,14 +144,10 @@ def _uniformity(places: Places) -> float:
     """Neyman's smooth test, which looks at the location, spread, skew and tails in turn."""
     low, high, counts = places
     # Three Gauss points average each polynomial exactly over a stretch.
-    points, weights = legendre.leggauss(1 if low is high else 3)
-    sums = sum(
-        weight
-        / 2
-        * counts
-        @ legendre.legvander(low + high - 1 + point * (high - low), SMOOTH_TERMS)
-        for point, weight in zip(points, weights, strict=True)
-    )
+    sums = np.zeros(SMOOTH_TERMS + 1)
+    for point, weight in zip(*legendre.leggauss(1 if low is high else 3), strict=True):
+        values = low + high - 1 + point * (high - low)
+        sums += weight / 2 * counts @ legendre.legvander(values, SMOOTH_TERMS)
     statistic = (2 * np.arange(1, SMOOTH_TERMS + 1) + 1) @ sums[1:] ** 2 / counts.sum()
     return float(chdtrc(SMOOTH_TERMS, statistic))
 

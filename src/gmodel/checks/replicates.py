@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from gmodel.arrays import Array, chunks, frozen
 from gmodel.data.base import Data
+from gmodel.data.cells import Cells
 from gmodel.distribution.draws import Draws
 from gmodel.errors import InputError
 from gmodel.irt.scores.kind import Scores
@@ -16,9 +17,12 @@ from gmodel.posterior.persons import Persons
 
 MOST_PERSONS = 10**8
 CHUNK_ROWS = 2**14
+TILT_STEP = 0.05  # rows whose η differ by less share a prior, whose odds are then off by under 3%
 TRIALS = 1000  # simulated scores that show which can occur; rounding to them adds 0.005% variance
 FARTHEST_TRIAL = 6.5  # in SDs of G and of the noise; one person in 10^10 lies farther out
-PERSONS_PER_CELL = 3  # with fewer, a table takes longer to draw than its persons
+FEWEST_PER_ROW = 50  # with fewer persons in a row, to find its design takes as long as they do
+MOST_CHANCES = 5 * 10**7  # held at once for a table, which is 400 MB
+FINE_ROUNDING = 0.05  # the most chance that lies in half a step which is under 1/4 of an SE
 SUBDIVISIONS = 8  # between G's nodes, for rows that are narrower than that
 
 
@@ -30,7 +34,7 @@ class Scored(NamedTuple):
 
 
 class Places(NamedTuple):
-    """Where each row's score lies among replicates: anywhere from `low` to `high`, within 0 to 1."""
+    """Each row's score lies among its replicates at a share between `low` and `high`."""
 
     low: Array
     high: Array
@@ -45,6 +49,8 @@ def given_draw(persons: Persons, level: float) -> Persons:
 def replicate(given: Persons, generator: np.random.Generator) -> Data:
     """New data for new true values."""
     prior, theta = given.draws[0], generator.random(len(given))
+    if (eta := _tilts(given)) is not None:
+        theta = _tilted_levels(given, eta, theta)
     for rows in chunks(len(given), CHUNK_ROWS):
         theta[rows] = prior.ppf(theta[rows])
     return given.observations.simulate(_placed(given, theta[:, None])[:, 0], generator)
@@ -85,15 +91,18 @@ class Simulation:
 
 @dataclass
 class Table:
-    """Replicates of weighted rows, each of which spreads its persons over the possible `scores`.
+    """Replicates of weighted rows, whose persons are dealt out among the possible `outcomes`.
 
-    `cuts` lie between those scores, `own` is each row's place among them, and `chances` adds up
-    each row's chance of each score over the replicates.
+    `scores` are those as far as they can be replicated, and `own` is each row's place among them.
+    Rows of one `design` have the same chances, so one of them, in `alike`, stands for all.
+    `chances` adds up each design's chance of each outcome over the replicates.
     """
 
-    persons: Persons
+    alike: Persons
+    design: Array
+    counts: Array
     scores: Array
-    cuts: Array
+    outcomes: Array
     own: Array
     chances: Array
     kernel: Array | None = None
@@ -101,8 +110,8 @@ class Table:
     @classmethod
     def of(cls, persons: Persons, generator: np.random.Generator) -> "Table | None":
         """None if the kind of data cannot give the chances, or to simulate would be quicker."""
-        data, rows, total = persons.observations, len(persons), persons.counts.sum()
-        if total < 2 * PERSONS_PER_CELL * rows:
+        data, counts = persons.observations, persons.counts
+        if counts.sum() < FEWEST_PER_ROW * len(persons):
             return None
         if data.take(slice(1)).chance_below(data.observed()[:1], np.zeros(1)) is None:
             return None
@@ -110,53 +119,116 @@ class Table:
         tried = [data] if isinstance(data, Scores) else [data, _trials(persons, generator)]
         observed = np.concatenate([part.observed() for part in tried])
         outcomes, first, place = np.unique(observed, return_index=True, return_inverse=True)
-        # A draw of any coefficients moves every θ, and then the chances are worked out anew.
-        cost = PERSONS_PER_CELL if persons.location is None else len(persons.draws.domain.points)
-        if total < cost * rows * len(outcomes) or len(outcomes) < 2:
-            return None
         scores = np.concatenate([part.replicable() for part in tried])[first]
-        cuts = outcomes[:-1] + np.diff(outcomes) / 2
-        persons = replace(persons, draws=_fine_enough(persons))
-        return cls(persons, scores, cuts, place[:rows], np.zeros((rows, len(scores))))
+        design, member = _designs(persons, outcomes)
+        totals = np.bincount(design, counts).astype(np.int64)
+        alike = replace(persons.take(member), draws=_fine_enough(persons), counts=totals)
+        chances = np.zeros((len(member), len(scores)))
+        table = cls(alike, design, counts, scores, outcomes, place[: len(persons)], chances)
+        fits = chances.size * len(alike.draws.domain.points) <= MOST_CHANCES
+        return table if fits and len(scores) > 1 and table.size < counts.sum() else None
+
+    @property
+    def cuts(self) -> Array:
+        return _halfway(self.outcomes)
 
     @property
     def seen(self) -> Scored:
-        return Scored(self.scores[self.own], self.persons.counts)
+        return Scored(self.scores[self.own], self.counts)
 
     @property
     def size(self) -> int:
-        return self.chances.size
+        """The work for a replicate, in simulated persons, if the kernel serves ten or only one."""
+        domain = self.alike.draws.domain
+        cells = self.chances.size * len(domain.points)
+        return self.chances.size + (
+            cells // 10 if self.alike.location is None and domain.nodes.size else cells
+        )
 
     def draw(self, level: float, generator: np.random.Generator) -> Scored:
-        draw = int(self.persons.draws.pick(level))
-        if self.kernel is None or self.persons.location is not None:
-            self.kernel = self._kernel(given_draw(self.persons, level))
-        chances = self.persons.draws.mass[draw] @ self.kernel
+        given = given_draw(self.alike, level)
+        # Drawn coefficients move every θ, and a draw on atoms drops those that have no mass.
+        if self.kernel is None or given.location is not None or not given.draws.domain.nodes.size:
+            self.kernel = self._kernel(given)
+        chances = (_masses(given, _tilts(given))[:, None] @ self.kernel)[:, 0]
         chances /= chances.sum(axis=1, keepdims=True)
         self.chances += chances
-        counts = generator.multinomial(self.persons.counts.astype(np.int64), chances).sum(axis=0)
+        counts = generator.multinomial(self.alike.counts, chances).sum(axis=0)
         return Scored(self.scores[counts > 0], counts[counts > 0])
 
     def places(self, replicates: int, generator: np.random.Generator) -> Places:
         below = np.cumulative_sum(self.chances, axis=1, include_initial=True) / replicates
-        low, high = below[np.arange(len(below)), [self.own, self.own + 1]].clip(0, 1)
-        return Places(low, high, self.persons.counts)
+        exact = below[self.design, [self.own, self.own + 1]]
+        # Rounding can be too fine for the fit to heed. A score then reaches halfway to the next.
+        seen, place = np.unique(self.outcomes[self.own], return_inverse=True)
+        edges = np.concatenate([seen[:1], _halfway(seen), seen[-1:]])
+        reached = np.array([np.interp(edges, self.cuts, row[1:-1]) for row in below])
+        wide = reached[self.design, [place, place + 1]]
+        wide = np.where(np.abs(wide - exact) < FINE_ROUNDING, wide, exact)
+        low, high = np.clip([np.minimum(wide[0], exact[0]), np.maximum(wide[1], exact[1])], 0, 1)
+        return Places(low, high, self.counts)
 
     def _kernel(self, given: Persons) -> Array:
-        """The chance of each score, shape (rows, G's points, scores)."""
-        points = self.persons.draws.domain.points
+        """The chance of each score, shape (designs, G's points, scores)."""
+        points = given.draws.domain.points
         thetas = np.broadcast_to(_placed(given, points), (len(given), len(points)))
-        below = [
-            given.observations.take(np.full(len(theta), row)).chance_below(self.cuts, theta)
-            for row, theta in enumerate(thetas)
-        ]
-        return np.maximum(np.diff(np.array(below), prepend=0, append=1), 0)
+        kernel = np.empty((*thetas.shape, len(self.scores)))
+        for row, theta in enumerate(thetas):
+            below = given.observations.take(np.full(len(theta), row)).chance_below(self.cuts, theta)
+            kernel[row] = np.maximum(np.diff(np.asarray(below), prepend=0, append=1), 0)
+        return kernel
+
+
+def _designs(persons: Persons, outcomes: Array) -> tuple[Array, Array]:
+    """Each row's design, and one row of each: those that have the same chances at a few θ."""
+    cuts = np.quantile(outcomes, np.linspace(0, 1, 32), method="nearest")
+    levels = np.linspace(0.1, 0.9, 5)
+    thetas = _placed(persons, persons.draws.with_link(IDENTITY).predictive.ppf(levels))
+    thetas = np.broadcast_to(thetas, (len(persons), len(levels)))
+    data = persons.observations
+    sums = [np.asarray(data.chance_below(cuts, theta)).sum(axis=1) for theta in thetas.T]
+    eta = _tilts(persons)
+    marks = np.vstack([np.round(sums, 12), thetas.T, *([] if eta is None else eta)])
+    _, member, design = np.unique(marks, axis=1, return_index=True, return_inverse=True)
+    return design, member
+
+
+def _halfway(values: Array) -> Array:
+    return values[:-1] + np.diff(values) / 2
 
 
 def _placed(given: Persons, u: Array) -> Array:
     if given.location is None or given.scale is None:
         return u
     return given.location[:, None] + given.scale[:, None] * u
+
+
+def _tilts(given: Persons) -> Array | None:
+    """Each row's η, shape (k, rows), if its prior has a shape of its own."""
+    if given.placement is None or (regression := given.placement.regression).tilt is None:
+        return None
+    precision = regression.precision(given.observations)
+    return regression.tilt.eta(*regression.designs(given.placement.predictors, precision))
+
+
+def _masses(given: Persons, eta: Array | None) -> Array:
+    """The priors on G's points, shape (1 or rows, points)."""
+    if eta is None:
+        return given.draws.mass
+    tilt = given.placement and given.placement.regression.tilt
+    assert tilt
+    return tilt.masses(given.draws.domain.points, given.draws.mass, eta)
+
+
+def _tilted_levels(given: Persons, eta: Array, levels: Array) -> Array:
+    """The levels of G whose quantiles are those of the rows' own priors at `levels`."""
+    cells = Cells.of(list(np.rint(eta / TILT_STEP)), np.ones(len(levels)))
+    order = np.argsort(given.draws.domain.points)
+    own = _masses(given, np.array([cells.mean(values) for values in eta]))[:, order]
+    # The cells' CDFs are laid end to end, so that one search serves them all.
+    reached = np.cumulative_sum(own.ravel(), include_initial=True)
+    of_g = np.cumulative_sum(np.tile(given.draws.mass[0, order], len(own)), include_initial=True)
+    return (np.interp(cells.cell + levels, reached, of_g) - cells.cell).clip(1e-15, 1 - 1e-15)
 
 
 def _trials(persons: Persons, generator: np.random.Generator) -> Data:

@@ -10,7 +10,9 @@ ZERO_REACH = 5.0  # how far below the pooled log rate the rates of zero counts m
 
 def count_coordinates(counts: Array) -> tuple[Array, Array]:
     """The log width of a count's likelihood, and the key that keeps small counts exact."""
-    return -np.log(counts + 0.5) / 2, np.minimum(counts, EXACT_COUNTS)
+    # A row that stands in for pooled ones can have a fraction of a count, which no key can hold.
+    key = np.where(counts == np.rint(counts), np.minimum(counts, EXACT_COUNTS), EXACT_COUNTS)
+    return -np.log(counts + 0.5) / 2, key
 
 
 def count_at(log_scale: Array, key: Array) -> Array:

@@ -69,10 +69,6 @@ class Densities:
         """Summed from the top, so that a small tail keeps its digits."""
         return self._tail(self._standardise(x), upper=True)
 
-    def tails(self, x: Array) -> Array:
-        """`cdf` and `sf`, stacked."""
-        return np.array([self.cdf(x), self.sf(x)])
-
     def ppf(self, q: Array) -> Array:
         return self.report(self._quantile(q))
 
@@ -260,9 +256,11 @@ def count_below(knots: Array, values: Array) -> Array:
 
 def pick(table: Array, columns: Array) -> Array:
     """Each row's own `columns` of its row of the table, or of the only one."""
-    if len(table) > 1:
-        columns = columns + table.shape[1] * np.arange(len(table))[:, None]
-    return table.take(columns)
+    if len(table) == 1:
+        return table.take(columns)
+    if len(columns) == 1:
+        return table.take(columns[0], axis=1)
+    return table.take(columns + table.shape[1] * np.arange(len(table))[:, None])
 
 
 def _from_bottom(parts: Array) -> Array:

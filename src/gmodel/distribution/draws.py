@@ -121,6 +121,12 @@ class Draws:
     def __iter__(self) -> Iterator[Distribution]:
         return (self[draw] for draw in range(len(self)))
 
+    @property
+    def densities(self) -> Densities:
+        """All the draws at once."""
+        domain, (on_nodes, on_atoms) = self.domain, np.hsplit(self.mass, [len(self.domain.nodes)])
+        return Densities(domain.nodes[None], on_nodes, domain.atoms, on_atoms, domain.link)
+
     def pick(self, levels: Array | float) -> Array:
         """The numbers of the draws at these levels, from 0 to 1, of the cumulative weight."""
         return np.searchsorted(np.cumsum(self.weights)[:-1], levels)

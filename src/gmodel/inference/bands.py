@@ -53,7 +53,7 @@ def band(
     if points.ndim != 1 or not 0 < len(points) <= MAX_GRID_POINTS or np.isnan(points).any():
         raise InputError(f"at must list 1 to {MAX_GRID_POINTS:,} values of θ, with none missing.")
     estimate = getattr(fit.prior, curve)(points)
-    values = np.array([getattr(draw, curve)(points) for draw in fit.draws])
+    values = getattr(fit.draws.densities, curve)(points[None])
     se, low, high = spread(estimate, values, fit.draws.weights, level)
     if simultaneous:
         lowest, highest = _envelope(values, fit.draws.weights, level, curve)

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from gmodel.arrays import TINY, Array, chunks, frozen, normalised_exp
 from gmodel.data.base import Data
@@ -14,8 +13,8 @@ from gmodel.data.views import AffineView, log_jacobian
 from gmodel.distribution.densities import Densities
 from gmodel.distribution.draws import Draws
 from gmodel.errors import InputError
-from gmodel.grid.bayes import chunk_rows, own_posteriors, posteriors
-from gmodel.grid.interpolation import interpolate
+from gmodel.grid.bayes import chunk_rows, posteriors
+from gmodel.grid.interpolation import FEWEST_ROWS, interpolate
 from gmodel.links import IDENTITY, Link
 from gmodel.posterior.tabulated import Tabulated
 from gmodel.regression.conditional import Regression
@@ -25,13 +24,9 @@ from gmodel.regression.spec import Predictors
 #: where rows are interpolated, the error in every result is a small share of it.
 Statistic = Callable[..., Any]
 
-SMALL_TAIL = 1e-6  # a tail below this is summed again on nodes of its own
-FAR_CUT = 5.5, 40  # so many likelihood widths from a row, a cut is expected to leave such a tail
-BRINK = 35.5  # so many SDs out, a normal tail is below _NIL, and still within a float's range
-SCORE_ERROR_UNIT = 0.4  # lets the normal score of an interpolated tail be off by 0.002
+MOST_PLACES = 64  # distinct locations and scales that are each worth pooling on their own
 _SHARP_NODES = np.linspace(-38, 38, 305)[None]  # as far as a normal density is above 0 in floats
 _SHARP_MASS = normalised_exp(-(_SHARP_NODES**2) / 2)
-_NIL = 1e-250  # below this a probability is reported as 0
 
 
 class Placement(NamedTuple):
@@ -133,26 +128,16 @@ class Persons:
         # Quantiles ripple between nodes, so they are allowed twice the error of means.
         return self._equivariant(lambda u: [2 * u.moments()[1], *method(u, q).T])[1:]
 
-    def tail(self, x: Array, upper: bool) -> Array:
-        """P(θ > x) if `upper`, and otherwise P(θ ≤ x)."""
-        return self.tails(x)[int(upper)]
-
-    def tails(self, x: Array) -> Array:
-        """P(θ ≤ x) and P(θ > x), shape (2, m, rows). The smaller keeps its digits."""
-
-        def scores(persons: Persons) -> Array:
-            z = persons._normal_scores(x)
-            # A tail that will be reported as 0 need only stay well past the brink.
-            unit = SCORE_ERROR_UNIT + 50 * np.maximum(np.abs(z).min(axis=0) + ndtri(_NIL), 0)
-            return np.vstack([unit, z]) * persons._rough_sd()
-
-        if len(x) > 1:
-            tails = self._exact_tails(x)
-        else:  # A normal score times the SD is nearly linear in the data, however small the tail.
-            z = self._interpolated(scores)[1:] / self._rough_sd()
-            small = ndtr(-np.abs(z))
-            tails = np.where(z < 0, [small, 1 - small], [1 - small, small])
-        return np.where(tails < _NIL, 0.0, tails)
+    def pmf(self, x: Array) -> Array:
+        """P(θ = x). A pass is made only over the rows that can have an atom there."""
+        atoms = self.link.report(self.draws.domain.atoms)
+        if self.location is None and len(x) == 1:
+            atoms = atoms[np.isclose(atoms[:, None], x, 1e-9, 0).any(axis=1)]
+        x = np.broadcast_to(x, (len(self), x.shape[1]))
+        chances = np.zeros(x.shape[::-1])
+        if len(rows := np.flatnonzero(self.is_sharp(*self.data.approximation()) | atoms.size)):
+            chances[:, rows] = self.take(rows).exactly_at(Densities.pmf, x[rows])
+        return chances
 
     def exactly_at(self, method: Callable[[Densities, Array], Array], x: Array) -> Array:
         """A method of `Densities`, with no interpolation between rows."""
@@ -161,7 +146,7 @@ class Persons:
 
     def summarise(self, statistic: Statistic) -> Array:
         """Any statistic of `Densities`, shape (results, rows)."""
-        return self._interpolated(lambda persons: persons._exactly(statistic))
+        return self.interpolated(lambda persons: persons._exactly(statistic))
 
     def random(self, size: int, generator: np.random.Generator) -> Array:
         """True values, shape (size, rows). Those in one draw share one draw of G."""
@@ -193,7 +178,7 @@ class Persons:
             return results
 
         change = 0.0 if self.scale is None else log_jacobian(self.data, self.scale)
-        return self.unplaced()._interpolated(evaluate)[1] + change
+        return self.unplaced().interpolated(evaluate)[1] + change
 
     def densities(self) -> Iterator[tuple[Array, Densities]]:
         """The exact posteriors, a chunk at a time, with the numbers of their rows."""
@@ -203,17 +188,17 @@ class Persons:
                 yield np.arange(chunk.start, chunk.stop), data.densities(self.link)
                 continue
             centre, width = data.approximation()
-            sharp = self._is_sharp(centre, width)
+            sharp = self.is_sharp(centre, width)
             if len(ordinary := np.flatnonzero(~sharp)):
                 for among, densities, _ in posteriors(data.take(ordinary), self.draws):
                     rows = chunk.start + ordinary[among]
-                    yield rows, self._placed(densities, rows)
+                    yield rows, self.in_place(densities, rows)
             if sharp.any():
                 rows = chunk.start + np.flatnonzero(sharp)
                 mass = np.broadcast_to(_SHARP_MASS, (len(rows), _SHARP_MASS.size))
                 place = centre[sharp, None], width[sharp, None]
                 normals = Densities(_SHARP_NODES, mass, np.empty(0), mass[:, :0], self.link, *place)
-                yield rows, self._placed(normals, rows)
+                yield rows, self.in_place(normals, rows)
 
     @cached_property
     def _moments(self) -> Array:
@@ -224,14 +209,15 @@ class Persons:
         summarise = self._equivariant if self.link is IDENTITY else self.summarise
         return frozen(summarise(lambda densities: densities.moments()[::-1]))
 
-    def _is_sharp(self, centre: Array, width: Array) -> Array:
+    def is_sharp(self, centre: Array, width: Array) -> Array:
         """Rows so precise that the posterior is the likelihood, and nodes would round together."""
         nodes = self.draws.domain.nodes
         return width <= (
             1e-11 * np.maximum(np.abs(centre), np.diff(nodes).min()) if nodes.size else TINY * 2
         )
 
-    def _placed(self, densities: Densities, rows: Array) -> Densities:
+    def in_place(self, densities: Densities, rows: Array) -> Densities:
+        """These rows' posteriors of u, as posteriors of θ."""
         if self.location is None or self.scale is None:
             return densities
         location, scale = self.location[rows, None], self.scale[rows, None]
@@ -248,12 +234,24 @@ class Persons:
         assert results is not None
         return results
 
-    def _interpolated(self, evaluate: Callable[["Persons"], Array]) -> Array:
-        """From a few stand-in rows, if a row's coordinates tell its location and scale too."""
+    def by_place(self) -> list[Array] | None:
+        """The sets of rows that share a location and scale, unless there would be too many."""
+        if self.location is None or self.scale is None:
+            return [np.arange(len(self))]
+        place = self.location + 1j * self.scale
+        if len(np.unique(place[:: 1 + len(place) // 4096])) > MOST_PLACES:
+            return None
+        distinct, which = np.unique(place, return_inverse=True)
+        if len(distinct) > MOST_PLACES:
+            return None
+        return [np.flatnonzero(which == k) for k in range(len(distinct))]
+
+    def interpolated(self, evaluate: Callable[["Persons"], Array]) -> Array:
+        """`evaluate(self)` from a few stand-in rows, if their locations and scales can be told."""
         placement, draws = self.placement, self.draws
         by_precision = placement is not None and placement.regression.by_precision_alone
         if not (self.location is None or by_precision or isinstance(self.data, AffineView)):
-            return evaluate(self)
+            return self._place_by_place(evaluate)
 
         def at(data: Data) -> Array:
             persons = Persons.of(data, draws)
@@ -266,6 +264,18 @@ class Persons:
 
         return interpolate(self.observations if by_precision else self.data, at, draws.domain)
 
+    def _place_by_place(self, evaluate: Callable[["Persons"], Array]) -> Array:
+        if len(self) < FEWEST_ROWS or (sets := self.by_place()) is None:
+            return evaluate(self)
+
+        def at(row: int, data: Data) -> Array:
+            placed = replace(self, placement=None).take(np.full(len(data), row))
+            return evaluate(replace(placed, data=data))
+
+        domain = self.draws.domain
+        parts = [interpolate(self.data.take(rows), partial(at, rows[0]), domain) for rows in sets]
+        return np.hstack(parts)[:, np.argsort(np.concatenate(sets))]
+
     def _equivariant(self, statistic: Statistic) -> Array:
         """For an SD and then means or quantiles, which are found for u and carried to θ."""
         results = self.unplaced().summarise(lambda u: statistic(replace(u, link=IDENTITY)))
@@ -274,68 +284,3 @@ class Persons:
             results[1:] += self.location
         results[1:] = self.link.report(results[1:])
         return results
-
-    def _rough_sd(self) -> Array:
-        """Each posterior's SD if all were normal, in units of G's."""
-        width = self.data.approximation()[1] / (self.draws.spread or 1.0)
-        return (1 + np.clip(width, 1e-100, 1e100) ** -2) ** -0.5
-
-    def _as_u(self, x: Array) -> Array:
-        working = self.link.work(x)
-        return working if self.location is None else (working - self.location) / self.scale
-
-    def _normal_scores(self, x: Array) -> Array:
-        """Φ⁻¹ of the CDF at x (1, m), with no kink to spoil interpolation where a tail underflows.
-
-        Past the brink a normal row's score goes on from there, at one unit to each width.
-        """
-
-        def scores(persons: Persons, x: Array) -> Array:
-            below, above = persons._exact_tails(x)
-            return ndtri(np.maximum(np.minimum(below, above), TINY)) * np.where(
-                below < above, 1, -1
-            )
-
-        if not (self.data.is_normal and self.draws.domain.nodes.size):
-            return scores(self, x)
-        centre, width = self.data.approximation()
-        usable = ~self._is_sharp(centre, width) & np.isfinite(width)
-        width = np.where(usable, width, 1.0)
-        distance = ((self._as_u(x.T) - centre) / width).clip(-1e9, 1e9)
-        past = np.where(usable, distance - distance.clip(-BRINK, BRINK), 0)
-        brink = centre + width * (distance - past)
-        brink = brink if self.location is None else self.location + self.scale * brink
-        z = scores(self, np.where(past != 0, self.link.report(brink), x.T).T) + past
-        # G can pull a posterior so far that it still has a tail there.
-        if (pulled := ((past != 0) & (np.sign(past) * (z - past) < -ndtri(_NIL))).any(0)).any():
-            z[:, pulled] = scores(self.take(pulled), x)
-        return z
-
-    def _exact_tails(self, x: Array) -> Array:
-        cuts = self._as_u(x := np.broadcast_to(x, (len(self), x.shape[1])).T)
-        centre, width = self.data.approximation()
-        zoomable = ~self._is_sharp(centre, width) & np.isfinite(cuts)
-        zoomable &= bool(self.draws.domain.nodes.size)
-        distance = np.abs(cuts - centre)
-        far = zoomable & (FAR_CUT[0] * width < distance) & (distance < FAR_CUT[1] * width)
-        tails = np.zeros((2, *x.shape))
-        if len(rows := np.flatnonzero(~far.all(axis=0))):
-            found = self.take(rows)._exactly(lambda u, x: np.hstack(u.tails(x)).T, x.T[rows])
-            tails[:, :, rows] = found.reshape(2, -1, len(rows))
-        for j, cut in enumerate(cuts):
-            small = np.flatnonzero((tails[:, j].min(axis=0) < SMALL_TAIL) & zoomable[j])
-            upper = tails[1, j, small] < tails[0, j, small]
-            nil = self._rules_out(small, cut, upper) & ~far[j, small]
-            tails[:, j, small[nil]], small = [upper[nil], ~upper[nil]], small[~nil]
-            for chunk in chunks(len(small), 128):
-                rows = small[chunk]
-                densities, _ = own_posteriors(self.data.take(rows), self.draws, cut[rows])
-                tails[:, j, rows] = self._placed(densities, rows).tails(x[j, rows, None])[..., 0]
-        return tails
-
-    def _rules_out(self, rows: Array, cut: Array, upper: Array) -> Array:
-        """Which of these rows' likelihoods leave nothing past the cut that a float could hold."""
-        data = self.data.take(rows)
-        centre = data.approximation()[0]
-        at_centre, at_cut = data.log_likelihood(np.column_stack([centre, cut[rows]])).T
-        return ((cut[rows] > centre) == upper) & (at_cut < at_centre - 1000) & data.bell_shaped

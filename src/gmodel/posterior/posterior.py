@@ -25,6 +25,7 @@ from gmodel.posterior.ranks.group import Group
 from gmodel.posterior.ranks.order import Order
 from gmodel.posterior.selection import Selection
 from gmodel.posterior.spread import Decomposition
+from gmodel.posterior.tails import tails
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,15 +108,15 @@ class Posterior:
 
     def pmf(self, x: ArrayLike) -> Array:
         """The probability of exactly `x`, which is 0 unless G has an atom there."""
-        return self._at(x, lambda x: self._persons.exactly_at(Densities.pmf, x))
+        return self._at(x, self._persons.pmf)
 
     def cdf(self, x: ArrayLike) -> Array:
         """P(θ ≤ x)."""
-        return self._at(x, lambda x: self._persons.tail(x, upper=False))
+        return self._at(x, lambda x: tails(self._persons, x)[0])
 
     def sf(self, x: ArrayLike) -> Array:
         """P(θ > x), summed directly so that a tiny tail keeps its digits."""
-        return self._at(x, lambda x: self._persons.tail(x, upper=True))
+        return self._at(x, lambda x: tails(self._persons, x)[1])
 
     def ppf(self, q: ArrayLike) -> Array:
         """The quantile that has a share `q` of the posterior at or below it."""

@@ -10,6 +10,7 @@ from gmodel.data.columns import as_numbers
 from gmodel.distribution.densities import Densities
 from gmodel.errors import InputError
 from gmodel.posterior.persons import Persons
+from gmodel.posterior.tails import tails
 
 SIDES = ("above", "below", "either")
 LEAST_NULL_SHARE = 0.05  # with less of the group on the cut, an lfdr of that alone would mislead
@@ -73,8 +74,8 @@ def select(posterior: Persons, cut: float, fdr: float, side: str) -> Selection:
     if np.ndim(cut) or not np.isfinite(as_numbers(cut, "cut")):
         raise InputError(f"cut is {cut}. Give one finite value on the scale of the results.")
     counts = posterior.group_counts()
-    at_most, above = posterior.tails(np.full((1, 1), cut, float))[:, 0]
-    on_cut = _chance_of_equal(posterior, cut)
+    at_most, above = tails(posterior, np.full((1, 1), cut, float))[:, 0]
+    on_cut = posterior.pmf(np.full((1, 1), cut, float))[0]
     just_below, just_above = _chance_of_null(posterior, cut)
     at_most, at_least = np.minimum([at_most + just_above, above + on_cut + just_below], 1)
     lfsr, null = np.minimum(at_most, at_least), on_cut + just_below + just_above
@@ -120,12 +121,12 @@ def read_cuts(cuts: ArrayLike) -> Array:
 
 def level_probabilities(posterior: Persons, cuts: ArrayLike) -> Array:
     """Shape (levels, rows)."""
-    edges = read_cuts(cuts)
-    reached = posterior.tail(edges[None], True) + [_chance_of_equal(posterior, c) for c in edges]
+    edges = read_cuts(cuts)[None]
+    reached = tails(posterior, edges)[1] + posterior.pmf(edges)
     nobody = 0 * reached[0]
     # Rounding must not let a higher level be reached more often than a lower one.
-    tails = np.minimum.accumulate([nobody + 1, *reached, nobody])
-    return tails[:-1] - tails[1:]
+    at_least = np.minimum.accumulate([nobody + 1, *reached, nobody])
+    return at_least[:-1] - at_least[1:]
 
 
 def _chance_of_null(posterior: Persons, cut: float) -> Array:
@@ -153,12 +154,3 @@ def _chance_of_null(posterior: Persons, cut: float) -> Array:
         return np.array([np.full(len(u), 0.05), *sides])  # each is interpolated to within 0.0002
 
     return np.maximum(posterior.summarise(masses)[1:], 0)
-
-
-def _chance_of_equal(posterior: Persons, cut: float) -> Array:
-    """An exact pass over the rows is made only if some posterior can have an atom at the cut."""
-    atoms = posterior.link.report(posterior.draws.domain.atoms)
-    on_cut = atoms.size if posterior.location is not None else np.isclose(atoms, cut, 1e-9, 0).any()
-    if on_cut or not posterior.data.approximation()[1].all():
-        return posterior.exactly_at(Densities.pmf, np.full((1, 1), cut, float))[0]
-    return np.zeros(len(posterior))

@@ -20,7 +20,6 @@ from gmodel.posterior.ranks.quantiles import PooledQuantiles, QuantileSummary, b
 Statistic = Callable[[LinearCDFs], Array]
 
 MOST_ROWS_EXACT = 3000
-MOST_PLACES = 64  # distinct locations and scales that are each worth pooling on their own
 FEWEST_TO_POOL = 10_000  # rows of like precision, times their width over the grid's spacing
 
 
@@ -133,20 +132,11 @@ class Group:
 
 
 def _by_place(persons: Persons) -> list[Pooled] | None:
-    """The sets of rows that share a location and scale, unless there would be too many."""
-    if persons.location is None or persons.scale is None:
-        return [Pooled(np.arange(len(persons)), persons)]
-    place = persons.location + 1j * persons.scale
-    if len(np.unique(place[:: 1 + len(place) // 4096])) > MOST_PLACES:
+    if (sets := persons.by_place()) is None:
         return None
-    distinct, which = np.unique(place, return_inverse=True)
-    if len(distinct) > MOST_PLACES:
-        return None
-    members = (np.flatnonzero(which == k) for k in range(len(distinct)))
-    return [
-        Pooled(rows, persons.unplaced().take(rows), at.real, at.imag)
-        for rows, at in zip(members, distinct, strict=True)
-    ]
+    if (location := persons.location) is None or (scale := persons.scale) is None:
+        return [Pooled(sets[0], persons)]
+    return [Pooled(r, persons.unplaced().take(r), location[r[0]], scale[r[0]]) for r in sets]
 
 
 def compressed(sample: Sample) -> Sample:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmodel.arrays import Array
-from gmodel.distribution.densities import Densities, count_below, locate
+from gmodel.distribution.densities import Densities, count_below, locate, pick
 from gmodel.links import IDENTITY
 
 SLICES_PER_CELL = 3
@@ -84,10 +84,6 @@ class LinearCDFs:
         fraction[theta > self.edges[:, -1:]] = 1
         fraction[on_atom & (pick(self.edges, cell) < theta)] = 1
         return (1 - fraction) * pick(self.below, cell) + fraction * pick(self.below, cell + 1)
-
-
-def pick(table: Array, columns: Array) -> Array:
-    return table[:, columns[0]] if len(columns) == 1 else np.take_along_axis(table, columns, 1)
 
 
 def _trimmed(pieces: Densities) -> Densities:

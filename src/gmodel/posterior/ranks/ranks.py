@@ -11,11 +11,11 @@ from scipy.special import ndtr, ndtri
 
 from gmodel.arrays import Array
 from gmodel.data.columns import tail_of
-from gmodel.distribution.densities import locate
+from gmodel.distribution.densities import locate, pick
 from gmodel.posterior.persons import Persons
 from gmodel.posterior.ranks.count_below import CountBelow
 from gmodel.posterior.ranks.group import Group
-from gmodel.posterior.ranks.linear_cdfs import LinearCDFs, pick
+from gmodel.posterior.ranks.linear_cdfs import LinearCDFs
 from gmodel.posterior.ranks.scenarios import scenarios, shared_variance
 
 MOST_PERSONS_EXACT = 100

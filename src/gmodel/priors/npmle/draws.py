@@ -25,8 +25,8 @@ EM_STEPS = 5
 def pooled_draws(sample: Sample, prior: Distribution, points: Array | None) -> Draws:
     """`points` are where a refit may put mass, beside the prior's atoms; None if G has bumps."""
     family = Spline()
-    smooth = family.solve(family.prepare(sample), sample.data.grid).draws
-    parts = [smooth, _refits(sample, prior, points)]
+    pooled = family.prepare(sample)
+    parts = [family.solve(pooled, sample.data.grid).draws, _refits(pooled, prior, points)]
     if not prior.domain.nodes.size:  # G must stay on the user's grid
         parts = [part.on(prior.domain) for part in parts]
     return Draws.joined(parts, np.ones(2))
