@@ -118,12 +118,12 @@ def test_packing_keeps_every_bit(values):
     assert again.tobytes() == values.tobytes()
 
 
-def test_draws_are_rounded_once_and_only_in_their_sixth_digit():
+def test_draws_are_rounded_once_and_only_in_their_fifth_digit():
     mass = np.exp(-np.random.default_rng(1).exponential([1, 1, 1, 30, 300, 3000], (200, 6)))
     mass /= mass.sum(axis=1, keepdims=True)
     draws = gm.Draws(Support(atoms=np.arange(6.0)), mass, np.full(200, 1 / 200)).compacted()
-    assert np.abs(draws.mass - mass).max() < 4e-6
-    assert_allclose(draws.mass, mass, rtol=2e-3, atol=1e-299)
+    assert np.abs(draws.mass - mass).max() < 1e-5
+    assert_allclose(draws.mass, mass, rtol=3e-3, atol=1e-299)
     assert not draws.mass[mass == 0].any()
     assert_array_equal(replace(draws).compacted().mass, draws.mass)
 

@@ -22,7 +22,8 @@ def test_interpolated_tails_keep_their_digits_until_they_are_reported_as_0(place
     below, above = posterior.cdf(0.5), posterior.sf(0.5)
     assert_allclose(below + above, 1, atol=1e-15)
     small, kept = np.where(z < 0, below, above), np.abs(z) < 33.7
-    assert_allclose(special.ndtri(small[kept]), -np.abs(z[kept]), atol=0.005)
+    # Near z = 4 the sums on G's nodes are off by up to 0.005, and interpolation may add 0.002.
+    assert_allclose(special.ndtri(small[kept]), -np.abs(z[kept]), atol=0.007)
     assert not small[np.abs(z) > 33.9].any()
     assert (np.abs(z) > 40).sum() > 100
 

@@ -17,10 +17,10 @@ MOST_ATOMS = 300  # on a support that is common to many draws; each costs every 
 NODES_PER_NODE = 3  # such a support is at most this much finer than a draw's own
 NOTICEABLE = 0.25  # the squared share of added mass, times the persons
 RESTORING_STEPS = 12
-# A fit keeps each draw's masses to so many bits: five digits, where sampling only some hundred
-# draws leaves errors in the second. Draws that must meet constraints keep nine digits.
-USUAL_BITS, FINE_BITS = 16, 32
-EVEN_DEPTH = 4.0  # for a mass over e^4 times below the largest, they are the digits of its log
+# A fit keeps each draw's masses to so many bits. That is within 2e-5 of each, where sampling only
+# some hundred draws leaves errors of 1e-2. Draws that must meet constraints keep more.
+USUAL_BITS, FINE_BITS = 15, 32
+EVEN_DEPTH = 4.0  # for a mass over e^4 times below the largest, they are the bits of its log
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ import json
 import os
 import zlib
 from collections.abc import Callable, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,26 +67,32 @@ def read(path: str | os.PathLike[str], *formats: Format) -> Any:
 def packed(values: Array) -> dict[str, Any]:
     """An array of 8-byte numbers, exactly, in little text.
 
-    Along a smooth row, differences of some order are small, and most of their bytes are 0.
+    Along smooth rows and between like ones, differences of some order have mostly bytes of 0.
     """
-    tried = [values.view(np.int64)]
-    for _ in range(MOST_DIFFERENCES):
-        tried.append(np.diff(tried[-1], prepend=0))
-    order = int(np.argmin([np.log1p(np.abs(numbers.astype(float))).sum() for numbers in tried]))
-    zigzag = (tried[order] << 1) ^ (tried[order] >> 63)  # 0, -1, 1, -2, ... as 0, 1, 2, 3, ...
+    orders = list(product(range(2), range(MOST_DIFFERENCES + 1)))
+
+    def differences(order: tuple[int, int]) -> Array:
+        numbers = values.view(np.int64)
+        for axis in np.repeat([0, -1], order):
+            numbers = np.diff(numbers, axis=axis, prepend=0)
+        return numbers
+
+    order = min(orders, key=lambda order: np.log1p(np.abs(1.0 * differences(order))).sum())
+    numbers = differences(order)
+    zigzag = (numbers << 1) ^ (numbers >> 63)  # 0, -1, 1, -2, ... as 0, 1, 2, 3, ...
     planes = zigzag.astype("<i8").ravel("F").view(np.uint8).reshape(-1, 8).tobytes("F")
     text = base64.b64encode(zlib.compress(planes)).decode()
     return {"type": values.dtype.name, "shape": values.shape, "differences": order, "bytes": text}
 
 
 def unpacked(saved: Mapping[str, Any]) -> Array:
-    if saved["differences"] > MOST_DIFFERENCES:
+    if max(saved["differences"]) > MOST_DIFFERENCES:
         raise ValueError("an array is packed in an unknown way")
     planes = zlib.decompressobj().decompress(base64.b64decode(saved["bytes"]), MAX_BYTES)
     zigzag = np.frombuffer(planes, np.uint8).reshape(8, -1).ravel("F").view("<u8")
     numbers = ((zigzag >> 1) ^ -(zigzag & 1)).view(np.int64).reshape(saved["shape"], order="F")
-    for _ in range(saved["differences"]):
-        numbers = numbers.cumsum(axis=-1)
+    for axis in np.repeat([0, -1], saved["differences"]):
+        numbers = numbers.cumsum(axis=axis)
     return np.ascontiguousarray(numbers).view({"int64": int, "float64": float}[saved["type"]])
 
 
