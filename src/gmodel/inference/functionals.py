@@ -64,7 +64,7 @@ def infer(fit: Fitted, functional: Functional, level: float = 0.95) -> Inference
             f"The functional returns {len(estimate):,} values, and the limit is {MAX_VALUES:,}. "
             "For an interval per person use fit.posterior().interval()."
         )
-    values = np.empty((len(fit.draws), len(estimate)))
+    values = np.empty((len(fit.draws.weights), len(estimate)))
     for row, draw in enumerate(fit.draws):
         values[row] = form.flatten(functional(draw))
     results = estimate, *spread(estimate, values, fit.draws.weights, level)

@@ -130,12 +130,12 @@ class Persons:
 
     def pmf(self, x: Array) -> Array:
         """P(θ = x). A pass is made only over the rows that can have an atom there."""
-        atoms = self.link.report(self.draws.domain.atoms)
-        if self.location is None and len(x) == 1:
-            atoms = atoms[np.isclose(atoms[:, None], x, 1e-9, 0).any(axis=1)]
+        on_atom = bool(self.draws.domain.atoms.size)
+        if self.location is None:
+            on_atom = on_atom and self.draws.predictive.pmf(x).any()
         x = np.broadcast_to(x, (len(self), x.shape[1]))
         chances = np.zeros(x.shape[::-1])
-        if len(rows := np.flatnonzero(self.is_sharp(*self.data.approximation()) | atoms.size)):
+        if len(rows := np.flatnonzero(self.is_sharp(*self.data.approximation()) | on_atom)):
             chances[:, rows] = self.take(rows).exactly_at(Densities.pmf, x[rows])
         return chances
 

@@ -16,6 +16,7 @@ from gmodel.priors.base import Likelihood
 from gmodel.priors.spline.family import Spline
 from gmodel.solver.mixture import Candidates, Mixture, maximise
 
+MOST_ROWS_UNPOOLED = 1000  # for a start or a refit; to pool fewer would save no time
 REFITS = 100
 REFIT_GAP = 0.05
 MOST_ATOMS_MOVED = 60
@@ -26,7 +27,8 @@ def pooled_draws(sample: Sample, prior: Distribution, points: Array | None) -> D
     """`points` are where a refit may put mass, beside the prior's atoms; None if G has bumps."""
     family = Spline()
     pooled = family.prepare(sample)
-    parts = [family.solve(pooled, sample.data.grid).draws, _refits(pooled, prior, points)]
+    refitted = pooled if len(sample.data) > MOST_ROWS_UNPOOLED else sample
+    parts = [family.solve(pooled, sample.data.grid).draws, _refits(refitted, prior, points)]
     if not prior.domain.nodes.size:  # G must stay on the user's grid
         parts = [part.on(prior.domain) for part in parts]
     return Draws.joined(parts, np.ones(2))

@@ -13,14 +13,13 @@ from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
 from gmodel.grid.clusters import all_nodes, find_clusters
 from gmodel.priors.base import Family, Likelihood, Solution
-from gmodel.priors.npmle.draws import pooled_draws
+from gmodel.priors.npmle.draws import MOST_ROWS_UNPOOLED, pooled_draws
 from gmodel.priors.npmle.line import Line, alike_together
 from gmodel.solver.mixture import Candidates, Mixture, maximise
 
 GAP_ON_GRID = 1e-10  # per person
 GAP_ON_LINE = 1e-8
 GAP_ON_POINTS, GAP_POOLED = 1e-3, 1e-5  # for a start; about what those two stand-ins cost anyway
-MOST_ROWS_FROM_SCRATCH = 1000  # fewer hardly pool
 MOST_PLACES = 300  # more places than this that the rows can tell apart are not all given atoms
 HEAVY_SHARE = 0.005
 
@@ -76,7 +75,7 @@ def _on_line(sample: Sample, nodes: Array) -> Solution:
     beyond = [] if data.is_normal else [nodes, limits]
     points = np.unique(np.concatenate([*near_rows, *beyond]))
     line = Line.of(data, points)
-    start = _start(line, weights) if len(data) > MOST_ROWS_FROM_SCRATCH else None
+    start = _start(line, weights) if len(data) > MOST_ROWS_UNPOOLED else None
     mixture, gap = maximise(line, weights, GAP_ON_LINE * weights.sum(), start)
 
     order = np.argsort(mixture.points)
