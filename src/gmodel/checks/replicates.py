@@ -61,7 +61,7 @@ def one_by_one(counts: Array) -> Array:
     if counts.sum() > MOST_PERSONS:
         raise InputError(
             f"This needs a value for each of {counts.sum():,.0f} persons, and the limit is "
-            f"{MOST_PERSONS:,}. The default statistics of a frequency table need none."
+            f"{MOST_PERSONS:,}. Check a fit of a random sample of them."
         )
     return np.repeat(np.arange(len(counts)), counts.astype(np.intp))
 
