@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from gmodel.arrays import TINY, Array, chunks, frozen, normalised_exp
 from gmodel.data.base import Data
@@ -14,8 +13,8 @@ from gmodel.data.views import AffineView, log_jacobian
 from gmodel.distribution.densities import Densities
 from gmodel.distribution.draws import Draws
 from gmodel.errors import InputError
-from gmodel.grid.bayes import chunk_rows, own_posteriors, posteriors
-from gmodel.grid.interpolation import interpolate
+from gmodel.grid.bayes import chunk_rows, posteriors
+from gmodel.grid.interpolation import FEWEST_ROWS, interpolate
 from gmodel.links import IDENTITY, Link
 from gmodel.posterior.tabulated import Tabulated
 from gmodel.regression.conditional import Regression
@@ -25,11 +24,9 @@ from gmodel.regression.spec import Predictors
 #: where rows are interpolated, the error in every result is a small share of it.
 Statistic = Callable[..., Any]
 
-SMALL_TAIL = 1e-6  # a tail below this is summed again on nodes of its own
-SCORE_ERROR_UNIT = 0.4  # lets the normal score of an interpolated tail be off by 0.002
+MOST_PLACES = 64  # distinct locations and scales that are each worth pooling on their own
 _SHARP_NODES = np.linspace(-38, 38, 305)[None]  # as far as a normal density is above 0 in floats
 _SHARP_MASS = normalised_exp(-(_SHARP_NODES**2) / 2)
-_NIL, _SURE = 1e-250, 1 - 1e-11  # beyond these a probability is reported as 0 or 1
 
 
 class Placement(NamedTuple):
@@ -138,18 +135,16 @@ class Persons:
         # Quantiles ripple between nodes, so they are allowed twice the error of means.
         return self._equivariant(lambda u: [2 * u.moments()[1], *method(u, q).T])[1:]
 
-    def tail(self, x: Array, upper: bool) -> Array:
-        """P(θ > x) if `upper`, and otherwise P(θ ≤ x)."""
-        if len(x) > 1:
-            return self._exact_tail(x, upper)
-
-        def scores(persons: Persons) -> Array:
-            tail = np.clip(persons._exact_tail(x, upper), _NIL, _SURE)
-            return np.vstack([np.full(len(persons), SCORE_ERROR_UNIT), ndtri(tail)])
-
-        # As normal scores, tails are nearly linear in the data however small they are.
-        tail = ndtr(self._interpolated(scores)[1:])
-        return np.where(tail < 2 * _NIL, 0.0, np.where(tail > 2 * _SURE - 1, 1.0, tail))
+    def pmf(self, x: Array) -> Array:
+        """P(θ = x). A pass is made only over the rows that can have an atom there."""
+        on_atom = bool(self.draws.domain.atoms.size)
+        if self.location is None:
+            on_atom = on_atom and self.draws.predictive.pmf(x).any()
+        x = np.broadcast_to(x, (len(self), x.shape[1]))
+        chances = np.zeros(x.shape[::-1])
+        if len(rows := np.flatnonzero(self.is_sharp(*self.data.approximation()) | on_atom)):
+            chances[:, rows] = self.take(rows).exactly_at(Densities.pmf, x[rows])
+        return chances
 
     def exactly_at(self, method: Callable[[Densities, Array], Array], x: Array) -> Array:
         """A method of `Densities`, with no interpolation between rows."""
@@ -158,7 +153,7 @@ class Persons:
 
     def summarise(self, statistic: Statistic) -> Array:
         """Any statistic of `Densities`, shape (results, rows)."""
-        return self._interpolated(lambda persons: persons._exactly(statistic))
+        return self.interpolated(lambda persons: persons._exactly(statistic))
 
     def random(self, size: int, generator: np.random.Generator) -> Array:
         """True values, shape (size, rows). Those in one draw share one draw of G."""
@@ -190,7 +185,7 @@ class Persons:
             return results
 
         change = 0.0 if self.scale is None else log_jacobian(self.data, self.scale)
-        return self.unplaced()._interpolated(evaluate)[1] + change
+        return self.unplaced().interpolated(evaluate)[1] + change
 
     def densities(self) -> Iterator[tuple[Array, Densities]]:
         """The exact posteriors, a chunk at a time, with the numbers of their rows."""
@@ -200,17 +195,17 @@ class Persons:
                 yield np.arange(chunk.start, chunk.stop), data.densities(self.link)
                 continue
             centre, width = data.approximation()
-            sharp = self._is_sharp(centre, width)
+            sharp = self.is_sharp(centre, width)
             if len(ordinary := np.flatnonzero(~sharp)):
                 for among, densities, _ in posteriors(data.take(ordinary), self.draws):
                     rows = chunk.start + ordinary[among]
-                    yield rows, self._placed(densities, rows)
+                    yield rows, self.in_place(densities, rows)
             if sharp.any():
                 rows = chunk.start + np.flatnonzero(sharp)
                 mass = np.broadcast_to(_SHARP_MASS, (len(rows), _SHARP_MASS.size))
                 place = centre[sharp, None], width[sharp, None]
                 normals = Densities(_SHARP_NODES, mass, np.empty(0), mass[:, :0], self.link, *place)
-                yield rows, self._placed(normals, rows)
+                yield rows, self.in_place(normals, rows)
 
     @cached_property
     def _moments(self) -> Array:
@@ -221,14 +216,15 @@ class Persons:
         summarise = self._equivariant if self.link is IDENTITY else self.summarise
         return frozen(summarise(lambda densities: densities.moments()[::-1]))
 
-    def _is_sharp(self, centre: Array, width: Array) -> Array:
+    def is_sharp(self, centre: Array, width: Array) -> Array:
         """Rows so precise that the posterior is the likelihood, and nodes would round together."""
         nodes = self.draws.domain.nodes
         return width <= (
             1e-11 * np.maximum(np.abs(centre), np.diff(nodes).min()) if nodes.size else TINY * 2
         )
 
-    def _placed(self, densities: Densities, rows: Array) -> Densities:
+    def in_place(self, densities: Densities, rows: Array) -> Densities:
+        """These rows' posteriors of u, as posteriors of θ."""
         if self.location is None or self.scale is None:
             return densities
         location, scale = self.location[rows, None], self.scale[rows, None]
@@ -245,12 +241,24 @@ class Persons:
         assert results is not None
         return results
 
-    def _interpolated(self, evaluate: Callable[["Persons"], Array]) -> Array:
-        """From a few stand-in rows, if a row's coordinates tell its location and scale too."""
+    def by_place(self) -> list[Array] | None:
+        """The sets of rows that share a location and scale, unless there would be too many."""
+        if self.location is None or self.scale is None:
+            return [np.arange(len(self))]
+        place = self.location + 1j * self.scale
+        if len(np.unique(place[:: 1 + len(place) // 4096])) > MOST_PLACES:
+            return None
+        distinct, which = np.unique(place, return_inverse=True)
+        if len(distinct) > MOST_PLACES:
+            return None
+        return [np.flatnonzero(which == k) for k in range(len(distinct))]
+
+    def interpolated(self, evaluate: Callable[["Persons"], Array]) -> Array:
+        """`evaluate(self)` from a few stand-in rows, if their locations and scales can be told."""
         placement, draws = self.placement, self.draws
         by_precision = placement is not None and placement.regression.by_precision_alone
         if not (self.location is None or by_precision or isinstance(self.data, AffineView)):
-            return evaluate(self)
+            return self._place_by_place(evaluate)
 
         def at(data: Data) -> Array:
             persons = Persons.of(data, draws)
@@ -263,6 +271,18 @@ class Persons:
 
         return interpolate(self.observations if by_precision else self.data, at, draws.domain)
 
+    def _place_by_place(self, evaluate: Callable[["Persons"], Array]) -> Array:
+        if len(self) < FEWEST_ROWS or (sets := self.by_place()) is None:
+            return evaluate(self)
+
+        def at(row: int, data: Data) -> Array:
+            placed = replace(self, placement=None).take(np.full(len(data), row))
+            return evaluate(replace(placed, data=data))
+
+        domain = self.draws.domain
+        parts = [interpolate(self.data.take(rows), partial(at, rows[0]), domain) for rows in sets]
+        return np.hstack(parts)[:, np.argsort(np.concatenate(sets))]
+
     def _equivariant(self, statistic: Statistic) -> Array:
         """For an SD and then means or quantiles, which are found for u and carried to θ."""
         results = self.unplaced().summarise(lambda u: statistic(replace(u, link=IDENTITY)))
@@ -271,29 +291,3 @@ class Persons:
             results[1:] += self.location
         results[1:] = self.link.report(results[1:])
         return results
-
-    def _exact_tail(self, x: Array, upper: bool) -> Array:
-        method, domain = Densities.sf if upper else Densities.cdf, self.draws.domain
-        x = np.broadcast_to(x, (len(self.data), x.shape[1]))
-        tails = self.exactly_at(method, x)
-        if not domain.nodes.size:
-            return np.where(tails < _NIL, 0.0, tails)
-        ordinary = ~self._is_sharp(*self.data.approximation())
-        for tail, cuts in zip(tails, x.T, strict=True):
-            cut = domain.link.work(cuts)
-            cut = cut if self.location is None else (cut - self.location) / self.scale
-            small = np.flatnonzero((tail < SMALL_TAIL) & ordinary & np.isfinite(cut))
-            nil = self._rules_out(small, cut, upper)
-            tail[small[nil]], small = 0, small[~nil]
-            for chunk in chunks(len(small), 128):
-                rows = small[chunk]
-                densities, _ = own_posteriors(self.data.take(rows), self.draws, cut[rows])
-                tail[rows] = method(self._placed(densities, rows), cuts[rows, None])[:, 0]
-        return np.where(tails < _NIL, 0.0, tails)
-
-    def _rules_out(self, rows: Array, cut: Array, upper: bool) -> Array:
-        """Which of these rows' likelihoods leave nothing past the cut that a float could hold."""
-        data = self.data.take(rows)
-        centre = data.approximation()[0]
-        at_centre, at_cut = data.log_likelihood(np.column_stack([centre, cut[rows]])).T
-        return ((cut[rows] > centre) == upper) & (at_cut < at_centre - 1000) & data.bell_shaped
