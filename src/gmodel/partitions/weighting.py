@@ -60,7 +60,7 @@ class Request:
         model = self.model
         if not kept.data.has_stated_ses:
             model = replace(model, precision=fitted.model.precision)
-        error = counted / np.count_nonzero(expansion)  # the pilot's, in squared SEs
+        error = expansion @ kept.weights / np.count_nonzero(expansion)  # the pilot's, in SEs²
         sampling_weight = float(first.size.sum() / kept.weights.sum())
         for _ in range(MOST_ROUNDS):
             pilot = Pilot.of(self._spread_out(fitted), sampling_weight)
