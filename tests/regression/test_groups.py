@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gmodel as gm
+from gmodel.regression.linear import Design
+from gmodel.regression.population import Members, Strata
 
 
 def observe(theta, rng, low=0.6, high=1.2):
@@ -113,3 +115,10 @@ def test_labels_must_be_known(study):
         fit.posterior([0, 0], 1)
     with pytest.raises(gm.InputError, match="groups is missing in row 1"):
         gm.fit(data.take(slice(3)), groups=["a", np.nan, "b"])
+
+
+def test_strata_are_few_however_many_axes_the_priors_differ_along():
+    axes, design = np.random.default_rng(0).normal(0, 3, (12, 500)), Design(np.ones((1, 500)))
+    strata = Strata.of(Members(design, design, np.ones(500)), list(axes), axes[0], 0.0, 40)
+    assert 9 <= len(strata.persons) <= 40
+    assert strata.persons.sum() == 500

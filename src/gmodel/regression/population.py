@@ -61,7 +61,9 @@ class Strata:
         cell, member = number_cells(places)
         places = [place[member] for place in places]
         while len(member) > most:
-            places = [np.floor((place + 0.5) / 1.5) for place in places]
+            wider = [np.floor((place + 0.5) / 1.5) for place in places]
+            # Three cells along each of many axes are still too many. The last axis matters least.
+            places = wider[:-1] if np.array_equal(wider, places) else wider
             merged, member = number_cells(places)
             cell, places = merged[cell], [place[member] for place in places]
         cells = Cells.of([cell], weights)
