@@ -108,6 +108,12 @@ class Fit:
             Frequency weights of the new persons, for results about the whole group.
         covariates, groups : optional
             Those of the new persons, if the prior depends on them.
+        **named : array_like
+            The new persons' columns by name, as in `fit.posterior(alpha=a, n=n, n_items=k)`.
+
+        Returns
+        -------
+        Posterior
         """
         fitted, is_new = self._fitted, data is not None or bool(named)
         if not is_new and any(given is not None for given in (weights, covariates, groups)):
@@ -151,6 +157,11 @@ class Fit:
             Other frequency weights. They replace any sampling design. A row of weight 0 is left
             out, and still gets a posterior.
         family : Family, optional
+            Another prior family.
+
+        Returns
+        -------
+        Fit
         """
         fitted_data = self._fitted.rows.data
         rows = fitted_data if data is None else data
@@ -176,6 +187,11 @@ class Fit:
         level : float
             The coverage of each interval.
 
+        Returns
+        -------
+        Inference
+            Its `estimate`, `se`, `low` and `high` each have the form that the functional returns.
+
         Examples
         --------
         >>> import gmodel as gm
@@ -199,12 +215,18 @@ class Fit:
         Parameters
         ----------
         curve : {"cdf", "pdf"}
+            The distribution function, or the density beside any atoms.
         at : array_like, optional
             Values of θ. By default they span all but a thousandth of G at each end.
         level : float
+            The coverage of each interval.
         simultaneous : bool
             Whether `level` is the chance of covering the curve at all the points at once, and not
             at each point by itself.
+
+        Returns
+        -------
+        Band
 
         Examples
         --------
@@ -238,11 +260,17 @@ class Fit:
             Resample persons, simulate new data from the fitted G, or resample whole clusters within
             their strata. The default is by cluster if there are clusters, and otherwise by person.
         replicates : int
+            How many refits.
         clusters : array_like, optional
             One label per row, if the fit was not given them.
         rng : int or numpy.random.Generator, optional
+            A seed, or the source of randomness.
         progress : bool, optional
             Whether to show a progress bar. By default one is shown at a terminal.
+
+        Returns
+        -------
+        Fit
 
         Raises
         ------
@@ -282,6 +310,11 @@ class Fit:
         posterior_mean : Data, optional
             In place of a share: rows whose posterior means are wanted, such as `Estimates([2], 1)`.
         level : float
+            The least chance that all bounds hold.
+
+        Returns
+        -------
+        Bounds
 
         Examples
         --------
@@ -357,6 +390,15 @@ class Fit:
         With few rows it is wider than `prior.interval`, which takes G as known. If the prior
         depends on covariates, it is for a unit like the fitted ones; `given` chooses the unit.
 
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        low, high : float
+
         Examples
         --------
         >>> import gmodel as gm
@@ -373,6 +415,15 @@ class Fit:
         They are on the working scale, such as log ratios or Fisher's z, and for all rows together,
         whatever the covariates. I-squared comes from the fitted G, so under `Gaussian("reml")` it
         is metafor's default. Q takes the rows as independent and their noise as normal.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        Heterogeneity
 
         Examples
         --------
@@ -515,6 +566,11 @@ class Fit:
         that the data do not define is left out: separation for MAP and EAP scores, and all but eap
         for a kind with no information function, such as `LogLikelihood`.
 
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
         Returns
         -------
         DataFrame
@@ -552,6 +608,12 @@ class Fit:
             default is the maximum, minimum, SD and skewness.
         replicates : int, optional
             At least 200. The default is 1,000, falling to 200 for large data.
+        rng : int or Generator, optional
+            A seed, or the source of randomness.
+
+        Returns
+        -------
+        PredictiveCheck
 
         Examples
         --------
@@ -587,6 +649,10 @@ class Fit:
             Refits with every standard error times each factor. Data that have none, such as counts,
             have their likelihood raised to the power 1 / factor².
 
+        Returns
+        -------
+        Sensitivity
+
         Examples
         --------
         >>> import gmodel as gm
@@ -604,6 +670,11 @@ class Fit:
         They are on the working scale, such as the logit of a proportion. With groups, the intercept
         is that of an average group. The term "log(se)" or "log(size)" is the average slope of a
         smooth curve.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
 
         Returns
         -------
@@ -631,6 +702,10 @@ class Fit:
         se, size : float, optional
             For a prior that depends on each row's SE, or on its trials, exposure, n or df. By
             default, an average one.
+
+        Returns
+        -------
+        Distribution
         """
         return groups.conditional(self._fitted, covariates, group=group, se=se, size=size)
 
@@ -644,13 +719,28 @@ class Fit:
     ) -> Fit:
         """A fit whose G is that of persons with the given covariates, group or standard error.
 
-        Use it for intervals, as in `fit.given(group="b").infer(lambda g: g.sf(0))`. The arguments
-        are those of `conditional`.
+        Use it for intervals, as in `fit.given(group="b").infer(lambda g: g.sf(0))`.
+
+        Parameters
+        ----------
+        covariates, group, se, size
+            As for `conditional`.
+
+        Returns
+        -------
+        Fit
         """
         return Fit(groups.given(self._fitted, covariates, group=group, se=se, size=size))
 
     def group_summary(self, cut: ArrayLike = (), level: float = 0.95) -> pd.DataFrame:
         """Each group's mean and SD of true values, and its share above each `cut`, with intervals.
+
+        Parameters
+        ----------
+        cut : float or array_like, optional
+            True values, for the share of each group above them.
+        level : float
+            The coverage of each interval.
 
         Returns
         -------
@@ -670,9 +760,11 @@ class Fit:
         Parameters
         ----------
         cut : float or array_like, optional
+            True values, for the share of each group above them.
         reference : label, optional
             By default the first group.
         level : float
+            The coverage of each interval.
 
         Returns
         -------
@@ -709,6 +801,7 @@ class Fit:
         path : path, optional
             An .html file to write. The page is returned in any case.
         title : str, optional
+            The page's heading.
         source : str, optional
             Where the data came from, such as "scores.csv, column wle".
         noun : str, optional
@@ -745,13 +838,31 @@ class Fit:
         return report(run, path, title, persons, labels, checks, rng)
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
-        """G with its band over the observed histogram. The options are those of `plots.prior`."""
+        """G with its band over the observed histogram.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, on a new figure.
+        **options
+            Those of `plots.prior`.
+
+        Returns
+        -------
+        Axes
+        """
         from gmodel.plots import prior
 
         return prior(self, ax=ax, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write G and its uncertainty as JSON, for `load`. No person's data is written."""
+        """Write G and its uncertainty as JSON, for `load`. No person's data is written.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        """
         from gmodel.io.saved import save
 
         save(self._fitted, path)

@@ -106,6 +106,11 @@ def fit(
     rng : int or Generator, optional
         For a family that is fitted by random sampling.
 
+    Returns
+    -------
+    Fit
+        Print it for a summary. `prior` is G, and `posterior()` scores the persons.
+
     Examples
     --------
     >>> import gmodel as gm
@@ -188,6 +193,10 @@ def fit_joint(
     precision_dependence : False, optional
         Takes the SEs as known even if they are clearly related to the estimates.
 
+    Returns
+    -------
+    JointFit
+
     Examples
     --------
     >>> import numpy as np
@@ -222,6 +231,10 @@ def score(data: Data, prior: Any, *, weights: ArrayLike | None = None) -> Poster
     weights : array_like, optional
         How many persons each row stands for. They matter only to results about the whole group.
 
+    Returns
+    -------
+    Posterior
+
     Examples
     --------
     >>> import gmodel as gm
@@ -242,7 +255,18 @@ def score(data: Data, prior: Any, *, weights: ArrayLike | None = None) -> Poster
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read the `Fit` or `JointFit` that `save` wrote. It scores persons as the original did."""
+    """Read a fit that `save` wrote. It scores persons as the original did.
+
+    Parameters
+    ----------
+    path : path
+        The JSON file.
+
+    Returns
+    -------
+    Fit or JointFit
+        It holds no rows, so it scores new persons only.
+    """
     from gmodel.io import document, joint, saved
 
     fitted = document.read(path, saved.FORMAT, joint.FORMAT)
@@ -308,6 +332,7 @@ def reliability_summary(
     Parameters
     ----------
     data : Alphas, Reliabilities, Correlations, IntraclassCorrelations, or a Fit of one
+        The estimates.
     thresholds : array_like
         Reliabilities to compare with. A value equal to a threshold meets it.
     level : float
@@ -316,6 +341,10 @@ def reliability_summary(
         Each row's study, if some studies gave several estimates. The intervals then allow for it.
     **options
         Passed to `fit`, such as `prior=` or `weights=`.
+
+    Returns
+    -------
+    ReliabilitySummary
 
     Examples
     --------

@@ -68,6 +68,10 @@ class JointFit:
             New persons, as for `fit_joint`. Named values may come in any order.
         plug_in : bool
             Takes `prior` as known. By default, SDs and intervals carry the uncertainty in G.
+
+        Returns
+        -------
+        JointPosterior
         """
         if data is not None:
             battery = arguments.as_fitted(arguments.read_battery(data, se, cov), self._joint)
@@ -88,6 +92,10 @@ class JointFit:
             these, such as `lambda g: g.corr()` or `lambda g: g["algebra"].cdf(0)`.
         level : float
             The coverage of the interval.
+
+        Returns
+        -------
+        Inference
         """
         return summary.infer(self._joint, functional, level)
 
@@ -115,7 +123,17 @@ class JointFit:
         return added_value.added_value(self._joint, total, level)
 
     def plot(self, figure: Any = None) -> Any:
-        """Each value's G, and the contours of each pair's. Returns the matplotlib Figure."""
+        """Each value's G, and the contours of each pair's.
+
+        Parameters
+        ----------
+        figure : Figure, optional
+            Where to draw. By default, on a new one.
+
+        Returns
+        -------
+        Figure
+        """
         from gmodel.plots.joint import pairs
 
         return pairs(self._joint, figure)
@@ -139,6 +157,7 @@ class JointFit:
         path : path, optional
             Where to write it. The name ends in .html.
         title : str
+            The page's heading.
         source, noun, level
             As for `Fit.report`.
         persons : bool
@@ -147,13 +166,23 @@ class JointFit:
             Their names.
         rng : int or Generator
             For the random values from which the contours are drawn.
+
+        Returns
+        -------
+        Report
         """
         from gmodel.report.joint import report
 
         return report(self._joint, path, title, source, noun, level, persons, labels, rng)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write G and its uncertainty as JSON, for `load`. The file holds no person's data."""
+        """Write G and its uncertainty as JSON, for `load`. The file holds no person's data.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        """
         from gmodel.io.joint import save
 
         save(self._joint, path)

@@ -13,7 +13,19 @@ FARTHEST = 700.0  # stands in for ±inf on the working scale, as at a proportion
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """An increasing map from the working scale, the real line, onto (low, high)."""
+    """An increasing map from the working scale, the real line, onto (low, high).
+
+    Parameters
+    ----------
+    name : str
+        What summaries call the working scale.
+    report, inverse : callable
+        From the working scale to that of the results, and back.
+    log_slope : callable
+        The log of the derivative of `report`.
+    low, high : float
+        The limits of the results.
+    """
 
     name: str
     report: Callable[[Array], Array]

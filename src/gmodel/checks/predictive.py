@@ -72,6 +72,7 @@ class PredictiveCheck:
 
     @property
     def passed(self) -> bool:
+        """Whether no test failed."""
         return not self.failed
 
     def to_frame(self) -> "pd.DataFrame":

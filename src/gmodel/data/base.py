@@ -46,6 +46,13 @@ class Data(ABC):
 
     A kind keeps what differs by row in `columns`, and settings in other attributes. It must
     define `log_likelihood` and `approximation`; the rest adds speed or features.
+
+    Parameters
+    ----------
+    columns : dict of ndarray
+        What differs by row, as `read_columns` returns it.
+    index : optional
+        The input's pandas index, which labels the results.
     """
 
     link: ClassVar[Link] = IDENTITY
@@ -60,7 +67,18 @@ class Data(ABC):
 
     @abstractmethod
     def log_likelihood(self, theta: Array) -> Array:
-        """A new array (rows, k), at working-scale `theta` of shape (k,) or (rows, k)."""
+        """Each row's log-likelihood at each value of θ.
+
+        Parameters
+        ----------
+        theta : ndarray
+            On the working scale, of shape (k,) or (rows, k).
+
+        Returns
+        -------
+        ndarray
+            A new array of shape (rows, k).
+        """
 
     @abstractmethod
     def approximation(self) -> tuple[Array, Array]:
@@ -86,7 +104,19 @@ class Data(ABC):
         return None
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Self:
-        """New observations under the same design, given one working-scale θ per row."""
+        """New observations under the same design.
+
+        Parameters
+        ----------
+        theta : ndarray
+            One true value per row, on the working scale.
+        rng : Generator
+            The source of randomness.
+
+        Returns
+        -------
+        Data
+        """
         raise InputError(
             f"{type(self).__name__} does not say how new data would arise, so nothing can be "
             "simulated from it. Use a kind of data that does, such as Estimates."
@@ -216,7 +246,17 @@ class Data(ABC):
         return f"{type(self).__name__}({len(self):,} rows)"
 
     def take(self, rows: Array | slice) -> Self:
-        """The chosen rows, as data of the same kind."""
+        """The chosen rows, as data of the same kind.
+
+        Parameters
+        ----------
+        rows : ndarray or slice
+            Their positions, or a mask.
+
+        Returns
+        -------
+        Data
+        """
         return self.with_columns(**{name: values[rows] for name, values in self.columns.items()})
 
     def with_columns(self, **columns: Array) -> Self:

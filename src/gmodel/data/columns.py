@@ -65,7 +65,18 @@ def name_rows(rows: Array, index: Any = None, values: Array | None = None) -> st
 
 
 def read_columns(**given: ArrayLike) -> Columns:
-    """Copy lists, NumPy arrays and pandas or Polars series. A scalar stands for every row."""
+    """Copy lists, NumPy arrays and pandas or Polars series. A scalar stands for every row.
+
+    Parameters
+    ----------
+    **given : array_like
+        The columns, by the names that error messages should use.
+
+    Returns
+    -------
+    Columns
+        Arrays by name, with the input's `index`, and `refuse` for raising an error that names rows.
+    """
     index = shared_index(given)
     names = {role: _name(role, values) for role, values in given.items()}
     arrays = {role: as_numbers(values, names[role], index) for role, values in given.items()}

@@ -136,6 +136,10 @@ class Estimates(Data):
         margin : array_like, optional
             In place of the limits, half the interval's width.
 
+        Returns
+        -------
+        Estimates
+
         Examples
         --------
         >>> import gmodel as gm
@@ -168,6 +172,11 @@ class Estimates(Data):
             Of a formula with one outcome, such as `ols`, `wls`, `glm` or `logit`, in any coding.
         term : str
             The factor as the formula has it, such as "C(school)".
+
+        Returns
+        -------
+        Estimates
+            Its `index` holds the levels.
 
         Examples
         --------

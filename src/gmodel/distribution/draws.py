@@ -21,7 +21,17 @@ RESTORING_STEPS = 12
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Distributions on one support: `mass` (draws, points), with `weights` that sum to one."""
+    """Weighted distributions on one support.
+
+    Parameters
+    ----------
+    domain : Support
+        The points that carry the mass.
+    mass : ndarray
+        Of shape (draws, points).
+    weights : ndarray
+        One for each draw. They sum to one.
+    """
 
     domain: Support
     mass: Array

@@ -51,56 +51,183 @@ class Distribution:
         return frozen(self.domain.link.report(self.domain.atoms)), self._split[1]
 
     def mean(self) -> float:
+        """The mean of the true values."""
         return self._moments[0]
 
     def std(self) -> float:
+        """The SD of the true values."""
         return self._moments[1]
 
     def var(self) -> float:
+        """The variance of the true values."""
         return self.std() ** 2
 
     def median(self) -> float:
+        """The median of the true values."""
         return self.ppf(0.5)
 
     def expect(self, function: Callable[[Array], Array]) -> float:
-        """E function(θ), for a smooth function of an array. For a share, use `cdf` or `sf`."""
+        """The mean of function(θ).
+
+        Parameters
+        ----------
+        function : callable
+            A smooth function of an array of θ. For a probability, use `cdf` or `sf`.
+
+        Returns
+        -------
+        float
+        """
         return float(self._body.expect(function)[0])
 
     def pdf(self, x: ArrayLike) -> Any:
-        """The density beside any atoms. With atoms alone, each is spread over its neighbourhood."""
+        """The density beside any atoms. With atoms alone, each is spread over its neighbourhood.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Values of θ.
+
+        Returns
+        -------
+        float or ndarray
+            Shaped like `x`.
+        """
         return _elementwise(self._body.pdf, x)
 
     def pmf(self, x: ArrayLike) -> Any:
-        """The point mass at exactly `x`."""
+        """The point mass at exactly `x`.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Values of θ.
+
+        Returns
+        -------
+        float or ndarray
+            Shaped like `x`.
+        """
         return _elementwise(self._body.pmf, x)
 
     def cdf(self, x: ArrayLike) -> Any:
+        """P(θ ≤ x): the share of true values at or below `x`.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Values of θ.
+
+        Returns
+        -------
+        float or ndarray
+            Shaped like `x`.
+        """
         return _elementwise(self._body.cdf, x)
 
     def sf(self, x: ArrayLike) -> Any:
-        """P(θ > x), summed directly so that a tiny tail keeps its digits."""
+        """P(θ > x), summed directly so that a tiny tail keeps its digits.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Values of θ.
+
+        Returns
+        -------
+        float or ndarray
+            Shaped like `x`.
+        """
         return _elementwise(self._body.sf, x)
 
     def ppf(self, q: ArrayLike) -> Any:
+        """The quantile that has a share `q` of the true values at or below it.
+
+        Parameters
+        ----------
+        q : float or array_like
+            Probabilities, from 0 to 1.
+
+        Returns
+        -------
+        float or ndarray
+            Shaped like `q`.
+        """
         return self._to_the_ends(_elementwise(self._body.ppf, q), q, lowest=0)
 
     def isf(self, q: ArrayLike) -> Any:
+        """The quantile that has a share `q` of the true values above it.
+
+        Parameters
+        ----------
+        q : float or array_like
+            Probabilities, from 0 to 1.
+
+        Returns
+        -------
+        float or ndarray
+            Shaped like `q`.
+        """
         return self._to_the_ends(_elementwise(self._body.isf, q), q, lowest=1)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """The central interval that holds `level` of the mass."""
+        """The central range of the true values, with G taken as known.
+
+        Parameters
+        ----------
+        level : float
+            The share of the true values that it holds.
+
+        Returns
+        -------
+        low, high : float
+        """
         tail = tail_of(level)
         return self.ppf(tail), self.ppf(1 - tail)
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> Any:
+        """Random true values.
+
+        Parameters
+        ----------
+        size : int or tuple of int, optional
+            How many draws.
+        rng : int or Generator, optional
+            A seed, or the source of randomness.
+
+        Returns
+        -------
+        float or ndarray
+            Of shape `size`.
+        """
         return self.ppf(np.random.default_rng(rng).random(size))
 
     def rescaled(self, intercept: float, slope: float) -> Distribution:
-        """The distribution of intercept + slope · θ, such as 500 + 100 θ."""
+        """The distribution of intercept + slope · θ.
+
+        Parameters
+        ----------
+        intercept, slope : float
+            The new scale, such as 500 and 100.
+
+        Returns
+        -------
+        Distribution
+        """
         return self._reported_by(linear_link(self.domain.link, intercept, slope))
 
     def number_correct(self, items: Items) -> Distribution:
-        """The distribution of the number-correct true score Σ E[X | θ] on the given items."""
+        """The distribution of the number-correct true score Σ E[X | θ] on the given items.
+
+        Parameters
+        ----------
+        items : Items
+            Calibrated on the same scale as θ.
+
+        Returns
+        -------
+        Distribution
+        """
         return self._reported_by(true_score_link(self.domain.link, items))
 
     def quadrature(
@@ -116,6 +243,11 @@ class Distribution:
             are Gaussian nodes, which keep G's first 2n − 1 moments.
         bounds : (float, float), optional
             Makes the nodes exactly `np.linspace(*bounds, n)`. Mass beyond goes to the ends.
+
+        Returns
+        -------
+        nodes, weights : ndarray
+            The weights sum to one.
         """
         return export.quadrature(self, n, bounds)
 
@@ -126,20 +258,48 @@ class Distribution:
         *,
         bounds: tuple[float, float] | None = None,
     ) -> None:
-        """Write `quadrature` as the columns `node` and `weight`."""
+        """Write `quadrature` as the columns `node` and `weight`.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        n, bounds
+            As for `quadrature`.
+        """
         self.quadrature(n, bounds=bounds).to_csv(path)
 
     def snippet(
         self, program: str, n: int | None = None, *, bounds: tuple[float, float] | None = None
     ) -> str:
-        """R code that scores a fitted "mirt" or "tam" model under `quadrature`. G must be of θ."""
+        """R code that scores a fitted model under this G, which must be on the θ scale.
+
+        Parameters
+        ----------
+        program : {"mirt", "tam"}
+            The package that calibrated the items.
+        n, bounds
+            As for `quadrature`.
+
+        Returns
+        -------
+        str
+            It expects the model as `mod`, and leaves each person's EAP and SD in `scores`.
+        """
         return export.snippet(self, program, n, bounds)
 
     def density(self, width: float | None = None) -> export.Density:
         """A function of θ that integrates to one: `pdf`, plus a normal bump for each atom.
 
-        `width` is the SD of a bump, a tenth of G's by default. Keep it above two thirds of the
-        spacing of the points at which the function will be summed.
+        Parameters
+        ----------
+        width : float, optional
+            The SD of a bump, a tenth of G's by default. Keep it above two thirds of the spacing of
+            the points at which the function will be summed.
+
+        Returns
+        -------
+        callable
         """
         return export.density(self, width)
 

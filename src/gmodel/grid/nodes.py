@@ -50,6 +50,11 @@ def choose_grid(sample: Sample, grid: Array | None = None, bounds: Bounds = UNBO
         As a family's `solve` is given them.
     bounds
         On the working scale. Nodes stop there, if the rows would take them further.
+
+    Returns
+    -------
+    Grid
+        Its `domain` is what G's masses lie on.
     """
     sample = sample.where(sample.weights > 0)
     link, pilot = sample.data.link, fit_pilot(sample)

@@ -21,7 +21,17 @@ LEAST_WIDTH = 0.1  # of the widest, so that a far tail with no mass does not set
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Band(Inference):
-    """A curve at the points `at`, with its standard errors and a band around it."""
+    """A curve of G, with its standard errors and a band around it.
+
+    Attributes
+    ----------
+    at : ndarray
+        The values of θ.
+    estimate, se, low, high : ndarray
+        One for each value in `at`.
+    curve, level, simultaneous
+        As they were given to `Fit.band`.
+    """
 
     at: Array
     curve: str

@@ -34,7 +34,17 @@ _FAR = np.geomspace(0.02, 1e4, 16)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bounds:
-    """Conservative intervals that hold all at once, beside the fit's own estimates."""
+    """Conservative intervals that hold all at once, beside the fit's own estimates.
+
+    Attributes
+    ----------
+    estimate
+        The fit's own estimate of each target.
+    low, high
+        Its bounds.
+    level : float
+        The least chance that all of them hold.
+    """
 
     estimate: Any
     low: Any

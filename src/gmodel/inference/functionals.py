@@ -25,7 +25,15 @@ MAX_VALUES = 100_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inference:
-    """An estimate with its standard error and interval, each in the form the functional returns."""
+    """An estimate with its standard error and interval.
+
+    Attributes
+    ----------
+    estimate, se, low, high
+        Each in the form that the functional returns.
+    level : float
+        The coverage of the interval from `low` to `high`.
+    """
 
     estimate: Any
     se: Any

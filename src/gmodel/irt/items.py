@@ -99,7 +99,17 @@ class Items:
         return int(self.bank.sizes.sum()) - len(self)
 
     def select(self, names: ArrayLike) -> Items:
-        """The named items, such as one form of a bank."""
+        """The named items, such as one form of a bank.
+
+        Parameters
+        ----------
+        names : array_like
+            Those of the items to keep.
+
+        Returns
+        -------
+        Items
+        """
         rows = self.positions(names)
         if (rows < 0).any():
             raise InputError(f"The item table lacks {listed('item', as_labels(names)[rows < 0])}.")
@@ -110,7 +120,18 @@ class Items:
         return np.array([self._row.get(name, -1) for name in as_labels(names)], dtype=np.intp)
 
     def probabilities(self, theta: ArrayLike) -> Array:
-        """P(X = k | θ), shape (*θ, items, categories), with 0 past an item's last category."""
+        """The chance of each category of each item, P(X = k | θ).
+
+        Parameters
+        ----------
+        theta : array_like
+            Values of θ.
+
+        Returns
+        -------
+        ndarray
+            Of shape (*θ, items, categories), with 0 past an item's last category.
+        """
         points, (category, item) = as_numbers(theta, "theta"), self.bank.curves
         chances = np.zeros((points.size, len(self), self.bank.sizes.max()))
         logs = self.bank.log_chances(np.arange(len(item)), _finite(points).reshape(1, -1))
@@ -118,7 +139,18 @@ class Items:
         return chances.reshape(*points.shape, *chances.shape[1:])
 
     def expected_score(self, theta: ArrayLike) -> Any:
-        """The test characteristic curve: the number-correct true score Σ E[X | θ]."""
+        """The test characteristic curve: the number-correct true score Σ E[X | θ].
+
+        Parameters
+        ----------
+        theta : array_like
+            Values of θ.
+
+        Returns
+        -------
+        float or ndarray
+            Shaped like `theta`.
+        """
         category = self.bank.curves[0]
         curves = np.flatnonzero(category)
         return self._total(
@@ -126,18 +158,53 @@ class Items:
         )
 
     def information(self, theta: ArrayLike) -> Any:
-        """The test information at θ."""
+        """The test information at θ.
+
+        Parameters
+        ----------
+        theta : array_like
+            Values of θ.
+
+        Returns
+        -------
+        float or ndarray
+            Shaped like `theta`.
+        """
         one_curve_each = np.arange(len(self))
         return self._total(lambda at: self.bank.information(one_curve_each, at).sum(axis=0), theta)
 
     def item_information(self, theta: ArrayLike) -> Array:
-        """Each item's Fisher information at θ, shape (*θ, items)."""
+        """Each item's Fisher information at θ.
+
+        Parameters
+        ----------
+        theta : array_like
+            Values of θ.
+
+        Returns
+        -------
+        ndarray
+            Of shape (*θ, items).
+        """
         points = as_numbers(theta, "theta")
         values = self.bank.information(np.arange(len(self)), _finite(points).reshape(1, -1))
         return values.T.reshape(*points.shape, len(self))
 
     def simulate(self, theta: ArrayLike, *, rng: Seed = None) -> Array:
-        """Simulated answers (persons, items) of persons with the given true values."""
+        """Simulated answers of persons with the given true values.
+
+        Parameters
+        ----------
+        theta : array_like
+            One true value per person.
+        rng : int or Generator, optional
+            A seed, or the source of randomness.
+
+        Returns
+        -------
+        ndarray
+            Of shape (persons, items).
+        """
         columns, generator = read_columns(theta=theta), np.random.default_rng(rng)
         values = columns["theta"]
         columns.refuse("theta", ~np.isfinite(values), "is not finite", "Give finite true values.")

@@ -34,13 +34,14 @@ class Responses(Data):
         One row per person and one column per item, scored 0, 1, ..., with NaN for no answer. A
         person with no answers gets the prior. Columns are matched to items by name if both have
         names, and otherwise by position. For one row per answer, see `from_long`.
-    items : Items
     lowest : int
         The code of each item's lowest category: 1 for Likert answers from 1 to 5. `sum_score`
         still counts that category as 0.
     check : bool
         Whether fitting or scoring stops if the answers grossly contradict the items' curves, as
         after a wrong key, D or model.
+    items : Items
+        Their parameters, which are taken as known.
 
     Examples
     --------
@@ -73,7 +74,17 @@ class Responses(Data):
     ) -> Self:
         """From three columns with one row per answer.
 
-        Results have one row per person, in order of first appearance and indexed by `person`.
+        Parameters
+        ----------
+        person, item, response : array_like
+            Whose answer it is, to which item, and its score.
+        items, lowest, check
+            As for `Responses`.
+
+        Returns
+        -------
+        Responses
+            One row per person, in order of first appearance and indexed by `person`.
         """
         responses = cls.__new__(cls)
         responses._set(items, lowest, check)
@@ -82,10 +93,12 @@ class Responses(Data):
 
     @property
     def n_answered(self) -> Array:
+        """How many items each person answered."""
         return self._sum_over_answers(np.ones_like(self._bank.curves[0]))
 
     @property
     def sum_score(self) -> Array:
+        """Each person's total, with the lowest category counted as 0."""
         return self._sum_over_answers(self._bank.curves[0])
 
     def log_likelihood(self, theta: Array) -> Array:
@@ -95,7 +108,18 @@ class Responses(Data):
         return logs
 
     def information(self, theta: ArrayLike) -> Array:
-        """Fisher's information in the items that each person answered, shaped as the likelihood."""
+        """Fisher's information in the items that each person answered.
+
+        Parameters
+        ----------
+        theta : array_like
+            Values of θ.
+
+        Returns
+        -------
+        ndarray
+            Of shape (rows, len(theta)).
+        """
         return self._information(self._own_counts(), np.atleast_1d(np.asarray(theta, dtype=float)))
 
     def approximation(self) -> tuple[Array, Array]:

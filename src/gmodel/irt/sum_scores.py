@@ -77,7 +77,18 @@ class SumScores(Data):
         return np.where(self.missing(), np.nan, self.approximation()[0])
 
     def information(self, theta: ArrayLike) -> Array:
-        """Fisher's information in the summed score, which is at most that in the answers."""
+        """Fisher's information in the summed score, which is at most that in the answers.
+
+        Parameters
+        ----------
+        theta : array_like
+            Values of θ.
+
+        Returns
+        -------
+        ndarray
+            Of shape (rows, len(theta)).
+        """
         values = np.interp(np.asarray(theta, float), self._curves.knots, self._curves.information)
         return np.broadcast_to(values, (len(self), np.atleast_1d(values).shape[-1]))
 

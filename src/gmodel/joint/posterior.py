@@ -73,17 +73,49 @@ class JointPosterior:
         return np.sqrt(np.diagonal(self.cov(), axis1=1, axis2=2))
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
-        """The lower and upper ends of each value's central interval, each of shape (rows, d)."""
+        """Each value's central interval.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        low, high : ndarray
+            Each of shape (rows, d).
+        """
         _, _, low, high = self._summaries(level)
         return low.T, high.T
 
     def columns(self, level: float = 0.95) -> dict[str, Array]:
-        """What `to_frame` holds, as plain arrays."""
+        """What `to_frame` holds, as plain arrays.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        dict of ndarray
+        """
         found = list(zip(("mean", "sd", "low", "high"), self._summaries(level), strict=True))
         return {f"{name}_{what}": v[j] for j, name in enumerate(self.names) for what, v in found}
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        """For each value the columns `<name>_mean`, `_sd`, `_low` and `_high`."""
+        """Each person's means, SDs and central intervals.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        DataFrame
+            For each value the columns `<name>_mean`, `_sd`, `_low` and `_high`.
+        """
         import pandas as pd
 
         return pd.DataFrame(self.columns(level), index=self._order.index)
@@ -99,8 +131,14 @@ class JointPosterior:
     def combine(self, weights: Mapping[Any, float]) -> Posterior:
         """The posterior of a weighted sum of the values, on their reporting scales.
 
-        `{"post": 1, "pre": -1}` is the true gain, and `{"algebra": 0.6, "geometry": 0.4}` a
-        composite.
+        Parameters
+        ----------
+        weights : dict
+            The weight of each value by name. `{"post": 1, "pre": -1}` is the true gain.
+
+        Returns
+        -------
+        Posterior
         """
         vector = self._fit.traits.coefficients(weights)
         if np.count_nonzero(vector) == 1 and vector.sum() == 1:
@@ -129,6 +167,10 @@ class JointPosterior:
             The later value.
         given : name or list of names
             The earlier ones.
+
+        Returns
+        -------
+        Posterior
         """
         traits = self._fit.traits
         earlier = given if isinstance(given, list | tuple) and given not in self.names else [given]
@@ -146,10 +188,22 @@ class JointPosterior:
         return self._as_posterior(growth.UNIFORM, tables)
 
     def plausible_values(self, n: int = 1, *, rng: Seed = None) -> Array:
-        """Random true values, shape (rows, d, n). Each `[:, :, i]` has the joint shape of G.
+        """Random true values. Each set `[:, :, i]` has the joint shape of G.
 
         A person's values are drawn together. The persons in one set share one draw of G, as the
         rules of multiple imputation require.
+
+        Parameters
+        ----------
+        n : int
+            How many sets.
+        rng : int or Generator, optional
+            A seed, or the source of randomness.
+
+        Returns
+        -------
+        ndarray
+            Of shape (rows, d, n).
         """
         most, generator = MOST_VALUES // (len(self) * len(self.names)), np.random.default_rng(rng)
         if not isinstance(n, Integral) or not 1 <= n <= most:

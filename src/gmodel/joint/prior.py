@@ -72,7 +72,17 @@ class JointDistribution:
         return _with_moments(margin, self.mean()[j], self.std()[j])
 
     def combine(self, weights: Mapping[Any, float]) -> Distribution:
-        """The distribution of a weighted sum, such as the true gain `{"post": 1, "pre": -1}`."""
+        """The distribution of a weighted sum of the values.
+
+        Parameters
+        ----------
+        weights : dict
+            The weight of each value by name. `{"post": 1, "pre": -1}` is the true gain.
+
+        Returns
+        -------
+        Distribution
+        """
         vector = self.traits.coefficients(weights)
         if np.count_nonzero(vector) == 1 and vector.sum() == 1:
             return self[self.names[int(vector.argmax())]]
@@ -85,7 +95,20 @@ class JointDistribution:
         return _with_moments(_on_nodes(nodes, below, IDENTITY), float(vector @ self.mean()), sd)
 
     def rvs(self, size: int = 1, *, rng: Seed = None) -> Array:
-        """Random true values, shape (size, d)."""
+        """Random true values.
+
+        Parameters
+        ----------
+        size : int
+            How many persons.
+        rng : int or Generator, optional
+            A seed, or the source of randomness.
+
+        Returns
+        -------
+        ndarray
+            Of shape (size, d).
+        """
         generator = np.random.default_rng(rng)
         values = generator.standard_normal((size, len(self.traits)))
         components = [(g, k) for _, g in self.parts for k in range(len(g.weights))]

@@ -14,7 +14,21 @@ from gmodel.priors.mcmc.diagnostics import Chains
 
 
 def trace(fit: AnyFit, name: str = "SD", *, ax: Axes | None = None) -> Axes:
-    """One of `fit.chains().traces` along each chain, side by side. Mixed chains look alike."""
+    """One quantity along each chain, side by side. Mixed chains look alike.
+
+    Parameters
+    ----------
+    fit : Fit
+        One that was sampled.
+    name : str
+        One of `fit.chains().traces`.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
+    """
     chains, ax = _start(fit, name, ax)
     count, draws = chains.traces[name].shape
     for number, line in enumerate(chains.traces[name]):
@@ -28,7 +42,23 @@ def trace(fit: AnyFit, name: str = "SD", *, ax: Axes | None = None) -> Axes:
 def autocorrelation(
     fit: AnyFit, name: str = "SD", *, lags: int = 30, ax: Axes | None = None
 ) -> Axes:
-    """The autocorrelation of one of `fit.chains().traces`, which should soon fall to 0."""
+    """The autocorrelation of one quantity in the chains, which should soon fall to 0.
+
+    Parameters
+    ----------
+    fit : Fit
+        One that was sampled.
+    name : str
+        One of `fit.chains().traces`.
+    lags : int
+        The longest lag.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
+    """
     chains, ax = _start(fit, name, ax)
     lines = chains.autocorrelation(name, lags)
     ax.plot(lines.T, color=PALE, linewidth=0.8)[0].set_label("Each chain")

@@ -34,9 +34,23 @@ def marginal(
 ) -> Axes:
     """The histogram of the observed scores, and the one that the fit predicts.
 
-    The prediction is simulated, with `rng`. For up to 20,000 persons without a sampling design, a
-    band shows how far each bar varies between samples like this one. `limits` and `scale` are as
-    for `prior`, but that `limits` are on the scale of the data.
+    For up to 20,000 persons without a sampling design, a band shows how far each bar varies between
+    samples like this one.
+
+    Parameters
+    ----------
+    fit : Fit
+        What to draw.
+    limits, scale
+        As for `prior`, but `limits` are on the scale of the data.
+    rng : int or Generator
+        For the prediction, which is simulated.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
     """
     fitted = expect(fit)
     scores, weights = marginals.observed_scores(fitted)
@@ -73,6 +87,14 @@ def predictive(
         A fit is checked first, with `rng`.
     statistic : str, optional
         Shows the histogram of this statistic alone, such as "maximum" or "uniformity".
+    rng : int or Generator, optional
+        A seed, or the source of randomness.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
     """
     given = expect(fit, PredictiveCheck)
     check = predictive_check(given, rng=rng) if isinstance(given, Fitted) else given
@@ -112,9 +134,16 @@ def sensitivity(
     Parameters
     ----------
     fit : Fit or Sensitivity
+        A fit is analysed first, with the default factors.
     quantity : str
         A column of `Sensitivity.to_frame()`: by default how far the posterior means move on
         average; also "largest_move", or the functional's own, such as "sd".
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
     """
     given = expect(fit, Sensitivity)
     table = (vary(given) if isinstance(given, Fitted) else given).to_frame()

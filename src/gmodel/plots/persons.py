@@ -32,6 +32,17 @@ def shrinkage(fit: AnyFit | Posterior, *, ax: Axes | None = None) -> Axes:
 
     Up to 30 rows are joined by lines. More are points, shaded by their posterior SD; of more than
     5,000 an even sample is drawn.
+
+    Parameters
+    ----------
+    fit : Fit or Posterior
+        The persons to draw.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
     """
     posterior, counts = _persons(fit)
     raw, means = observed_of(posterior), posterior.mean()
@@ -73,6 +84,21 @@ def caterpillar(
 
     Up to 30 rows are named, by `labels` (one per row) or else the input's pandas index. Of more
     than 150, those at evenly spaced percentiles are drawn.
+
+    Parameters
+    ----------
+    fit : Fit or Posterior
+        The persons to draw.
+    labels : sequence, optional
+        One name per row. The default is the input's pandas index.
+    level : float
+        The coverage of each interval.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
     """
     posterior, counts = _persons(fit)
     names, means = row_names(posterior, labels), posterior.mean()
@@ -123,10 +149,20 @@ def league(
 
     Parameters
     ----------
+    fit : Fit or Posterior
+        The persons to draw.
     labels : sequence, optional
         One per row. The default is the input's pandas index.
     top, bottom : int
         How many rows to show from each end, up to 200 in all.
+    level : float
+        The coverage of each interval.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
     """
     ends = top, bottom
     if not all(isinstance(n, Integral) and n >= 0 for n in ends) or not (
@@ -162,6 +198,17 @@ def histograms(fit: AnyFit | Posterior, *, ax: Axes | None = None) -> Axes:
 
     Observed scores are too spread out and posterior means too little. Under each histogram a bar
     spans its central 90%, and the dashed lines mark that of the persons' true values.
+
+    Parameters
+    ----------
+    fit : Fit or Posterior
+        The persons to draw.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
     """
     posterior, counts = _persons(fit)
     estimates = {

@@ -68,6 +68,8 @@ def prior(
 
     Parameters
     ----------
+    fit : Fit
+        What to draw.
     curve : {"pdf", "cdf"}
         The density, or the distribution function. Only the latter has a band for point masses.
     level, simultaneous
@@ -78,6 +80,12 @@ def prior(
         Shows intercept + slope · θ, or number correct on these items.
     cuts : array_like, optional
         Values on that scale to mark with lines.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
     """
     shown, observed, window = _scene(expect(fit), limits, scale)
     ax = _draw(shown, observed, window, curve, ax, level=level, simultaneous=simultaneous)
@@ -94,9 +102,22 @@ def reliability(
     limits: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The distribution of true reliabilities, with the share below each of the `thresholds`.
+    """The distribution of true reliabilities, with the share below each threshold.
 
-    `fit` is one of reliability coefficients, such as `Alphas`, or its `reliability_summary`.
+    Parameters
+    ----------
+    fit : Fit or ReliabilitySummary
+        Of reliability coefficients, such as `Alphas`.
+    thresholds : array_like
+        The reliabilities to mark.
+    level, limits
+        As for `prior`.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
     """
     fit = getattr(fit, "fit", fit)
     fitted = expect(fit)
@@ -129,10 +150,20 @@ def groups(
 
     Parameters
     ----------
+    fit : Fit
+        One that was given `groups=`.
     only : sequence, optional
         The labels of the groups to choose from. Of more than 20, an even selection is shown.
+    level : float
+        The coverage of each interval.
     scale : (intercept, slope) or Items, optional
         As for `prior`.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
     """
     fitted = fit_on_scale(expect(fit), scale)
     means = group_summary(fitted, level=level).xs("mean", level="measure").sort_values("estimate")

@@ -24,6 +24,19 @@ def funnel(fit: AnyFit, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
     that share under the fitted G, with its uncertainty. Both take the noise as normal on the
     working scale, which is that of the SEs. A gap on one side, among the large SEs, can mean that
     studies went unpublished.
+
+    Parameters
+    ----------
+    fit : Fit
+        What to draw.
+    level : float
+        The share of the rows that the limits should hold.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
     """
     fitted, tail = expect(fit), tail_of(level)
     data, weights = fitted.rows.sample

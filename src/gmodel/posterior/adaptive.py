@@ -35,6 +35,7 @@ class AdaptiveTest:
     Parameters
     ----------
     items : Items
+        The bank.
     prior : Distribution, Fit or a SciPy distribution
         On the items' scale, and taken as known, as in `score`.
 
@@ -84,7 +85,19 @@ class Examinee:
         return MappingProxyType(self._answers)
 
     def answer(self, item: Any, response: int) -> Examinee:
-        """The examinee after one more answer, scored 0, 1, ..."""
+        """The examinee after one more answer.
+
+        Parameters
+        ----------
+        item : name
+            One that has not been answered.
+        response : int
+            Its score: 0, 1, ...
+
+        Returns
+        -------
+        Examinee
+        """
         (row,) = self._rows_of([item])
         name, size = self.test.items.names[row], self.test.items.bank.sizes[row]
         if name in self._answers:
@@ -108,7 +121,15 @@ class Examinee:
     def next_item(self, among: ArrayLike | None = None) -> str:
         """The unanswered item with the most `information`.
 
-        `among` names the items that content or exposure rules allow; by default, all.
+        Parameters
+        ----------
+        among : array_like, optional
+            The items that content or exposure rules allow; by default, all.
+
+        Returns
+        -------
+        str
+            The item's name.
         """
         names = self.test.items.names
         allowed = np.full(len(names), among is None)
@@ -120,16 +141,39 @@ class Examinee:
         return names[np.where(allowed, self.information(), -1).argmax()]
 
     def mean(self) -> float:
+        """The posterior mean, or EAP."""
         return self._moments[0]
 
     def std(self) -> float:
+        """The posterior SD."""
         return self._moments[1]
 
     def sf(self, cut: float) -> float:
-        """P(θ > cut), for a test that ends once a pass or a fail is clear."""
+        """P(θ > cut), for a test that ends once a pass or a fail is clear.
+
+        Parameters
+        ----------
+        cut : float
+            The pass mark, on the scale of θ.
+
+        Returns
+        -------
+        float
+        """
         return self._posterior.sf(np.full((1, 1), float(cut))).item()
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The posterior's central interval.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        low, high : float
+        """
         tail = tail_of(level)
         low, high = self._posterior.ppf(np.array([[tail, 1 - tail]]))[0].tolist()
         return low, high

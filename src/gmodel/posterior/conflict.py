@@ -38,6 +38,7 @@ class Conflict:
     flagged: Array
 
     def columns(self) -> dict[str, Array]:
+        """The results for each person, as a dict of arrays."""
         return {"conflict_z": self.z, "conflict_p": self.p_value, "conflict": self.flagged}
 
     def __repr__(self) -> str:

@@ -97,61 +97,181 @@ class Posterior:
         return self._rows.spread(self._persons.summarise(mode.mode)[1])
 
     def expect(self, function: Callable[[Array], Array]) -> Array:
-        """E function(θ), for a smooth function of an array. For a chance, use `cdf` or `sf`."""
+        """The posterior mean of function(θ).
+
+        Parameters
+        ----------
+        function : callable
+            A smooth function of an array of θ. For a probability, use `cdf` or `sf`.
+
+        Returns
+        -------
+        ndarray
+            One value per row.
+        """
         found = self._persons.summarise(lambda densities: densities.moments(function)[::-1])
         return self._rows.spread(found[1])
 
     def pdf(self, x: ArrayLike) -> Array:
-        """The density beside any atoms. With atoms alone, each is spread over its neighbourhood."""
+        """The density beside any atoms. With atoms alone, each is spread over its neighbourhood.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Values of θ.
+
+        Returns
+        -------
+        ndarray
+            One value per row, broadcast against `x`.
+        """
         return self._at(x, lambda x: self._persons.exactly_at(Densities.pdf, x))
 
     def pmf(self, x: ArrayLike) -> Array:
-        """The probability of exactly `x`, which is 0 unless G has an atom there."""
+        """The probability of exactly `x`, which is 0 unless G has an atom there.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Values of θ.
+
+        Returns
+        -------
+        ndarray
+            One value per row, broadcast against `x`.
+        """
         return self._at(x, lambda x: self._persons.exactly_at(Densities.pmf, x))
 
     def cdf(self, x: ArrayLike) -> Array:
-        """P(θ ≤ x)."""
+        """P(θ ≤ x).
+
+        Parameters
+        ----------
+        x : float or array_like
+            Values of θ.
+
+        Returns
+        -------
+        ndarray
+            One value per row, broadcast against `x`.
+        """
         return self._at(x, lambda x: self._persons.tail(x, upper=False))
 
     def sf(self, x: ArrayLike) -> Array:
-        """P(θ > x), summed directly so that a tiny tail keeps its digits."""
+        """P(θ > x), summed directly so that a tiny tail keeps its digits.
+
+        Parameters
+        ----------
+        x : float or array_like
+            Values of θ.
+
+        Returns
+        -------
+        ndarray
+            One value per row, broadcast against `x`.
+        """
         return self._at(x, lambda x: self._persons.tail(x, upper=True))
 
     def ppf(self, q: ArrayLike) -> Array:
-        """The quantile that has a share `q` of the posterior at or below it."""
+        """The quantile that has a share `q` of the posterior at or below it.
+
+        Parameters
+        ----------
+        q : float or array_like
+            Probabilities, from 0 to 1.
+
+        Returns
+        -------
+        ndarray
+            One value per row, broadcast against `q`.
+        """
         return self._at(q, self._persons.quantiles)
 
     def isf(self, q: ArrayLike) -> Array:
-        """The quantile that has a share `q` of the posterior above it."""
+        """The quantile that has a share `q` of the posterior above it.
+
+        Parameters
+        ----------
+        q : float or array_like
+            Probabilities, from 0 to 1.
+
+        Returns
+        -------
+        ndarray
+            One value per row, broadcast against `q`.
+        """
         return self._at(q, lambda q: self._persons.quantiles(q, upper=True))
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
-        """The lower and upper ends of the central interval that holds `level` of each posterior."""
+        """The central interval of each posterior.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        low, high : ndarray
+            One value per row.
+        """
         tail = tail_of(level)
         low, high = self.ppf([[tail], [1 - tail]])
         return low, high
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> Array:
-        """Random true values, shape (*size, rows).
+        """Random true values.
 
-        Within one draw the persons share one draw of G, so statistics of the whole group carry
-        the uncertainty that they have in common.
+        Within one draw the persons share one draw of G, so statistics of the whole group carry the
+        uncertainty that they have in common.
+
+        Parameters
+        ----------
+        size : int or tuple of int, optional
+            How many draws.
+        rng : int or Generator, optional
+            A seed, or the source of randomness.
+
+        Returns
+        -------
+        ndarray
+            Of shape (*size, rows).
         """
         shape = () if size is None else tuple(np.atleast_1d(size))
         values = self._persons.random(int(np.prod(shape)), np.random.default_rng(rng))
         return self._rows.spread(values).reshape(*shape, len(self))
 
     def plausible_values(self, n: int = 1, *, rng: Seed = None) -> Array:
-        """Random true values, shape (rows, n). Each column has the shape of G.
+        """Random true values, for further analysis. Each column has the shape of G.
 
         The persons in a column share one draw of G, as the rules of multiple imputation require.
+
+        Parameters
+        ----------
+        n : int
+            How many for each person.
+        rng : int or Generator, optional
+            A seed, or the source of randomness.
+
+        Returns
+        -------
+        ndarray
+            Of shape (rows, n).
         """
         return self._rows.spread(plausible.plausible_values(self._persons, n, rng)).T
 
     def level_probabilities(self, cuts: ArrayLike) -> Array:
-        """The chance of each level, shape (rows, len(cuts) + 1).
+        """Each person's chance of each level.
 
-        The lowest level comes first. A value equal to a cut has reached the level above it.
+        Parameters
+        ----------
+        cuts : array_like
+            Increasing cut scores. A value equal to a cut has reached the level above it.
+
+        Returns
+        -------
+        ndarray
+            Of shape (rows, len(cuts) + 1), with the lowest level first.
         """
         return self._rows.spread(selection.level_probabilities(self._persons, cuts)).T
 
@@ -166,19 +286,48 @@ class Posterior:
     def conflict(self, alpha: float = 0.01) -> Conflict:
         """Flag the rows whose data lie in the outer `alpha` of what G predicts for them.
 
-        Shrinkage wins in total, but wrongs a person who does not belong to the population. A
-        share `alpha` of ordinary persons is flagged too.
+        Shrinkage wins in total, but wrongs a person who does not belong to the population.
+
+        Parameters
+        ----------
+        alpha : float
+            The share of ordinary persons who are flagged too.
+
+        Returns
+        -------
+        Conflict
         """
         return self._rows.spread_fields(conflict.conflict(self._persons, alpha))
 
     def columns(self, level: float = 0.95) -> dict[str, Array]:
-        """What `to_frame` holds, as plain arrays."""
+        """What `to_frame` holds, as plain arrays.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        dict of ndarray
+        """
         low, high = self.interval(level)
         results = {"mean": self.mean(), "sd": self.std(), "low": low, "high": high}
         return {f"posterior_{name}": values for name, values in results.items()}
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        """Each person's mean, SD and central interval, under the input's pandas index."""
+        """Each person's mean, SD and central interval, under the input's pandas index.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        DataFrame
+            `posterior_mean`, `posterior_sd`, `posterior_low` and `posterior_high`.
+        """
         import pandas as pd
 
         return pd.DataFrame(self.columns(level), index=self._rows.index)
@@ -186,12 +335,32 @@ class Posterior:
     # Other scales
 
     def rescaled(self, intercept: float, slope: float) -> Posterior:
-        """The posteriors of intercept + slope · θ, such as 500 + 100 θ."""
+        """The posteriors of intercept + slope · θ.
+
+        Parameters
+        ----------
+        intercept, slope : float
+            The new scale, such as 500 and 100.
+
+        Returns
+        -------
+        Posterior
+        """
         link = linear_link(self._persons.link, intercept, slope)
         return Posterior(self._persons.with_link(link), self._rows)
 
     def number_correct(self, items: Items) -> Posterior:
-        """The posteriors of the number-correct true score Σ E[X | θ] on the given items."""
+        """The posteriors of the number-correct true score Σ E[X | θ] on the given items.
+
+        Parameters
+        ----------
+        items : Items
+            Calibrated on the same scale as θ.
+
+        Returns
+        -------
+        Posterior
+        """
         link = true_score_link(self._persons.link, items)
         return Posterior(self._persons.with_link(link), self._rows)
 
@@ -216,6 +385,13 @@ class Posterior:
         ties : {"equal", "random"}
             Persons with equal data share the score of their middle rank, or are put in a random
             order. That gives a better histogram, but unequal scores for equal answers.
+        rng : int or Generator, optional
+            A seed, or the source of randomness.
+
+        Returns
+        -------
+        ndarray
+            One score per row.
         """
         return self._rows.spread(spread.triple_goal(self._persons, ties, rng))
 
@@ -263,26 +439,82 @@ class Posterior:
     def rank_columns(
         self, level: float = 0.95, *, top: int | None = None, top_share: float | None = None
     ) -> dict[str, Array]:
-        """What `ranks` holds, as plain arrays."""
+        """What `ranks` holds, as plain arrays.
+
+        Parameters
+        ----------
+        level, top, top_share
+            As for `ranks`.
+
+        Returns
+        -------
+        dict of ndarray
+        """
         wanted = top is not None or top_share is not None
         chances = {"p_top": self.chance_of_top(top, share=top_share)} if wanted else {}
         found = ranks.rank_columns(self._persons, level)
         return {name: self._rows.spread(values) for name, values in found.items()} | chances
 
     def chance_of_top(self, k: int | None = None, *, share: float | None = None) -> Array:
-        """The chance of being among the `k` highest true values, or in the highest `share`."""
+        """The chance of being among the `k` highest true values, or in the highest `share`.
+
+        Parameters
+        ----------
+        k : int, optional
+            How many persons. Give this or `share`.
+        share : float, optional
+            A share of the group, from 0 to 1.
+
+        Returns
+        -------
+        ndarray
+            One probability per row.
+        """
         return self._rows.spread(extremes.chance_of_top(self._persons, k, share, lowest=False))
 
     def chance_of_bottom(self, k: int | None = None, *, share: float | None = None) -> Array:
-        """The chance of being among the `k` lowest true values, or in the lowest `share`."""
+        """The chance of being among the `k` lowest true values, or in the lowest `share`.
+
+        Parameters
+        ----------
+        k : int, optional
+            How many persons. Give this or `share`.
+        share : float, optional
+            A share of the group, from 0 to 1.
+
+        Returns
+        -------
+        ndarray
+            One probability per row.
+        """
         return self._rows.spread(extremes.chance_of_top(self._persons, k, share, lowest=True))
 
     def largest(self, k: int = 1) -> Extreme:
-        """The posterior of the k-th largest true value, and of who holds it."""
+        """The posterior of the k-th largest true value, and of who holds it.
+
+        Parameters
+        ----------
+        k : int
+            The place from the top; 1 is the maximum.
+
+        Returns
+        -------
+        Extreme
+        """
         return self._rows.spread_fields(extremes.extreme(self._persons, k, smallest=False))
 
     def smallest(self, k: int = 1) -> Extreme:
-        """The posterior of the k-th smallest true value, and of who holds it."""
+        """The posterior of the k-th smallest true value, and of who holds it.
+
+        Parameters
+        ----------
+        k : int
+            The place from the bottom; 1 is the minimum.
+
+        Returns
+        -------
+        Extreme
+        """
         return self._rows.spread_fields(extremes.extreme(self._persons, k, smallest=True))
 
     def stochastic_order(self) -> Order:
@@ -305,6 +537,10 @@ class Posterior:
             The most that the expected share of false discoveries may be.
         side : {"above", "below", "either"}
             With "either", a discovery is false unless it is on the side where it seems to be.
+
+        Returns
+        -------
+        Selection
         """
         return self._rows.spread_fields(selection.select(self._persons, cut, fdr, side))
 

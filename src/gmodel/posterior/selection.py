@@ -56,6 +56,7 @@ class Selection:
         return self.false_discoveries + self.missed
 
     def columns(self) -> dict[str, Array]:
+        """The results for each person, as a dict of arrays."""
         return {name: getattr(self, name) for name in ("selected", "lfdr", "lfsr", "q_value")}
 
     def __repr__(self) -> str:

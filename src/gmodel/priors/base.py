@@ -52,6 +52,10 @@ class Solution:
         Numbers particular to the family, as JSON values.
     table
         Columns of `Fit.table` that the family has its own formulas for.
+    prior
+        The estimate of G.
+    log_likelihood
+        The marginal log-likelihood of the rows under `prior`.
     """
 
     prior: Distribution
@@ -85,7 +89,19 @@ class Family(ABC):
 
     @abstractmethod
     def solve(self, sample: Sample, grid: Array | None) -> Solution:
-        """Fit G to prepared rows, on the user's grid (reporting scale) or an automatic one."""
+        """Fit G to prepared rows.
+
+        Parameters
+        ----------
+        sample : Sample
+            The rows, with their weights.
+        grid : ndarray or None
+            The user's grid on the reporting scale, or None for an automatic one.
+
+        Returns
+        -------
+        Solution
+        """
 
     def solve_within_error(self, sample: Sample, grid: Array | None) -> Solution:
         """`solve`, with no more evidence than a likelihood that is only approximate can give."""
@@ -154,6 +170,20 @@ class Likelihood:
 
     @classmethod
     def of(cls, sample: Sample, domain: Support) -> "Likelihood":
+        """The likelihood of the rows at each point that can carry G.
+
+        Parameters
+        ----------
+        sample : Sample
+            The rows, with their weights.
+        domain : Support
+            The `domain` of `choose_grid`.
+
+        Returns
+        -------
+        Likelihood
+            Call it with G's masses for their log-likelihood.
+        """
         if domain.nodes.size and len(sample.data) > MOST_ROWS_UNCOARSENED:
             sample = coarsen(sample, domain.nodes)
         return cls(sample, *likelihood_matrix(sample.data, domain))

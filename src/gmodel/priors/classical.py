@@ -32,12 +32,19 @@ def james_stein(
     Parameters
     ----------
     estimate : array_like
+        One per row.
     se : array_like or float
         Every row is shrunk by one factor, whatever its SE; `Gaussian` shrinks noisy rows more.
         A row with se=0 is left as it is, and one with se=inf gets m.
     toward : {"mean", "zero"}
+        The value m that the estimates are shrunk to.
     positive_part : bool
         Whether the factor stops at 0, which can only lower the risk.
+
+    Returns
+    -------
+    ndarray
+        One estimate per row.
 
     Examples
     --------
@@ -75,6 +82,11 @@ def james_stein_risk(
     toward, positive_part
         As for `james_stein`.
 
+    Returns
+    -------
+    float or ndarray
+        Shaped like `squared_norm`.
+
     Examples
     --------
     >>> import gmodel as gm
@@ -110,8 +122,14 @@ def robbins(counts: ArrayLike, weights: ArrayLike | None = None) -> Array:
     Parameters
     ----------
     counts : array_like
+        The number of events in each row.
     weights : array_like, optional
         How many units each row stands for. A count that no unit has gets NaN.
+
+    Returns
+    -------
+    ndarray
+        One rate per row.
 
     Examples
     --------

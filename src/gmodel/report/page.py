@@ -47,6 +47,13 @@ class Report:
     html: str = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page.
+
+        Parameters
+        ----------
+        path : path
+            Its name ends in .html.
+        """
         write_whole(_page_path(path), self.html.encode("utf-8", "replace"))
 
     def _repr_html_(self) -> str:

@@ -51,7 +51,20 @@ class Chains:
         return self._for_each(arviz().rhat)
 
     def autocorrelation(self, name: str, lags: int = 50) -> Array:
-        """One quantity's autocorrelation at lags 0 to `lags`, shape (chains, lags + 1)."""
+        """One quantity's autocorrelation at each lag from 0.
+
+        Parameters
+        ----------
+        name : str
+            One of `traces`.
+        lags : int
+            The longest lag.
+
+        Returns
+        -------
+        ndarray
+            Of shape (chains, lags + 1).
+        """
         if name not in self.traces:
             raise InputError(f"No trace is named {name!r}. Choose from {list(self.traces)}.")
         return arviz().autocorr(self.traces[name])[:, : lags + 1]

@@ -2,7 +2,7 @@
 
     share ∝ prior odds · evidence ^ TEMPERING
 
-`_shares` has the details, and docs/accuracy.md what each candidate and the tempering are worth.
+`_shares` has the details, and benchmarks/candidates.py measures what each part is worth.
 """
 
 from collections import Counter
