@@ -79,22 +79,22 @@ nav:
       - survey.md
       - files.md
       - large-data.md
-  - Models:
+  - Models and results:
       - priors.md
-      - shape.md
       - covariates.md
       - bayes.md
-  - Results:
       - uncertainty.md
-      - checks.md
       - plots.md
+  - Help:
+      - messages.md
+      - glossary.md
   - Reference:
       - command-line.md
       - saved-format.md
       - method.md
-      - joint-method.md
       - accuracy.md
       - speed.md
+      - limits.md
   - Python API:
       - api/fitting.md
       - api/data.md

@@ -7,14 +7,14 @@ import argparse
 
 import numpy as np
 from scipy.optimize import brentq
-from shapes import SUITES, Case, simulate
+from shapes import SUITES, Case, real_cases, simulate
 from tables import markdown
 from tqdm import tqdm
 
 import gmodel as gm
 
 LEVELS = np.array([0.05, *np.arange(1, 10) / 10, 0.95])
-PERSON_REPLICATES = {10: 400, 30: 200, 200: 100, 2000: 50}
+PERSON_REPLICATES = {10: 100, 30: 50, 200: 40, 2000: 20}
 CDF_SIZES = (200, 2000)
 FIRST_SEED = 1000  # apart from the accuracy suite's samples
 
@@ -49,8 +49,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--suite", choices=SUITES, default="standard")
     parser.add_argument("--effort", type=float, default=1, help="a factor on the replicates")
+    parser.add_argument("--populations", help="a CSV file of real ones, in place of a suite")
     options = parser.parse_args()
-    cases = SUITES[options.suite]
+    cases = real_cases(options.populations) if options.populations else SUITES[options.suite]
     sizes = {n: int(count * options.effort) for n, count in PERSON_REPLICATES.items()}
     results = np.array(
         [[coverage(case, *size) for size in sizes.items()] for case in tqdm(cases, disable=None)]
@@ -64,8 +65,8 @@ def main() -> None:
         for name, values in zip(names, [*table, average], strict=True)
     ]
     print(markdown(header, rows), end="\n\n")
-    if options.suite == "standard":
-        ratios = [(n, f"{error_beside_reml(n, sizes[10]):.3f}") for n in (10, 20, 50)]
+    if cases is SUITES["standard"]:
+        ratios = [(n, f"{error_beside_reml(n, 2 * sizes[10]):.3f}") for n in (10, 20, 50)]
         print(markdown(["N", "Squared error over REML's"], ratios))
 
 

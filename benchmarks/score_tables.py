@@ -63,9 +63,9 @@ def real(folder):
     def errors(data, exact):
         return f"{100 * (gm.fit(data).prior.std() / gm.fit(exact).prior.std() - 1):+.1f}"
 
-    def responses(name, items):
+    def responses(name, items, model=None):
         answers = pd.read_csv(folder / f"{name.split('_')[0]}_responses.csv").drop(columns="person")
-        return gm.Responses(answers.to_numpy(), gm.Items(folder / items))
+        return gm.Responses(answers.to_numpy(), gm.Items(folder / items, model))
 
     print(markdown(["Table", "Items", "ML", "WLE", "EAP"]))
     for name in REAL:
@@ -76,7 +76,7 @@ def real(folder):
         pairs = ("ml", "ml_se"), ("wle", "wle_se"), ("eap", "eap_sd")
         cells = [errors(as_scores(table[kind], table[se], kind), exact) for kind, se in pairs]
         print(markdown_row([f"{name}, mirt", len(exact.items), *cells]), flush=True)
-    exact = responses("sat12", "as_exported/sat12_tam_item_irt.csv")
+    exact = responses("sat12", "as_exported/sat12_tam_item_irt.csv", "2pl")
     wle, eap = (pd.read_csv(folder / f"as_exported/sat12_tam_{n}.csv") for n in ("wle", "person"))
     tables = (
         as_scores(wle["theta"], wle["error"], "wle"),

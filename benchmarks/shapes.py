@@ -1,15 +1,17 @@
 """Known priors G to simulate from, each standardised to mean 0 and SD 1.
 
-There are three suites of cases. "standard" gives the headline figures, "development" holds harder
-shapes to tune on, and "held-out" checks that a gain carries over, so nothing is tuned on it.
+There are three suites of cases. "standard" holds the textbook shapes, "development" harder ones to
+tune on, and "held-out" checks that a gain carries over. `real_cases` reads measured populations.
 """
 
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
@@ -158,6 +160,19 @@ SE_SPREADS = {
 
 def _cases(*pairs: tuple[str, str]) -> list[Case]:
     return [Case(f"{shape}, se {se}", SHAPES[shape], SE_SPREADS[se]) for shape, se in pairs]
+
+
+def real_cases(path: str) -> list[Case]:
+    """From a CSV file with the columns population, value and count. A blur hides the rounding."""
+    cases, spreads = [], cycle(["U(0.3, 0.8)", "U(0.15, 0.4)", "U(0.5, 1.2)"])
+    for name, table in pd.read_csv(path).groupby("population", sort=False):
+        values, counts = table["value"].to_numpy(), table["count"].to_numpy()
+        blur = max(np.repeat(values, counts).std() / 20, np.median(np.diff(np.sort(values))) / 2)
+        edges = np.arange(values.min() - 4 * blur, values.max() + 4 * blur, blur / 4)
+        masses = np.diff(special.ndtr((edges[:, None] - values) / blur) @ counts)
+        shape = Shape((1.0, stats.rv_histogram((masses, edges), density=False)()))
+        cases.append(Case(name, shape, SE_SPREADS[next(spreads)]))
+    return cases
 
 
 STANDARD = {

@@ -2,12 +2,15 @@
 
 import doctest
 import importlib
+import inspect
 import os
+import pkgutil
 import re
 import runpy
 import shlex
 import sys
 from decimal import Decimal
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -135,16 +138,91 @@ def test_docstring_examples(module):
     assert not found.failed
 
 
+def reference():
+    """What docs/api shows, by name: the object, and whether users call it."""
+    text = "".join(page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/api/*.md")))
+    for name, options in re.findall(r"^::: (\S+)\n((?: .*\n)*)", text, re.MULTILINE):
+        owner = pkgutil.resolve_name(name)
+        yield name, (owner, "merge_init_into_class: false" not in options)
+        listed = re.search(r"members: \[(.*)\]", options)
+        members = listed[1].split(", ") if listed else []
+        if "members: null" in options:
+            hidden = re.findall(r'"!(.*?)"', options) or ["^_"]
+            public = getattr(owner, "__all__", vars(owner))
+            members = [each for each in public if not re.match("|".join(hidden), each)]
+        for member in members:
+            yield f"{name}.{member}", (getattr(owner, member, None), True)
+
+
+def faults(documented, is_called):
+    """What a numpydoc docstring lacks. A method with no parameter can say its result in a line."""
+    text = inspect.cleandoc(documented.__doc__ or "")
+    if not text:
+        return ["a docstring"]
+    if not (is_called and callable(documented)):
+        return []
+    signature = inspect.signature(documented)
+    parameters = [name for name in signature.parameters if name != "self"]
+    sections = re.findall(r"^(?:Parameters|Attributes)\n-+\n((?:.+\n?)*)", text, re.MULTILINE)
+    described = re.findall(r"^(\S[^:\n]*).*\n +\S", "".join(sections), re.MULTILINE)
+    lacking = [name for name in parameters if name not in re.findall(r"\w+", " ".join(described))]
+    has_result = inspect.isroutine(documented) and signature.return_annotation not in (None, "None")
+    return lacking + ["Returns"] * (bool(parameters) and has_result and "Returns\n---" not in text)
+
+
 def test_the_api_reference_has_every_public_name():
-    text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/api/*.md"))
-    assert set(gm.__all__) <= set(re.findall(r"^::: gmodel\.(\w+)$", text, re.MULTILINE))
+    assert {f"gmodel.{name}" for name in gm.__all__} <= dict(reference()).keys()
 
 
-@pytest.mark.parametrize("public", [gm.Fit, gm.Posterior])
-def test_every_public_member_is_documented(public):
-    """The reference lists all that these classes show."""
-    members = {name: getattr(public, name) for name in dir(public) if name[0] != "_"}
-    assert [name for name, member in members.items() if not member.__doc__] == []
+def test_all_that_the_api_reference_shows_has_its_parameters_and_its_result():
+    found = {
+        name: faults(shown, is_called)
+        for name, (shown, is_called) in reference()
+        if isinstance(shown, property | cached_property)
+        or (
+            getattr(shown, "__module__", "").startswith("gmodel")
+            and (inspect.isroutine(shown) or inspect.isclass(shown))
+        )
+    }
+    assert {"gmodel.Posterior.ranks", "gmodel.Distribution.cdf", "gmodel.Fit.prior"} <= found.keys()
+    assert {name: lacking for name, lacking in found.items() if lacking} == {}
+
+
+def test_a_docstring_that_lacks_something_is_noticed():
+    def method(self, cut, level) -> float:
+        """A share.
+
+        Parameters
+        ----------
+        cut : float
+            Where.
+        level : float
+        """
+
+    assert faults(method, is_called=True) == ["level", "Returns"]
+    assert faults(lambda: 0, is_called=True) == ["a docstring"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_links_lead_to_a_file_and_a_heading_in_the_raw_markdown(page):
+    prose = re.sub(r"`.*?`", "", FENCE.sub("", page.read_text(encoding="utf-8")))
+    assert "][gmodel" not in prose, "Only the built site can follow such a link."
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert anchor in slugs, f"{path}#{anchor}"
+
+
+def test_the_command_line_page_names_every_option():
+    text = (ROOT / "docs/command-line.md").read_text(encoding="utf-8")
+    named = set(re.findall(r"--[a-z\d-]+", text))
+    named |= {flag.replace("--", "--items-") for flag in named}
+    for command in "fit", "score", "export", "reliability", "joint":
+        listed = CliRunner().invoke(main, [command, "--help-all"]).output
+        assert set(re.findall(r"^  (--[a-z\d-]+)", listed, re.MULTILINE)) <= named, command
 
 
 def test_shown_output_is_compared_word_by_word_and_number_by_number():
