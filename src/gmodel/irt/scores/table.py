@@ -13,7 +13,14 @@ from typing import Any
 import numpy as np
 
 from gmodel.arrays import Array, robust_centre_and_sd, trapezoid_widths
-from gmodel.data.reporting import FINEST_STEP, NO_LIMITS, Frequencies, Limits, Reporting
+from gmodel.data.reporting import (
+    FEWEST_PERSONS,
+    FINEST_STEP,
+    NO_LIMITS,
+    Frequencies,
+    Limits,
+    Reporting,
+)
 from gmodel.errors import InputError
 from gmodel.irt.scores.forms import Form, Forms
 from gmodel.irt.scores.information import ONE_CURVE, InformationCurve
@@ -98,22 +105,29 @@ class TestCalibration:
     def scatter(self) -> float:
         return max(form.curve.scatter for form in self.forms)
 
-    @cached_property
-    def error(self) -> float:
-        """The share by which the rebuilt likelihoods may misjudge the variance of the noise."""
+    @property
+    def is_sharp(self) -> bool:
+        return self.scatter <= ONE_CURVE
+
+    def error_at(self, scores: Array) -> Array:
+        """The share by which each score's likelihood may misjudge the variance of the noise."""
         curves = [form.curve for form in self.forms]
-        if any(curve.shows_guessing or not curve.is_sharp for curve in curves):
+        if not self.is_sharp or any(curve.shows_guessing for curve in curves):
             error = ROUGH_ERROR
         else:
             error = PUBLISHED_ERROR if self.reporting or self.se_step else EXACT_ERROR
         # A very short test shows its curve at a few points only.
-        return error + (2 / min(curve.items for curve in curves)) ** 2
+        error += (2 / min(curve.items for curve in curves)) ** 2
+        # The outermost scores rest on the curve's tails, which are a guess.
+        low, high = self.inner
+        at_ends = ROUGH_ERROR if self.is_sharp else 3 * ROUGH_ERROR
+        return error + np.where((scores > low) & (scores < high), 0, at_ends)
 
     @property
     def source(self) -> str:
         if len(self.forms) > 1:
             return f"whose SEs lie on {len(self.forms)} curves, taken as that many forms"
-        if self.scatter <= ONE_CURVE:
+        if self.is_sharp:
             return "whose SEs lie on one curve"
         return (
             f"whose SEs scatter by {self.scatter / 2:.0%} about one curve, as with skipped items, "
@@ -173,7 +187,14 @@ def learn_test(
     # In a table that was rounded for print, an end score with no SE is a limit like any other.
     shown = usable | (np.isfinite(estimate) & bool(_rounding(estimate[usable], typical)))
     table = Frequencies.of(estimate[shown], se[shown], weights[shown])
-    limits = limits or _limits(table, scoring, beyond=estimate[~shown])
+    beyond = estimate[~shown]
+    ends = int((beyond < table.end(-1)).any()) + int((beyond > table.end(1)).any())
+    if len(table.scores) + ends <= 4 and weights.sum() >= FEWEST_PERSONS:
+        raise InputError(
+            "The table has four different scores or fewer, which cannot show how precise the test "
+            "is. Give the answers as Responses, or the raw scores as SumScores or Binomial."
+        )
+    limits = limits or _limits(table, scoring, beyond)
     if (inner := usable & (Reporting(limits=limits).side(estimate) == 0)).any():
         usable = inner
 
@@ -185,7 +206,7 @@ def learn_test(
     theta, se = estimate[regular], se[regular]
     margin = 5e-4 * widest_se
     low, high = float(theta.min() - margin), float(theta.max() + margin)
-    beyond = estimate[~shown] if scoring.kind == "ml" else np.empty(0)
+    beyond = beyond if scoring.kind == "ml" else np.empty(0)
     closed = bool((beyond < low).any()), bool((beyond > high).any())
     se_step = _rounding(se, 2 * ONE_CURVE / ROUND * table.se)
     forms = _forms(scoring, theta, se, se_step, closed)
