@@ -108,6 +108,12 @@ def test_g_and_intervals_are_right_with_small_samples(name):
     assert error < plain[3]
 
 
+def test_many_ratings_under_a_ceiling_do_not_sharpen_g_past_what_the_likelihood_can_tell():
+    (sd, _, coverage, _), _ = kinds.accuracy_of("Means, ratings of 1 to 5", 20_000, 2)
+    assert sd == pytest.approx(1, abs=0.03)
+    assert coverage > 0.86
+
+
 @pytest.mark.parametrize(
     "name",
     ["Means, exponential", "Correlations", "IntraclassCorrelations", "TwoByTwo, rare events"],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,8 @@ from gmodel.links import IDENTITY, LOG, Link
 # mean. It takes under 0.1% from a variance.
 DIGEST_STEP = 0.1
 MOST_ROWS_UNDIGESTED = 20_000
+# With a floor, a ceiling or added skew, a power of the mean gives a row's variance to about this.
+ROUGH_ERROR = 0.25
 
 
 class Means(Data):
@@ -133,10 +135,9 @@ class Means(Data):
         skewed = f" The variance {trend}, so the noise is taken as skewed." * bool(power)
         return (f"The variances were pooled across rows, {how}.{skewed}",)
 
-    @property
-    def detail(self) -> Literal["any", "smooth"]:
-        # With a floor, a ceiling or added skew, V has the right size but only roughly the tails.
-        return "smooth" if self._function.power and self.link is IDENTITY else "any"
+    def likelihood_error(self) -> Array | None:
+        is_rough = self._function.power and self.link is IDENTITY
+        return np.full(len(self), ROUGH_ERROR) if is_rough else None
 
     def unbiased(self, weights: Array) -> tuple[Array, Array]:
         variance = self._function(self.mean)
