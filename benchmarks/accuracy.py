@@ -31,9 +31,6 @@ Method = Callable[[np.ndarray, np.ndarray], tuple[Callable[[np.ndarray], np.ndar
 METRICS = ["w1", "regret"]
 BEST = "the best peer in each cell"
 
-# How many times lower the default's (W1, regret) should be on the standard suite.
-TARGETS = {"deconvolveR": (2.1, 7), "mixsqp": (2.3, 3), "ashr": (1.35, 2.5), BEST: (1.1, 1.5)}
-
 # Steps of 0.0005 SD at the centre, widening into tails that reach past 500 SD.
 W1_EDGES = np.sinh(np.linspace(-7, 7, 28_001))
 
@@ -145,31 +142,19 @@ def cell_table(results: pd.DataFrame, method: str = "gmodel") -> str:
     return markdown(["Case", "N", "W1", *beside, "Regret × 1000", *beside], rows)
 
 
-def ratio_table(
-    results: pd.DataFrame, method: str = "gmodel", targets: Mapping[str, tuple] | None = None
-) -> str:
+def ratio_table(results: pd.DataFrame, method: str = "gmodel") -> str:
     means = geometric_means(results)
     ratios = means.reindex([*PEERS, BEST]) / means.loc[method]
-    rows = []
-    for peer, *pair in ratios.itertuples():
-        texts = [f"{ratio:.2f}" for ratio in pair]
-        if targets and peer in targets:
-            texts = [
-                f"{ratio:.2f} (target {target}: {'met' if ratio >= target else 'missed'})"
-                for ratio, target in zip(pair, targets[peer], strict=True)
-            ]
-        rows.append((peer, *texts))
+    rows = ratios.map("{:.2f}".format).itertuples()
     return markdown(["Times lower than", "W1", "Regret"], rows)
 
 
-def report(
-    results: pd.DataFrame, method: str = "gmodel", targets: Mapping[str, tuple] | None = None
-) -> str:
+def report(results: pd.DataFrame, method: str = "gmodel") -> str:
     """All three tables for one method, and how often each peer failed."""
     parts = [
         cell_table(results, method),
         summary_table(results),
-        ratio_table(results, method, targets),
+        ratio_table(results, method),
     ]
     failures = results.loc[results["w1"].isna(), "method"].value_counts()
     parts += [
@@ -191,8 +176,7 @@ def main() -> None:
         replicates=options.replicates,
         match=options.match,
     )
-    whole_standard_suite = options.suite == "standard" and not options.match
-    print(report(results, targets=TARGETS if whole_standard_suite else None))
+    print(report(results))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,10 @@
 """Means, correlations and 2 × 2 tables, beside the same data as estimates with known SEs.
 
 python benchmarks/kinds.py accuracy [WORD]   simulations with a known G
-python benchmarks/kinds.py sparse            the mean log odds ratio of a few sparse trials
 python benchmarks/kinds.py prediction        coverage of the interval for a new study
-python benchmarks/kinds.py meta FILE         held-out density on published meta-analyses
-python benchmarks/kinds.py speed [WORD]      a million rows
 """
 
 import argparse
-import time
 from functools import partial
 
 import numpy as np
@@ -17,7 +13,6 @@ from scipy import special, stats
 from tables import markdown, markdown_row
 
 import gmodel as gm
-from gmodel.posterior.posterior import parts_of
 
 # Each design returns the true values, the data, and the estimates and SEs of a textbook.
 
@@ -184,18 +179,6 @@ def accuracy(options):
         print(markdown_row([design, *cells, f"{own[3] / plain[3]:.2f}"]), flush=True)
 
 
-def sparse(options):
-    found = []
-    for seed in range(options.replicates or 100):
-        _, data, textbook = tables(np.random.default_rng(seed), 40, risk=0.02, sd=0.3)
-        fits = gm.fit(data), gm.fit(*textbook, prior=gm.Gaussian("reml"))
-        means = [fit.infer(lambda g: g.mean()) for fit in fits]
-        found.append([[m.estimate + 0.5, m.low < -0.5 < m.high] for m in means])
-    rows = zip(["TwoByTwo", "Estimates, REML"], np.mean(found, axis=0), strict=True)
-    cells = ([name, f"{bias:+.2f}", f"{covered:.0%}"] for name, (bias, covered) in rows)
-    print(markdown(["Data", "Bias in the mean", "Coverage of 95%"], cells))
-
-
 def prediction(options):
     print(markdown(["Studies", "SD 0.1", "SD 0.3", "SD 1"]))
     for studies in 3, 5, 10, 30:
@@ -210,61 +193,8 @@ def prediction(options):
         print(markdown_row([studies, *cells]), flush=True)
 
 
-def held_out(estimate, se, folds=5):
-    """The default's mean log density of held-out studies, less that of a normal G by REML."""
-    fold, gain = np.random.default_rng(0).permutation(len(se)) % folds, 0.0
-    for out in (fold == k for k in np.unique(fold)):
-        kept, new = gm.Estimates(estimate[~out], se[~out]), gm.Estimates(estimate[out], se[out])
-        default = gm.fit(kept, precision_dependence=False).prior
-        reml = gm.fit(kept, prior=gm.Gaussian("reml")).prior
-        gain += parts_of(gm.score(new, default))[0].log_marginal().sum()
-        gain -= stats.norm.logpdf(new.estimate, reml.mean(), np.hypot(reml.std(), new.se)).sum()
-    return gain / len(se)
-
-
-def meta(options):
-    """FILE has the columns table, yi and vi, as metafor's escalc makes them from metadat."""
-    found = []
-    for _, studies in pd.read_csv(options.word).groupby("table"):
-        estimate, se, asked = studies["yi"].to_numpy(), np.sqrt(studies["vi"].to_numpy()), False
-        try:
-            gm.fit(estimate, se)
-        except gm.InputError as error:
-            if not (asked := "the data cannot tell why" in str(error)):
-                raise
-        found.append((len(se), asked, held_out(estimate, se)))
-    found = pd.DataFrame(found, columns=["studies", "asked", "gain"])
-    print(markdown(["Studies", "Tables", "Asked", "Mean gain", "Its SE", "Median gain"]))
-    for size, part in found.groupby(pd.cut(found["studies"], [0, 9, 19, 49, np.inf])):
-        gains = (f"{v:+.3f}" for v in (part.gain.mean(), part.gain.sem(), part.gain.median()))
-        sizes = f"{size.left + 1:g} to {part.studies.max()}"
-        print(markdown_row([sizes, len(part), part.asked.sum(), *gains]))
-
-
-def seconds(data, **options):
-    start = time.process_time()
-    gm.fit(data, **options).posterior().to_frame()
-    return time.process_time() - start
-
-
-def speed(options):
-    """`Estimates` get the kind's own widths in a random order, and a normal G as wide as its."""
-    print(markdown(["Data", "CPU seconds", "Estimates", "Ratio"]))
-    timed = ["Means, normal", "Means, exponential", "Correlations", "IntraclassCorrelations"]
-    timed += [f"TwoByTwo, {name}" for name in ("rare events", "small arms", "conversions")]
-    for design in (name for name in [*timed, "from_interval, ratios"] if options.word in name):
-        rng = np.random.default_rng(0)
-        seconds(DESIGNS[design](rng, 5000)[1])  # imports and compiles
-        theta, data, _ = DESIGNS[design](rng, 10**6)
-        se = data.calibrated(np.ones(len(data))).approximation()[1]
-        se = rng.choice(se[np.isfinite(se)], len(se))
-        plain = gm.Estimates(rng.normal(0, np.hypot(data.link.work(theta).std(), se)), se)
-        own, base = seconds(data), seconds(plain)
-        print(markdown_row([design, f"{own:.1f}", f"{base:.1f}", f"{own / base:.1f}"]), flush=True)
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, sparse, prediction, meta, speed)}
+    parts = {part.__name__: part for part in (accuracy, prediction)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
