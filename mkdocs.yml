@@ -18,6 +18,7 @@ theme:
       scheme: slate
       primary: blue grey
 extra_css: [theme/extra.css]
+extra_javascript: [theme/search.js]
 
 validation:
   omitted_files: warn
@@ -34,7 +35,8 @@ markdown_extensions:
 
 watch: [src]
 plugins:
-  - search
+  - search:
+      separator: '[\s.,=()\[\]]+|--' # so that Posterior.ranks and --cuts are split into words
   - mkdocstrings:
       handlers:
         python:
@@ -57,6 +59,7 @@ plugins:
             show_attribute_values: false
             show_root_heading: true
             show_root_full_path: false
+            show_root_members_full_path: true # the search needs the class beside a method
             show_source: false
 
 nav:

@@ -164,10 +164,17 @@ def faults(documented, is_called):
     signature = inspect.signature(documented)
     parameters = [name for name in signature.parameters if name != "self"]
     sections = re.findall(r"^(?:Parameters|Attributes)\n-+\n((?:.+\n?)*)", text, re.MULTILINE)
-    described = re.findall(r"^(\S[^:\n]*).*\n +\S", "".join(sections), re.MULTILINE)
-    lacking = [name for name in parameters if name not in re.findall(r"\w+", " ".join(described))]
+    described = []
+    for heading in re.findall(r"^(\S[^:\n]*).*\n +\S", "".join(sections), re.MULTILINE):
+        names = [name for name in re.findall(r"\w+", heading) if name in parameters]
+        # The site shows the first one's default for all that share a heading.
+        if len({repr(signature.parameters[name].default) for name in names}) == 1:
+            described += names
+    lacking = [name for name in parameters if name not in described]
     has_result = inspect.isroutine(documented) and signature.return_annotation not in (None, "None")
-    return lacking + ["Returns"] * (bool(parameters) and has_result and "Returns\n---" not in text)
+    if parameters and has_result and not re.search(r"Returns\n-+\n.+\n +\S", text):
+        lacking.append("Returns")
+    return lacking
 
 
 def test_the_api_reference_has_every_public_name():

@@ -98,9 +98,11 @@ class Fit:
 
         Parameters
         ----------
-        data, *columns : optional
-            New persons: any kind of data, or the columns of the fitted kind, as in
-            `fit.posterior(new_estimate, new_se)`. Dask columns give a lazy posterior.
+        data : Data or array_like, optional
+            New persons: any kind of data, or the first column of the fitted kind. Dask columns give
+            a lazy posterior.
+        *columns : array_like
+            Their other columns, as in `fit.posterior(new_estimate, new_se)`.
         plug_in : bool, optional
             Whether to take G, and any coefficients, as known. By default their uncertainty is
             included, except under `Efron`, `NPMLE` and `Gaussian` without a hyperprior.
@@ -114,6 +116,7 @@ class Fit:
         Returns
         -------
         Posterior
+            One for each row, in input order.
         """
         fitted, is_new = self._fitted, data is not None or bool(named)
         if not is_new and any(given is not None for given in (weights, covariates, groups)):
@@ -162,6 +165,7 @@ class Fit:
         Returns
         -------
         Fit
+            A new fit; this one is unchanged.
         """
         fitted_data = self._fitted.rows.data
         rows = fitted_data if data is None else data
@@ -227,6 +231,7 @@ class Fit:
         Returns
         -------
         Band
+            The curve's `estimate`, `se`, `low` and `high` at each point.
 
         Examples
         --------
@@ -271,6 +276,7 @@ class Fit:
         Returns
         -------
         Fit
+            With the same `prior`, and the refits as `draws`.
 
         Raises
         ------
@@ -315,6 +321,7 @@ class Fit:
         Returns
         -------
         Bounds
+            Each target's `estimate`, `low` and `high`.
 
         Examples
         --------
@@ -398,6 +405,7 @@ class Fit:
         Returns
         -------
         low, high : float
+            The interval's ends.
 
         Examples
         --------
@@ -424,6 +432,7 @@ class Fit:
         Returns
         -------
         Heterogeneity
+            Print it for a table.
 
         Examples
         --------
@@ -614,6 +623,7 @@ class Fit:
         Returns
         -------
         PredictiveCheck
+            Whether it `passed`, and the `p_values`.
 
         Examples
         --------
@@ -652,6 +662,7 @@ class Fit:
         Returns
         -------
         Sensitivity
+            `to_frame()` has a row for each variation, and `persons()` the posterior means.
 
         Examples
         --------
@@ -706,6 +717,7 @@ class Fit:
         Returns
         -------
         Distribution
+            Their prior.
         """
         return groups.conditional(self._fitted, covariates, group=group, se=se, size=size)
 
@@ -723,12 +735,19 @@ class Fit:
 
         Parameters
         ----------
-        covariates, group, se, size
+        covariates : dict or table, optional
+            As for `conditional`.
+        group : label, optional
+            As for `conditional`.
+        se : array_like, optional
+            As for `conditional`.
+        size : array_like, optional
             As for `conditional`.
 
         Returns
         -------
         Fit
+            Its `prior` and `draws` are those persons'.
         """
         return Fit(groups.given(self._fitted, covariates, group=group, se=se, size=size))
 
@@ -830,6 +849,7 @@ class Fit:
         Returns
         -------
         Report
+            A notebook shows it, and `html` is its text.
         """
         from gmodel.report.run import Run
         from gmodel.report.single import report
@@ -850,6 +870,7 @@ class Fit:
         Returns
         -------
         Axes
+            The one that was drawn on.
         """
         from gmodel.plots import prior
 

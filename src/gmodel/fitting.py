@@ -196,6 +196,7 @@ def fit_joint(
     Returns
     -------
     JointFit
+        Print it for a summary. `prior` is G, and `posterior()` scores the persons.
 
     Examples
     --------
@@ -234,6 +235,7 @@ def score(data: Data, prior: Any, *, weights: ArrayLike | None = None) -> Poster
     Returns
     -------
     Posterior
+        One for each row, in input order.
 
     Examples
     --------
@@ -289,14 +291,20 @@ def compare(
 
     Parameters
     ----------
-    data, se, grid, weights
-        As for `fit`. The persons of a weighted row are dealt into the folds one by one.
+    data : Data or array_like
+        As for `fit`.
+    se : array_like, optional
+        As for `fit`.
     priors : list or dict of Family, optional
         By default Spline, Efron, NPMLE and Gaussian. A dict's keys name the rows.
     cuts : (low, high), optional
         Where the tails begin. By default, near the 5th and 95th percentiles of the first G.
     folds : int
         For cross-validation. With fewer persons than this, each is left out in turn.
+    grid : array_like, optional
+        As for `fit`.
+    weights : array_like, optional
+        As for `fit`. The persons of a weighted row are dealt into the folds one by one.
     precision_dependence : bool, optional
         As for `fit`. It is settled once, as under the default prior, and holds for every family.
     rng : int or Generator
@@ -345,6 +353,7 @@ def reliability_summary(
     Returns
     -------
     ReliabilitySummary
+        Print it for a report. `studies()` has each study's results.
 
     Examples
     --------

@@ -72,6 +72,7 @@ class JointFit:
         Returns
         -------
         JointPosterior
+            One for each row, in input order.
         """
         if data is not None:
             battery = arguments.as_fitted(arguments.read_battery(data, se, cov), self._joint)
@@ -96,6 +97,7 @@ class JointFit:
         Returns
         -------
         Inference
+            With `estimate`, `se`, `low` and `high`.
         """
         return summary.infer(self._joint, functional, level)
 
@@ -133,6 +135,7 @@ class JointFit:
         Returns
         -------
         Figure
+            The one that was drawn on.
         """
         from gmodel.plots.joint import pairs
 
@@ -158,7 +161,11 @@ class JointFit:
             Where to write it. The name ends in .html.
         title : str
             The page's heading.
-        source, noun, level
+        source : str, optional
+            As for `Fit.report`.
+        noun : str
+            As for `Fit.report`.
+        level : float
             As for `Fit.report`.
         persons : bool
             Whether to list persons' results. By default the page holds none.
@@ -170,6 +177,7 @@ class JointFit:
         Returns
         -------
         Report
+            A notebook shows it, and `html` is its text.
         """
         from gmodel.report.joint import report
 

@@ -23,8 +23,10 @@ class Link:
         From the working scale to that of the results, and back.
     log_slope : callable
         The log of the derivative of `report`.
-    low, high : float
-        The limits of the results.
+    low : float
+        The lower limit of the results.
+    high : float
+        Their upper limit.
     """
 
     name: str

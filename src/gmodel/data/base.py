@@ -116,6 +116,7 @@ class Data(ABC):
         Returns
         -------
         Data
+            Of the same kind as these.
         """
         raise InputError(
             f"{type(self).__name__} does not say how new data would arise, so nothing can be "
@@ -256,6 +257,7 @@ class Data(ABC):
         Returns
         -------
         Data
+            Of the same kind as these.
         """
         return self.with_columns(**{name: values[rows] for name, values in self.columns.items()})
 

@@ -125,8 +125,10 @@ class Estimates(Data):
 
         Parameters
         ----------
-        estimate, low, high : array_like
-            If one limit is infinite, or a ratio's is 0, the other gives the SE.
+        estimate : array_like
+            The estimates.
+        low, high : array_like, optional
+            The limits. If one is infinite, or a ratio's is 0, the other gives the SE.
         level : float
             The intervals' confidence level. The US Census Bureau's margins have 0.9.
         ratio : bool
@@ -138,6 +140,7 @@ class Estimates(Data):
         Returns
         -------
         Estimates
+            With the SEs that the limits imply.
 
         Examples
         --------

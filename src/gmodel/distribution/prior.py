@@ -77,6 +77,7 @@ class Distribution:
         Returns
         -------
         float
+            The mean over G.
         """
         return float(self._body.expect(function)[0])
 
@@ -181,6 +182,7 @@ class Distribution:
         Returns
         -------
         low, high : float
+            The interval's ends.
         """
         tail = tail_of(level)
         return self.ppf(tail), self.ppf(1 - tail)
@@ -213,6 +215,7 @@ class Distribution:
         Returns
         -------
         Distribution
+            G on the new scale.
         """
         return self._reported_by(linear_link(self.domain.link, intercept, slope))
 
@@ -227,6 +230,7 @@ class Distribution:
         Returns
         -------
         Distribution
+            G on the scale of raw scores.
         """
         return self._reported_by(true_score_link(self.domain.link, items))
 
@@ -264,7 +268,9 @@ class Distribution:
         ----------
         path : path
             The file to write.
-        n, bounds
+        n : int, optional
+            As for `quadrature`.
+        bounds : (float, float), optional
             As for `quadrature`.
         """
         self.quadrature(n, bounds=bounds).to_csv(path)
@@ -278,7 +284,9 @@ class Distribution:
         ----------
         program : {"mirt", "tam"}
             The package that calibrated the items.
-        n, bounds
+        n : int, optional
+            As for `quadrature`.
+        bounds : (float, float), optional
             As for `quadrature`.
 
         Returns
@@ -300,6 +308,7 @@ class Distribution:
         Returns
         -------
         callable
+            It takes an array of θ.
         """
         return export.density(self, width)
 

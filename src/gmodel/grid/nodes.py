@@ -46,7 +46,9 @@ def choose_grid(sample: Sample, grid: Array | None = None, bounds: Bounds = UNBO
 
     Parameters
     ----------
-    sample, grid
+    sample : Sample
+        As a family's `solve` is given them.
+    grid : array_like, optional
         As a family's `solve` is given them.
     bounds
         On the working scale. Nodes stop there, if the rows would take them further.

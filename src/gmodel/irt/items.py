@@ -109,6 +109,7 @@ class Items:
         Returns
         -------
         Items
+            In the order given.
         """
         rows = self.positions(names)
         if (rows < 0).any():

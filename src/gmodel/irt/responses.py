@@ -78,7 +78,11 @@ class Responses(Data):
         ----------
         person, item, response : array_like
             Whose answer it is, to which item, and its score.
-        items, lowest, check
+        items : Items
+            As for `Responses`.
+        lowest : int
+            As for `Responses`.
+        check : bool
             As for `Responses`.
 
         Returns

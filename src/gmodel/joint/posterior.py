@@ -99,6 +99,7 @@ class JointPosterior:
         Returns
         -------
         dict of ndarray
+            The columns, by name.
         """
         found = list(zip(("mean", "sd", "low", "high"), self._summaries(level), strict=True))
         return {f"{name}_{what}": v[j] for j, name in enumerate(self.names) for what, v in found}
@@ -139,6 +140,7 @@ class JointPosterior:
         Returns
         -------
         Posterior
+            One for each row, in input order.
         """
         vector = self._fit.traits.coefficients(weights)
         if np.count_nonzero(vector) == 1 and vector.sum() == 1:
@@ -171,6 +173,7 @@ class JointPosterior:
         Returns
         -------
         Posterior
+            One for each row, in input order.
         """
         traits = self._fit.traits
         earlier = given if isinstance(given, list | tuple) and given not in self.names else [given]

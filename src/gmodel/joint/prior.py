@@ -82,6 +82,7 @@ class JointDistribution:
         Returns
         -------
         Distribution
+            That of the sum in the population.
         """
         vector = self.traits.coefficients(weights)
         if np.count_nonzero(vector) == 1 and vector.sum() == 1:

@@ -28,6 +28,7 @@ def trace(fit: AnyFit, name: str = "SD", *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     chains, ax = _start(fit, name, ax)
     count, draws = chains.traces[name].shape
@@ -58,6 +59,7 @@ def autocorrelation(
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     chains, ax = _start(fit, name, ax)
     lines = chains.autocorrelation(name, lags)

@@ -41,8 +41,10 @@ def marginal(
     ----------
     fit : Fit
         What to draw.
-    limits, scale
-        As for `prior`, but `limits` are on the scale of the data.
+    limits : (low, high), optional
+        The range to show, on the scale of the data.
+    scale : (intercept, slope) or Items, optional
+        As for `prior`.
     rng : int or Generator
         For the prediction, which is simulated.
     ax : Axes, optional
@@ -51,6 +53,7 @@ def marginal(
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     fitted = expect(fit)
     scores, weights = marginals.observed_scores(fitted)
@@ -95,6 +98,7 @@ def predictive(
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     given = expect(fit, PredictiveCheck)
     check = predictive_check(given, rng=rng) if isinstance(given, Fitted) else given
@@ -144,6 +148,7 @@ def sensitivity(
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     given = expect(fit, Sensitivity)
     table = (vary(given) if isinstance(given, Fitted) else given).to_frame()

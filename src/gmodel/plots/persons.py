@@ -43,6 +43,7 @@ def shrinkage(fit: AnyFit | Posterior, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     posterior, counts = _persons(fit)
     raw, means = observed_of(posterior), posterior.mean()
@@ -99,6 +100,7 @@ def caterpillar(
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     posterior, counts = _persons(fit)
     names, means = row_names(posterior, labels), posterior.mean()
@@ -153,8 +155,10 @@ def league(
         The persons to draw.
     labels : sequence, optional
         One per row. The default is the input's pandas index.
-    top, bottom : int
-        How many rows to show from each end, up to 200 in all.
+    top : int
+        How many rows to show from the top.
+    bottom : int
+        How many from the bottom. Both together may be up to 200.
     level : float
         The coverage of each interval.
     ax : Axes, optional
@@ -163,6 +167,7 @@ def league(
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     ends = top, bottom
     if not all(isinstance(n, Integral) and n >= 0 for n in ends) or not (
@@ -209,6 +214,7 @@ def histograms(fit: AnyFit | Posterior, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     posterior, counts = _persons(fit)
     estimates = {

@@ -72,7 +72,9 @@ def prior(
         What to draw.
     curve : {"pdf", "cdf"}
         The density, or the distribution function. Only the latter has a band for point masses.
-    level, simultaneous
+    level : float
+        As for `Fit.band`.
+    simultaneous : bool
         As for `Fit.band`.
     limits : (low, high), optional
         The range to show. By default it leaves out far outliers, which a footnote counts.
@@ -86,6 +88,7 @@ def prior(
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     shown, observed, window = _scene(expect(fit), limits, scale)
     ax = _draw(shown, observed, window, curve, ax, level=level, simultaneous=simultaneous)
@@ -110,7 +113,9 @@ def reliability(
         Of reliability coefficients, such as `Alphas`.
     thresholds : array_like
         The reliabilities to mark.
-    level, limits
+    level : float
+        As for `prior`.
+    limits : array_like, optional
         As for `prior`.
     ax : Axes, optional
         Where to draw. By default, on a new figure.
@@ -118,6 +123,7 @@ def reliability(
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     fit = getattr(fit, "fit", fit)
     fitted = expect(fit)
@@ -164,6 +170,7 @@ def groups(
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     fitted = fit_on_scale(expect(fit), scale)
     means = group_summary(fitted, level=level).xs("mean", level="measure").sort_values("estimate")

@@ -37,6 +37,7 @@ def funnel(fit: AnyFit, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+        The one that was drawn on.
     """
     fitted, tail = expect(fit), tail_of(level)
     data, weights = fitted.rows.sample

@@ -97,6 +97,7 @@ class Examinee:
         Returns
         -------
         Examinee
+            A new one; this one is unchanged.
         """
         (row,) = self._rows_of([item])
         name, size = self.test.items.names[row], self.test.items.bank.sizes[row]
@@ -159,6 +160,7 @@ class Examinee:
         Returns
         -------
         float
+            The posterior probability.
         """
         return self._posterior.sf(np.full((1, 1), float(cut))).item()
 
@@ -173,6 +175,7 @@ class Examinee:
         Returns
         -------
         low, high : float
+            The interval's ends.
         """
         tail = tail_of(level)
         low, high = self._posterior.ppf(np.array([[tail, 1 - tail]]))[0].tolist()

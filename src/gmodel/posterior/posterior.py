@@ -296,6 +296,7 @@ class Posterior:
         Returns
         -------
         Conflict
+            Each row's `z`, `p_value`, and whether it is `flagged`.
         """
         return self._rows.spread_fields(conflict.conflict(self._persons, alpha))
 
@@ -310,6 +311,7 @@ class Posterior:
         Returns
         -------
         dict of ndarray
+            The columns, by name.
         """
         low, high = self.interval(level)
         results = {"mean": self.mean(), "sd": self.std(), "low": low, "high": high}
@@ -345,6 +347,7 @@ class Posterior:
         Returns
         -------
         Posterior
+            The same persons, on the new scale.
         """
         link = linear_link(self._persons.link, intercept, slope)
         return Posterior(self._persons.with_link(link), self._rows)
@@ -360,6 +363,7 @@ class Posterior:
         Returns
         -------
         Posterior
+            The same persons, on the scale of raw scores.
         """
         link = true_score_link(self._persons.link, items)
         return Posterior(self._persons.with_link(link), self._rows)
@@ -443,12 +447,17 @@ class Posterior:
 
         Parameters
         ----------
-        level, top, top_share
+        level : float
+            As for `ranks`.
+        top : int, optional
+            As for `ranks`.
+        top_share : float, optional
             As for `ranks`.
 
         Returns
         -------
         dict of ndarray
+            The columns, by name.
         """
         wanted = top is not None or top_share is not None
         chances = {"p_top": self.chance_of_top(top, share=top_share)} if wanted else {}
@@ -500,6 +509,7 @@ class Posterior:
         Returns
         -------
         Extreme
+            Its distribution as `value`, and each row's chance of holding it as `holder`.
         """
         return self._rows.spread_fields(extremes.extreme(self._persons, k, smallest=False))
 
@@ -514,6 +524,7 @@ class Posterior:
         Returns
         -------
         Extreme
+            Its distribution as `value`, and each row's chance of holding it as `holder`.
         """
         return self._rows.spread_fields(extremes.extreme(self._persons, k, smallest=True))
 
@@ -541,6 +552,7 @@ class Posterior:
         Returns
         -------
         Selection
+            Who is `selected`, and each row's `lfdr`, `lfsr` and `q_value`.
         """
         return self._rows.spread_fields(selection.select(self._persons, cut, fdr, side))
 

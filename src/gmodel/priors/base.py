@@ -101,6 +101,7 @@ class Family(ABC):
         Returns
         -------
         Solution
+            G, with its draws.
         """
 
     def solve_within_error(self, sample: Sample, grid: Array | None) -> Solution:

@@ -79,7 +79,9 @@ def james_stein_risk(
         The number of estimates.
     squared_norm : array_like or float
         ‖ξ‖² = Σ ((θ - m) / se)², where m is zero or the true values' weighted mean.
-    toward, positive_part
+    toward : str
+        As for `james_stein`.
+    positive_part : bool
         As for `james_stein`.
 
     Returns

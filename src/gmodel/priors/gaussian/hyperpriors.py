@@ -104,9 +104,11 @@ class InverseGamma(Hyperprior):
 
     Parameters
     ----------
-    shape, scale : float, optional
-        p(τ²) ∝ (τ²)^(-shape - 1) · exp(-scale / τ²). By default they are worth one unit whose
-        true value lies u / 2 from μ, where u = √(τ̂² + se²) is the SD of a typical estimate.
+    shape : float
+        In p(τ²) ∝ (τ²)^(-shape - 1) · exp(-scale / τ²). The default is worth one unit.
+    scale : float, optional
+        By default that unit's true value lies u / 2 from μ, where u = √(τ̂² + se²) is the SD of a
+        typical estimate.
     mean, mean_sd : float, optional
         By default the estimates' mean, and 100 u.
     """

@@ -37,7 +37,13 @@ class DirichletProcess(Family):
         The most components that G can have in each cluster of rows that lies far from the rest.
     rng : int or numpy.random.Generator, optional
         The source of randomness. Give it for a result that can be repeated.
-    chains, effective_draws, max_sweeps, progress
+    chains : int
+        As for `Fit.sample`.
+    effective_draws : int
+        As for `Fit.sample`.
+    max_sweeps : int
+        As for `Fit.sample`.
+    progress : bool, optional
         As for `Fit.sample`.
     """
 
