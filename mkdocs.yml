@@ -36,7 +36,7 @@ markdown_extensions:
 watch: [src]
 plugins:
   - search:
-      separator: '[\s.,=()\[\]]+|--' # so that Posterior.ranks and --cuts are split into words
+      separator: '[\s\-.,=()\[\]]+' # so that Posterior.ranks and --cuts are split into words
   - mkdocstrings:
       handlers:
         python:
