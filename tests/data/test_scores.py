@@ -133,6 +133,19 @@ def test_perfect_scores_on_unknown_forms_give_g_no_long_tails(model):
     assert np.abs(found.interval(0.998)).max() < 4  # 3.1 in truth
 
 
+@pytest.mark.parametrize("persons", [2000, 8000])
+@pytest.mark.parametrize(
+    ("model", "design"),
+    [("3pl", "easy and hard forms"), ("rasch", "six forms"), ("2pl", "short and long forms")],
+)
+def test_perfect_scores_on_unknown_forms_are_placed_by_their_share(model, design, persons):
+    rng = np.random.default_rng([1, 10, irt["MODELS"].index(model), irt["DESIGNS"].index(design)])
+    theta, _, answers = irt["simulate"](model, 10, design, persons, rng)
+    found = gm.fit(gm.Scores(*answers.scores("ml"), "ml")).infer(lambda g: g.std())
+    assert found.estimate == pytest.approx(theta.std(), rel=0.12)
+    assert found.low < theta.std() < found.high
+
+
 def test_a_short_test_with_guessing_gives_g_no_false_lumps():
     theta, _, answers = irt["simulate"](
         "3pl", 10, "missing answers", 2000, np.random.default_rng([0, 10, 2, 2])

@@ -67,6 +67,11 @@ class Form:
         curve = InformationCurve.learn(aligned, log_information, edge=False)
         return replace(self, curve=replace(curve, scatter=blurred.scatter))
 
+    def shifted(self, *by: float) -> "Form":
+        """With the tests of a zero and of a perfect score easier by these."""
+        moved = [[offset + x, size] for (offset, size), x in zip(self.extremes, by, strict=True)]
+        return replace(self, extremes=moved)
+
     def extreme(self, side: int) -> list[float]:
         return self.extremes[side > 0]
 
@@ -114,7 +119,7 @@ class Forms:
             offset, size = form.extreme(side)
             logs.append(np.log(form.share) + size * form.curve.log_extreme(theta + offset, side))
         total = np.logaddexp.reduce(logs)
-        if all(form.curve.is_sharp for form in self):
+        if len(self) == 1 and self.forms[0].curve.is_sharp:
             return total
         # Where unknown tests end is a guess. Were the last of the climb kept, a small error in it
         # could be paid for by putting part of G far past their range. This is a smooth minimum.

@@ -13,14 +13,16 @@ from gmodel.arrays import TINY, Array
 from gmodel.data.base import Column, Coordinates, Data, Sample
 from gmodel.data.columns import Columns, read_columns
 from gmodel.data.estimates import refuse_negative_se
-from gmodel.data.reporting import read_limits
+from gmodel.data.reporting import Limits, read_limits
 from gmodel.errors import InputError
+from gmodel.irt.scores.extremes import with_extremes_placed
 from gmodel.irt.scores.reading import NORMAL, SIDES, Reading
 from gmodel.irt.scores.rebuilt import Scoring
 from gmodel.irt.scores.table import (
     ScoreTable,
     TestCalibration,
     digest_rows,
+    expanded,
     learn_test,
 )
 
@@ -214,7 +216,7 @@ class Scores(Data):
 
     def _learning(self, weights: Array) -> ScoreTable:
         return ScoreTable(
-            partial(learn_test, self.scoring, self._limits, self.estimate, self.se, weights)
+            partial(_learnt, self.scoring, self._limits, self.estimate, self.se, weights)
         )
 
     def _read_by(self, table: ScoreTable) -> Self:
@@ -229,6 +231,17 @@ class Scores(Data):
     @cached_property
     def _reading(self) -> Reading:
         return Reading(self._test, self.scoring, self.estimate, self.se)
+
+
+def _learnt(
+    scoring: Scoring, limits: Limits | None, estimate: Array, se: Array, weights: Array
+) -> TestCalibration:
+    rows, weights = digest_rows(estimate, se, weights)
+    estimate, se = estimate[rows], se[rows]
+    test = learn_test(scoring, limits, estimate, se, weights)
+    return with_extremes_placed(
+        Reading(test, scoring, estimate, se), expanded(estimate, se, weights)
+    )
 
 
 def _read_scoring(kind: str | None, prior: Any) -> Scoring:

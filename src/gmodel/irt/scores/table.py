@@ -156,8 +156,7 @@ class ScoreTable:
 def digest_rows(estimate: Array, se: Array, weights: Array) -> tuple[Array, Array]:
     """Distinct rows with their total weights: those of least hash, and the extreme scores."""
     rows = np.flatnonzero(~np.isnan(estimate))
-    estimate, se = estimate[rows], np.nan_to_num(se[rows], nan=np.inf, posinf=np.inf)
-    hashed = _mixed(_mixed(estimate.view(np.uint64)) + se.view(np.uint64))
+    estimate, hashed = estimate[rows], _hashed(estimate[rows], se[rows])
     scores = _distinct(estimate)
     chosen = _least(hashed, MOST_ROWS)
     if len(scores) and not chosen.all():
@@ -167,11 +166,21 @@ def digest_rows(estimate: Array, se: Array, weights: Array) -> tuple[Array, Arra
     return rows[chosen][first], np.bincount(place, np.nan_to_num(weights[rows[chosen]]))
 
 
+def expanded(estimate: Array, se: Array, weights: Array) -> Array:
+    """Weights with which the rows of a digest stand for the whole table."""
+    hashed = _hashed(estimate, se)
+    if (sampled := _least(hashed, MOST_ROWS)).all():
+        return weights
+    scores = _distinct(estimate)
+    at_an_end = (estimate <= scores[:END_ROWS][-1]) | (estimate >= scores[-END_ROWS:][0])
+    # Hashes are uniform, so the greatest of those taken tells what share of the rows they are.
+    return weights * np.where(at_an_end, 1, sampled * 2.0**64 / hashed[sampled].max())
+
+
 def learn_test(
     scoring: Scoring, limits: Limits | None, estimate: Array, se: Array, weights: Array
 ) -> TestCalibration:
-    rows, weights = digest_rows(estimate, se, weights)
-    estimate, se = estimate[rows], se[rows]
+    """From the rows of a digest."""
     width = scoring.unshrunk(estimate, se)[1]
     usable = np.isfinite(estimate) & (width > 0) & np.isfinite(width)
     if not usable.any():
@@ -282,6 +291,11 @@ def _sharpened(form: Form, scoring: Scoring, estimate: Array, sd: Array) -> Form
         logs = np.log(rows.size) + form.curve.log(rows.place)
         form = Form.learn(estimate, logs, (False, False), form.share)
     return form
+
+
+def _hashed(estimate: Array, se: Array) -> Array:
+    se = np.nan_to_num(se, nan=np.inf, posinf=np.inf)
+    return _mixed(_mixed(estimate.view(np.uint64)) + se.view(np.uint64))
 
 
 def _mixed(bits: Array) -> Array:
