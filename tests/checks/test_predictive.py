@@ -140,7 +140,7 @@ def test_a_table_of_a_billion_persons_is_checked_by_its_rows():
     assert check.observed["sd"] == pytest.approx(stats.betabinom.std(20, 5, 2) / 20)
     assert "uniformity" in check.failed
     with pytest.raises(gm.InputError, match="a value for each"):
-        check.cdf_values
+        _ = check.cdf_values
 
 
 def test_large_data_stop_early_only_if_no_statistic_can_fail(monkeypatch):

@@ -205,10 +205,11 @@ def large(kind):
 def test_the_curve_does_not_depend_on_order_or_partition():
     data = large("ml")
     parts = [data.take(slice(start, None, 3)) for start in (2, 0, 1)]
-    parts = [part.digest(np.ones(len(part))).data for part in parts]
+    parts, weights = zip(*(part.digest(np.ones(len(part))) for part in parts), strict=True)
     joined = (np.concatenate([part.columns[name] for part in parts]) for name in data.columns)
     assert sum(map(len, parts)) < len(data) / 2
-    assert gm.Scores(*joined, "ml").calibration() == data.calibration()
+    whole = gm.Scores(*joined, "ml").calibrated(np.concatenate(weights))
+    assert whole.calibration() == data.calibration()
 
 
 @pytest.mark.parametrize("kind", ["ml", "eap"])

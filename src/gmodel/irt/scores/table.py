@@ -32,7 +32,8 @@ CODE_RATIO = 20  # an SE this many times the median is a code for "none", as 999
 CURVE_SLACK = 1.6  # the most that a curve misses its own outermost points by
 ROUNDS_FROM = 0.75  # steps from a rounded SE: half a step, and as much again for the curve's error
 # By how much a rebuilt likelihood misjudges the noise's variance: on full-precision Rasch and 2PL
-# forms, on published ones, and with guessing or skipped items. See benchmarks/score_tables.py.
+# forms, on published or several ones, and with guessing or skipped items. See
+# benchmarks/score_tables.py.
 EXACT_ERROR, PUBLISHED_ERROR, ROUGH_ERROR = 0.01, 0.1, 0.25
 ROUND = 0.01  # a multiple of a power of ten that is above this many SEs was rounded for print
 
@@ -115,7 +116,7 @@ class TestCalibration:
         if not self.is_sharp or any(curve.shows_guessing for curve in curves):
             error = ROUGH_ERROR
         else:
-            error = PUBLISHED_ERROR if self.reporting or self.se_step else EXACT_ERROR
+            error = PUBLISHED_ERROR if self.reporting or self.se_step or curves[1:] else EXACT_ERROR
         # A very short test shows its curve at a few points only.
         error += (2 / min(curve.items for curve in curves)) ** 2
         # The outermost scores rest on the curve's tails, which are a guess.
