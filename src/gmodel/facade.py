@@ -98,9 +98,11 @@ class Fit:
 
         Parameters
         ----------
-        data, *columns : optional
-            New persons: any kind of data, or the columns of the fitted kind, as in
-            `fit.posterior(new_estimate, new_se)`. Dask columns give a lazy posterior.
+        data : Data or array_like, optional
+            New persons: any kind of data, or the first column of the fitted kind. Dask columns give
+            a lazy posterior.
+        *columns : array_like
+            Their other columns, as in `fit.posterior(new_estimate, new_se)`.
         plug_in : bool, optional
             Whether to take G, and any coefficients, as known. By default their uncertainty is
             included, except under `Efron`, `NPMLE` and `Gaussian` without a hyperprior.
@@ -108,6 +110,13 @@ class Fit:
             Frequency weights of the new persons, for results about the whole group.
         covariates, groups : optional
             Those of the new persons, if the prior depends on them.
+        **named : array_like
+            The new persons' columns by name, as in `fit.posterior(alpha=a, n=n, n_items=k)`.
+
+        Returns
+        -------
+        Posterior
+            One for each row, in input order.
         """
         fitted, is_new = self._fitted, data is not None or bool(named)
         if not is_new and any(given is not None for given in (weights, covariates, groups)):
@@ -147,6 +156,12 @@ class Fit:
             Other frequency weights. They replace any sampling design. A row of weight 0 is left
             out, and still gets a posterior.
         family : Family, optional
+            Another prior family.
+
+        Returns
+        -------
+        Fit
+            A new fit; this one is unchanged.
         """
         fitted_data = self._fitted.rows.data
         rows = fitted_data if data is None else data
@@ -172,6 +187,11 @@ class Fit:
         level : float
             The coverage of each interval.
 
+        Returns
+        -------
+        Inference
+            Its `estimate`, `se`, `low` and `high` each have the form that the functional returns.
+
         Examples
         --------
         >>> import gmodel as gm
@@ -195,12 +215,19 @@ class Fit:
         Parameters
         ----------
         curve : {"cdf", "pdf"}
+            The distribution function, or the density beside any atoms.
         at : array_like, optional
             Values of θ. By default they span all but a thousandth of G at each end.
         level : float
+            The coverage of each interval.
         simultaneous : bool
             Whether `level` is the chance of covering the curve at all the points at once, and not
             at each point by itself.
+
+        Returns
+        -------
+        Band
+            The curve's `estimate`, `se`, `low` and `high` at each point.
 
         Examples
         --------
@@ -234,11 +261,18 @@ class Fit:
             Resample persons, simulate new data from the fitted G, or resample whole clusters within
             their strata. The default is by cluster if there are clusters, and otherwise by person.
         replicates : int
+            How many refits.
         clusters : array_like, optional
             One label per row, if the fit was not given them.
         rng : int or numpy.random.Generator, optional
+            A seed, or the source of randomness.
         progress : bool, optional
             Whether to show a progress bar. By default one is shown at a terminal.
+
+        Returns
+        -------
+        Fit
+            With the same `prior`, and the refits as `draws`.
 
         Raises
         ------
@@ -278,6 +312,12 @@ class Fit:
         posterior_mean : Data, optional
             In place of a share: rows whose posterior means are wanted, such as `Estimates([2], 1)`.
         level : float
+            The least chance that all bounds hold.
+
+        Returns
+        -------
+        Bounds
+            Each target's `estimate`, `low` and `high`.
 
         Examples
         --------
@@ -353,6 +393,16 @@ class Fit:
         With few rows it is wider than `prior.interval`, which takes G as known. If the prior
         depends on covariates, it is for a unit like the fitted ones; `given` chooses the unit.
 
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        low, high : float
+            The interval's ends.
+
         Examples
         --------
         >>> import gmodel as gm
@@ -369,6 +419,16 @@ class Fit:
         They are on the working scale, such as log ratios or Fisher's z, and for all rows together,
         whatever the covariates. I-squared comes from the fitted G, so under `Gaussian("reml")` it
         is metafor's default. Q takes the rows as independent and their noise as normal.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        Heterogeneity
+            Print it for a table.
 
         Examples
         --------
@@ -511,6 +571,11 @@ class Fit:
         that the data do not define is left out: separation for MAP and EAP scores, and all but eap
         for a kind with no information function, such as `LogLikelihood`.
 
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
         Returns
         -------
         DataFrame
@@ -549,6 +614,13 @@ class Fit:
         replicates : int, optional
             At least 200. The default is 1,000, falling to 200 for large data, or to as few as 40
             once no statistic can fail.
+        rng : int or Generator, optional
+            A seed, or the source of randomness.
+
+        Returns
+        -------
+        PredictiveCheck
+            Whether it `passed`, and the `p_values`.
 
         Examples
         --------
@@ -584,6 +656,11 @@ class Fit:
             Refits with every standard error times each factor. Data that have none, such as counts,
             have their likelihood raised to the power 1 / factor².
 
+        Returns
+        -------
+        Sensitivity
+            `to_frame()` has a row for each variation, and `persons()` the posterior means.
+
         Examples
         --------
         >>> import gmodel as gm
@@ -601,6 +678,11 @@ class Fit:
         They are on the working scale, such as the logit of a proportion. With groups, the intercept
         is that of an average group. The term "log(se)" or "log(size)" is the average slope of a
         smooth curve.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
 
         Returns
         -------
@@ -628,6 +710,11 @@ class Fit:
         se, size : float, optional
             For a prior that depends on each row's SE, or on its trials, exposure, n or df. By
             default, an average one.
+
+        Returns
+        -------
+        Distribution
+            Their prior.
         """
         return groups.conditional(self._fitted, covariates, group=group, se=se, size=size)
 
@@ -641,13 +728,35 @@ class Fit:
     ) -> Fit:
         """A fit whose G is that of persons with the given covariates, group or standard error.
 
-        Use it for intervals, as in `fit.given(group="b").infer(lambda g: g.sf(0))`. The arguments
-        are those of `conditional`.
+        Use it for intervals, as in `fit.given(group="b").infer(lambda g: g.sf(0))`.
+
+        Parameters
+        ----------
+        covariates : dict or table, optional
+            As for `conditional`.
+        group : label, optional
+            As for `conditional`.
+        se : array_like, optional
+            As for `conditional`.
+        size : array_like, optional
+            As for `conditional`.
+
+        Returns
+        -------
+        Fit
+            Its `prior` and `draws` are those persons'.
         """
         return Fit(groups.given(self._fitted, covariates, group=group, se=se, size=size))
 
     def group_summary(self, cut: ArrayLike = (), level: float = 0.95) -> pd.DataFrame:
         """Each group's mean and SD of true values, and its share above each `cut`, with intervals.
+
+        Parameters
+        ----------
+        cut : float or array_like, optional
+            True values, for the share of each group above them.
+        level : float
+            The coverage of each interval.
 
         Returns
         -------
@@ -667,9 +776,11 @@ class Fit:
         Parameters
         ----------
         cut : float or array_like, optional
+            True values, for the share of each group above them.
         reference : label, optional
             By default the first group.
         level : float
+            The coverage of each interval.
 
         Returns
         -------
@@ -706,6 +817,7 @@ class Fit:
         path : path, optional
             An .html file to write. The page is returned in any case.
         title : str, optional
+            The page's heading.
         source : str, optional
             Where the data came from, such as "scores.csv, column wle".
         noun : str, optional
@@ -734,6 +846,7 @@ class Fit:
         Returns
         -------
         Report
+            A notebook shows it, and `html` is its text.
         """
         from gmodel.report.run import Run
         from gmodel.report.single import report
@@ -742,13 +855,32 @@ class Fit:
         return report(run, path, title, persons, labels, checks, rng)
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
-        """G with its band over the observed histogram. The options are those of `plots.prior`."""
+        """G with its band over the observed histogram.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, on a new figure.
+        **options
+            Those of `plots.prior`.
+
+        Returns
+        -------
+        Axes
+            The one that was drawn on.
+        """
         from gmodel.plots import prior
 
         return prior(self, ax=ax, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write G and its uncertainty as JSON, for `load`. No person's data is written."""
+        """Write G and its uncertainty as JSON, for `load`. No person's data is written.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        """
         from gmodel.io.saved import save
 
         save(self._fitted, path)

@@ -106,6 +106,11 @@ def fit(
     rng : int or Generator, optional
         For a family that is fitted by random sampling.
 
+    Returns
+    -------
+    Fit
+        Print it for a summary. `prior` is G, and `posterior()` scores the persons.
+
     Examples
     --------
     >>> import gmodel as gm
@@ -191,6 +196,11 @@ def fit_joint(
     precision_dependence : False, optional
         Takes the SEs as known even if they are clearly related to the estimates.
 
+    Returns
+    -------
+    JointFit
+        Print it for a summary. `prior` is G, and `posterior()` scores the persons.
+
     Examples
     --------
     >>> import numpy as np
@@ -225,6 +235,11 @@ def score(data: Data, prior: Any, *, weights: ArrayLike | None = None) -> Poster
     weights : array_like, optional
         How many persons each row stands for. They matter only to results about the whole group.
 
+    Returns
+    -------
+    Posterior
+        One for each row, in input order.
+
     Examples
     --------
     >>> import gmodel as gm
@@ -245,7 +260,18 @@ def score(data: Data, prior: Any, *, weights: ArrayLike | None = None) -> Poster
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read the `Fit` or `JointFit` that `save` wrote. It scores persons as the original did."""
+    """Read a fit that `save` wrote. It scores persons as the original did.
+
+    Parameters
+    ----------
+    path : path
+        The JSON file.
+
+    Returns
+    -------
+    Fit or JointFit
+        It holds no rows, so it scores new persons only.
+    """
     from gmodel.io import document, joint, saved
 
     fitted = document.read(path, saved.FORMAT, joint.FORMAT)
@@ -268,14 +294,20 @@ def compare(
 
     Parameters
     ----------
-    data, se, grid, weights
-        As for `fit`. The persons of a weighted row are dealt into the folds one by one.
+    data : Data or array_like
+        As for `fit`.
+    se : array_like, optional
+        As for `fit`.
     priors : list or dict of Family, optional
         By default Spline, Efron, NPMLE and Gaussian. A dict's keys name the rows.
     cuts : (low, high), optional
         Where the tails begin. By default, near the 5th and 95th percentiles of the first G.
     folds : int
         For cross-validation. With fewer persons than this, each is left out in turn.
+    grid : array_like, optional
+        As for `fit`.
+    weights : array_like, optional
+        As for `fit`. The persons of a weighted row are dealt into the folds one by one.
     precision_dependence : bool, optional
         As for `fit`. It is settled once, as under the default prior, and holds for every family.
     rng : int or Generator
@@ -311,6 +343,7 @@ def reliability_summary(
     Parameters
     ----------
     data : Alphas, Reliabilities, Correlations, IntraclassCorrelations, or a Fit of one
+        The estimates.
     thresholds : array_like
         Reliabilities to compare with. A value equal to a threshold meets it.
     level : float
@@ -319,6 +352,11 @@ def reliability_summary(
         Each row's study, if some studies gave several estimates. The intervals then allow for it.
     **options
         Passed to `fit`, such as `prior=` or `weights=`.
+
+    Returns
+    -------
+    ReliabilitySummary
+        Print it for a report. `studies()` has each study's results.
 
     Examples
     --------

@@ -68,6 +68,11 @@ class JointFit:
             New persons, as for `fit_joint`. Named values may come in any order.
         plug_in : bool
             Takes `prior` as known. By default, SDs and intervals carry the uncertainty in G.
+
+        Returns
+        -------
+        JointPosterior
+            One for each row, in input order.
         """
         if data is not None:
             battery = arguments.as_fitted(arguments.read_battery(data, se, cov), self._joint)
@@ -88,6 +93,11 @@ class JointFit:
             these, such as `lambda g: g.corr()` or `lambda g: g["algebra"].cdf(0)`.
         level : float
             The coverage of the interval.
+
+        Returns
+        -------
+        Inference
+            With `estimate`, `se`, `low` and `high`.
         """
         return summary.infer(self._joint, functional, level)
 
@@ -115,7 +125,18 @@ class JointFit:
         return added_value.added_value(self._joint, total, level)
 
     def plot(self, figure: Any = None) -> Any:
-        """Each value's G, and the contours of each pair's. Returns the matplotlib Figure."""
+        """Each value's G, and the contours of each pair's.
+
+        Parameters
+        ----------
+        figure : Figure, optional
+            Where to draw. By default, on a new one.
+
+        Returns
+        -------
+        Figure
+            The one that was drawn on.
+        """
         from gmodel.plots.joint import pairs
 
         return pairs(self._joint, figure)
@@ -139,7 +160,12 @@ class JointFit:
         path : path, optional
             Where to write it. The name ends in .html.
         title : str
-        source, noun, level
+            The page's heading.
+        source : str, optional
+            As for `Fit.report`.
+        noun : str
+            As for `Fit.report`.
+        level : float
             As for `Fit.report`.
         persons : bool
             Whether to list persons' results. By default the page holds none.
@@ -147,13 +173,24 @@ class JointFit:
             Their names.
         rng : int or Generator
             For the random values from which the contours are drawn.
+
+        Returns
+        -------
+        Report
+            A notebook shows it, and `html` is its text.
         """
         from gmodel.report.joint import report
 
         return report(self._joint, path, title, source, noun, level, persons, labels, rng)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write G and its uncertainty as JSON, for `load`. The file holds no person's data."""
+        """Write G and its uncertainty as JSON, for `load`. The file holds no person's data.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        """
         from gmodel.io.joint import save
 
         save(self._joint, path)

@@ -125,8 +125,10 @@ class Estimates(Data):
 
         Parameters
         ----------
-        estimate, low, high : array_like
-            If one limit is infinite, or a ratio's is 0, the other gives the SE.
+        estimate : array_like
+            The estimates.
+        low, high : array_like, optional
+            The limits. If one is infinite, or a ratio's is 0, the other gives the SE.
         level : float
             The intervals' confidence level. The US Census Bureau's margins have 0.9.
         ratio : bool
@@ -134,6 +136,11 @@ class Estimates(Data):
             every result is reported as a ratio.
         margin : array_like, optional
             In place of the limits, half the interval's width.
+
+        Returns
+        -------
+        Estimates
+            With the SEs that the limits imply.
 
         Examples
         --------
@@ -167,6 +174,11 @@ class Estimates(Data):
             Of a formula with one outcome, such as `ols`, `wls`, `glm` or `logit`, in any coding.
         term : str
             The factor as the formula has it, such as "C(school)".
+
+        Returns
+        -------
+        Estimates
+            Its `index` holds the levels.
 
         Examples
         --------

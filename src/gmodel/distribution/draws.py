@@ -25,10 +25,19 @@ EVEN_DEPTH = 4.0  # for a mass over e^4 times below the largest, they are the bi
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Distributions on one support: `mass` (draws, points), with `weights` that sum to one.
+    """Weighted distributions on one support.
 
     Little may be needed to give them back exactly: their `codes` if they were rounded to so many
     `bits`, or their means and SDs (2, draws) if they are `normals`. A changed copy has neither.
+
+    Parameters
+    ----------
+    domain : Support
+        The points that carry the mass.
+    mass : ndarray
+        Of shape (draws, points).
+    weights : ndarray
+        One for each draw. They sum to one.
     """
 
     domain: Support

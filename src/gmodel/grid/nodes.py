@@ -46,10 +46,17 @@ def choose_grid(sample: Sample, grid: Array | None = None, bounds: Bounds = UNBO
 
     Parameters
     ----------
-    sample, grid
+    sample : Sample
+        As a family's `solve` is given them.
+    grid : array_like, optional
         As a family's `solve` is given them.
     bounds
         On the working scale. Nodes stop there, if the rows would take them further.
+
+    Returns
+    -------
+    Grid
+        Its `domain` is what G's masses lie on.
     """
     sample = sample.where(sample.weights > 0)
     link, pilot = sample.data.link, fit_pilot(sample)

@@ -26,7 +26,15 @@ CHUNK_VALUES = 2**16  # sorted at a time, since that takes ten times their memor
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inference:
-    """An estimate with its standard error and interval, each in the form the functional returns."""
+    """An estimate with its standard error and interval.
+
+    Attributes
+    ----------
+    estimate, se, low, high
+        Each in the form that the functional returns.
+    level : float
+        The coverage of the interval from `low` to `high`.
+    """
 
     estimate: Any
     se: Any

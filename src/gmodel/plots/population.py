@@ -68,9 +68,13 @@ def prior(
 
     Parameters
     ----------
+    fit : Fit
+        What to draw.
     curve : {"pdf", "cdf"}
         The density, or the distribution function. Only the latter has a band for point masses.
-    level, simultaneous
+    level : float
+        As for `Fit.band`.
+    simultaneous : bool
         As for `Fit.band`.
     limits : (low, high), optional
         The range to show. By default it leaves out far outliers, which a footnote counts.
@@ -78,6 +82,13 @@ def prior(
         Shows intercept + slope · θ, or number correct on these items.
     cuts : array_like, optional
         Values on that scale to mark with lines.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        The one that was drawn on.
     """
     shown, observed, window = _scene(expect(fit), limits, scale)
     ax = _draw(shown, observed, window, curve, ax, level=level, simultaneous=simultaneous)
@@ -94,9 +105,25 @@ def reliability(
     limits: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The distribution of true reliabilities, with the share below each of the `thresholds`.
+    """The distribution of true reliabilities, with the share below each threshold.
 
-    `fit` is one of reliability coefficients, such as `Alphas`, or its `reliability_summary`.
+    Parameters
+    ----------
+    fit : Fit or ReliabilitySummary
+        Of reliability coefficients, such as `Alphas`.
+    thresholds : array_like
+        The reliabilities to mark.
+    level : float
+        As for `prior`.
+    limits : array_like, optional
+        As for `prior`.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        The one that was drawn on.
     """
     fit = getattr(fit, "fit", fit)
     fitted = expect(fit)
@@ -129,10 +156,21 @@ def groups(
 
     Parameters
     ----------
+    fit : Fit
+        One that was given `groups=`.
     only : sequence, optional
         The labels of the groups to choose from. Of more than 20, an even selection is shown.
+    level : float
+        The coverage of each interval.
     scale : (intercept, slope) or Items, optional
         As for `prior`.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        The one that was drawn on.
     """
     fitted = fit_on_scale(expect(fit), scale)
     means = group_summary(fitted, level=level).xs("mean", level="measure").sort_values("estimate")

@@ -32,7 +32,8 @@ CODE_RATIO = 20  # an SE this many times the median is a code for "none", as 999
 CURVE_SLACK = 1.6  # the most that a curve misses its own outermost points by
 ROUNDS_FROM = 0.75  # steps from a rounded SE: half a step, and as much again for the curve's error
 # By how much a rebuilt likelihood misjudges the noise's variance: on full-precision Rasch and 2PL
-# forms, on published ones, and with guessing or skipped items. See benchmarks/score_tables.py.
+# forms, on published or several ones, and with guessing or skipped items. See
+# benchmarks/score_tables.py.
 EXACT_ERROR, PUBLISHED_ERROR, ROUGH_ERROR = 0.01, 0.1, 0.25
 ROUND = 0.01  # a multiple of a power of ten that is above this many SEs was rounded for print
 
@@ -115,7 +116,7 @@ class TestCalibration:
         if not self.is_sharp or any(curve.shows_guessing for curve in curves):
             error = ROUGH_ERROR
         else:
-            error = PUBLISHED_ERROR if self.reporting or self.se_step else EXACT_ERROR
+            error = PUBLISHED_ERROR if self.reporting or self.se_step or curves[1:] else EXACT_ERROR
         # A very short test shows its curve at a few points only.
         error += (2 / min(curve.items for curve in curves)) ** 2
         # The outermost scores rest on the curve's tails, which are a guess.
@@ -156,8 +157,7 @@ class ScoreTable:
 def digest_rows(estimate: Array, se: Array, weights: Array) -> tuple[Array, Array]:
     """Distinct rows with their total weights: those of least hash, and the extreme scores."""
     rows = np.flatnonzero(~np.isnan(estimate))
-    estimate, se = estimate[rows], np.nan_to_num(se[rows], nan=np.inf, posinf=np.inf)
-    hashed = _mixed(_mixed(estimate.view(np.uint64)) + se.view(np.uint64))
+    estimate, hashed = estimate[rows], _hashed(estimate[rows], se[rows])
     scores = _distinct(estimate)
     chosen = _least(hashed, MOST_ROWS)
     if len(scores) and not chosen.all():
@@ -167,11 +167,21 @@ def digest_rows(estimate: Array, se: Array, weights: Array) -> tuple[Array, Arra
     return rows[chosen][first], np.bincount(place, np.nan_to_num(weights[rows[chosen]]))
 
 
+def expanded(estimate: Array, se: Array, weights: Array) -> Array:
+    """Weights with which the rows of a digest stand for the whole table."""
+    hashed = _hashed(estimate, se)
+    if (sampled := _least(hashed, MOST_ROWS)).all():
+        return weights
+    scores = _distinct(estimate)
+    at_an_end = (estimate <= scores[:END_ROWS][-1]) | (estimate >= scores[-END_ROWS:][0])
+    # Hashes are uniform, so the greatest of those taken tells what share of the rows they are.
+    return weights * np.where(at_an_end, 1, sampled * 2.0**64 / hashed[sampled].max())
+
+
 def learn_test(
     scoring: Scoring, limits: Limits | None, estimate: Array, se: Array, weights: Array
 ) -> TestCalibration:
-    rows, weights = digest_rows(estimate, se, weights)
-    estimate, se = estimate[rows], se[rows]
+    """From the rows of a digest."""
     width = scoring.unshrunk(estimate, se)[1]
     usable = np.isfinite(estimate) & (width > 0) & np.isfinite(width)
     if not usable.any():
@@ -282,6 +292,11 @@ def _sharpened(form: Form, scoring: Scoring, estimate: Array, sd: Array) -> Form
         logs = np.log(rows.size) + form.curve.log(rows.place)
         form = Form.learn(estimate, logs, (False, False), form.share)
     return form
+
+
+def _hashed(estimate: Array, se: Array) -> Array:
+    se = np.nan_to_num(se, nan=np.inf, posinf=np.inf)
+    return _mixed(_mixed(estimate.view(np.uint64)) + se.view(np.uint64))
 
 
 def _mixed(bits: Array) -> Array:
