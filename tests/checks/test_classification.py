@@ -46,7 +46,7 @@ def test_raw_scores_and_a_published_table_give_the_exact_indices(population):
     (score, csem), persons = form.published(), 50_000 * form.chances @ mass
     raw = np.searchsorted(score, 740 + 33 * CUTS)
     by_level = true_scores.merged(form.chances, np.searchsorted(raw, form.raw, "right"))
-    truth = true_scores.indices(mass, np.searchsorted(CUTS, THETA), by_level)
+    truth = np.array(true_scores.indices(mass, np.searchsorted(CUTS, THETA), by_level))
     summed = gm.fit(gm.SumScores(form.raw, form.items), weights=persons)
     assert_allclose(
         overall(summed, 740 + 33 * CUTS, scale=(740, 33), raw_cuts=raw)[:2], truth, atol=0.001
@@ -58,7 +58,7 @@ def test_raw_scores_and_a_published_table_give_the_exact_indices(population):
 
 
 @cache
-def tested_twice():
+def two_testings():
     rng = np.random.default_rng(0)
     items = gm.Items({"a": rng.uniform(0.8, 2, 20), "b": np.linspace(-2, 2, 20), "g": [0.15] * 20})
     theta = rng.gamma(4, 0.5, 40_000) - 2
@@ -67,7 +67,7 @@ def tested_twice():
 
 
 def test_item_responses_are_classified_by_their_estimates_or_by_their_sums():
-    items, theta, first, second, fit = tested_twice()
+    items, theta, first, second, fit = two_testings()
     truth = counted(theta, first.observed(), second.observed(), CUTS)
     assert_allclose(overall(fit, CUTS), truth, atol=0.008)
     truth = counted(items.expected_score(theta), first.sum_score, second.sum_score, [9, 15])
@@ -75,7 +75,7 @@ def test_item_responses_are_classified_by_their_estimates_or_by_their_sums():
 
 
 def test_the_table_of_levels_adds_up_to_the_indices_and_the_true_shares():
-    *_, fit = tested_twice()
+    *_, fit = two_testings()
     options = {"raw_cuts": [8, 12, 16]}
     table = fit.classification_table(CUTS, names=list("abcd"), **options)
     assert np.trace(table) == pytest.approx(overall(fit, CUTS, **options)["accuracy"])

@@ -64,6 +64,7 @@ def test_refusals(run, people, line, message):
 
 
 VALUES = {"MEAN SD": "0 1", "A B": "1 1", "LATER EARLIER": "a b", "P": "0.1", "": ""}
+VALUES["LOW HIGH"] = "0 1"
 # Commands under which as few options apply as can be.
 BARE = {
     "fit": ["fit people.csv --kind normal --prior npmle", "fit people.csv --kind means"],
@@ -83,7 +84,7 @@ def test_an_option_that_cannot_apply_is_refused(run, people, command):
     assert options
     for option in options:
         value = getattr(option.type, "choices", [VALUES.get(option.metavar or "", "2")])[0]
-        bare = BARE[command][option.name in ("estimate", "se", "variance")]
+        bare = BARE[command][option.name in ("estimate", "se", "variance", "limits", "step")]
         run(
             f"{bare} {option.opts[0]} {value}",
             fails=f"{option.opts[0]} does not apply here: it needs",

@@ -77,7 +77,7 @@ def test_units_and_weights_change_nothing():
     assert_allclose(means, fit.posterior().mean().repeat(counts), atol=1e-4)
 
 
-@pytest.mark.parametrize(("x", "se"), [(1e4, 0.5), (0.0, 0.0), (1e6, 1e6), (0.0, np.inf)])
+@pytest.mark.parametrize(("x", "se"), [(1e4, 0.5), (0.1, 0.0), (1e6, 1e6), (0.0, np.inf)])
 def test_one_odd_row_does_the_rest_no_harm(x, se):
     theta, data, oracle = dependent(1000)
     fit = gm.fit(np.append(data.estimate, x), np.append(data.se, se), precision_dependence=True)
