@@ -151,7 +151,7 @@ OTHER_KINDS = [
     _option("--sum-score", "COL", "raw scores on the form that --items holds."),
     _option("--successes", "COL", "the number right."),
     _option("--trials", "COL|X", "the number of trials."),
-    _option("--kr20", "R", "the reliability of one fixed form.", type=PROBABILITY),
+    _option("--kr20", "P", "the reliability of one fixed form.", type=PROBABILITY),
     _option("--counts", "COL", "the number of events."),
     _option("--exposure", "COL|X", "the exposure. [1]"),
     _option("--zero-truncated", "", "units with no event go unseen."),

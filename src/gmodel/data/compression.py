@@ -56,7 +56,8 @@ def coarsen(sample: Sample, nodes: Array) -> Sample:
 def least_width(data: Data) -> Array:
     """For each row, the width below which its likelihood counts as exact."""
     centre, scale = data.approximation()
-    low, middle, high = np.quantile(centre, [0.25, 0.5, 0.75])
+    places = [round((len(centre) - 1) * level) for level in (0.25, 0.5, 0.75)]
+    low, middle, high = np.partition(centre, places)[places]
     spread = (high - low) or np.median(scale) or np.ptp(centre) or abs(middle) or 1.0
     return np.maximum(SHARPEST * spread, 1e-12 * np.abs(centre))
 

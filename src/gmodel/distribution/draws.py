@@ -253,10 +253,11 @@ def normal_scores(count: int, dimension: int) -> Array:
     return frozen(np.concatenate([scores, -scores]))
 
 
+@lru_cache(maxsize=256)
 def student_scores(count: int, dimension: int, df: float) -> Array:
     """The same for vectors of Student's t."""
     chi_squares = chdtri(df, even_levels(count // 2, 9)[:, -1:])  # a prime of their own, mostly
-    return normal_scores(count, dimension) * np.sqrt(df / np.tile(chi_squares, (2, 1)))
+    return frozen(normal_scores(count, dimension) * np.sqrt(df / np.tile(chi_squares, (2, 1))))
 
 
 def positive_factor(change: Array, least: float = -50.0) -> Array:

@@ -82,9 +82,7 @@ def average(cluster: Cluster, shows_shape: bool, penalty: float | None = None) -
     if not (penalty and shows_shape):
         others = _simple_models(rows, shows_shape)
         if any_shape:
-            others += _models_of_shape(
-                rows, grid, spline, max(c.log_evidence for c in found + others)
-            )
+            others += _models_of_shape(rows, spline, max(c.log_evidence for c in found + others))
         others = [c for c in others if atoms.is_plausible(c.estimate(), rows, grid.domain)]
         found = found + others if any_shape else (others or found)
     is_bounded = bounded_persons(cluster.sample) > 0
@@ -130,17 +128,13 @@ def _simple_models(rows: StandardRows, with_point: bool) -> list[Candidate]:
     return found
 
 
-def _models_of_shape(
-    rows: StandardRows, grid: Grid, spline: LogSpline, best: float
-) -> list[Candidate]:
+def _models_of_shape(rows: StandardRows, spline: LogSpline, best: float) -> list[Candidate]:
     """A beta and a spike, and splines that refine each, if they near the `best` evidence."""
     found: list[Candidate] = []
     with suppress(ConvergenceError), np.errstate(all="ignore"):
         found.append(beta := ParametricCandidate.fitted(BETA, rows, best - OUT_OF_REACH))
         # A trace of the first fit lets the tilt put mass past the beta's edges.
-        tilted = LogSpline.on(
-            grid, rows.likelihood, beta.estimate().density[0] + 1e-4 * rows.grid.mass
-        )
+        tilted = spline.tilting(beta.estimate().density[0] + 1e-4 * rows.grid.mass)
         # A tilt's evidence is the beta's, times what its splines add to a tilt that has none.
         log_factor = beta.log_evidence - tilted.fit(1e6).log_evidence
         for s in path(tilted.fit, PENALTIES[1:]):

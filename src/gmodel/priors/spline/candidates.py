@@ -78,8 +78,7 @@ class StandardRows:
         total = density @ self.likelihood.matrix.T + TINY if density.any() else TINY
         if place is None or size is None:
             return np.asarray(total)
-        distinct, which = np.unique(place, return_inverse=True)
-        return total + size[:, None] * self.at(distinct)[which]
+        return total + size[:, None] * self.at(place)
 
 
 @dataclass(frozen=True)
@@ -208,7 +207,8 @@ class ParametricCandidate(Candidate):
             # bound a rate that has had no event at half its proper limit.
             log_weights += data.link.log_slope(self.rows.origin + self.rows.unit * points[:, 0]) / 2
         # The largest weights are cut down, so that no few draws hold them all.
-        return priors, normalised_exp(np.minimum(log_weights, np.quantile(log_weights, 0.9) + 1))
+        high = np.sort(log_weights)[int(0.9 * (count - 1))]
+        return priors, normalised_exp(np.minimum(log_weights, high + 1))
 
 
 @dataclass(frozen=True)

@@ -48,13 +48,11 @@ class LogSpline:
     centre: Array
 
     @classmethod
-    def on(cls, grid: Grid, likelihood: Likelihood, base: Array | None = None) -> "LogSpline":
-        """The spline on the grid's axis. Given the masses of a `base` G, it tilts that."""
+    def on(cls, grid: Grid, likelihood: Likelihood) -> "LogSpline":
+        """The spline on the grid's axis."""
         axis = grid.pilot.to_axis(grid.points)
         free = np.column_stack([axis, axis**2])
-        if base is None:
-            return cls.of(likelihood, axis, free, STANDARD_NORMAL, np.log(grid.widths))
-        return cls.of(likelihood, axis, free, np.zeros(2), np.log(base))
+        return cls.of(likelihood, axis, free, STANDARD_NORMAL, np.log(grid.widths))
 
     @classmethod
     def of(
@@ -73,6 +71,10 @@ class LogSpline:
         )
         is_rough = np.arange(objective.basis.shape[1]) >= len(centre)
         return cls(objective, is_rough, np.append(centre, np.zeros(rough.shape[1])))
+
+    def tilting(self, base: Array) -> "LogSpline":
+        """The same splines, as a tilt of the G that has these masses."""
+        return LogSpline(replace(self.objective, offset=np.log(base)), self.rough, 0 * self.centre)
 
     def with_atom(self, likelihoods: Array, size: float) -> "LogSpline":
         """The same model and a last point, an atom of about this size, with these likelihoods."""
