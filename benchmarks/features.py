@@ -76,6 +76,30 @@ class Inputs:
         return table
 
     @cached_property
+    def published(self) -> dict:
+        """Raw scores on all the items, their scale scores and CSEMs, and classical scores."""
+        items, line = gm.Items(ITEMS), np.linspace(-9, 9, 1801)
+        raw = items.simulate(self.theta, rng=self.rng).sum(axis=1)
+        theta = np.interp(raw.clip(0.3, 39.7), items.expected_score(line), line).clip(-3, 3)
+        table = {"raw": raw, "estimate": np.rint(500 + 50 * theta)}
+        table["se"] = np.rint(50 / np.sqrt(items.information(theta)))
+        return table | {"rounded": np.rint(2 * self.rng.normal(self.theta, 0.4)).clip(-4, 4)}
+
+    @cached_property
+    def studies(self) -> dict:
+        rng, n = self.rng, self.rng.integers(8, 200, self.n)
+        table = {"n": n, "mean": rng.normal(self.theta, 2 / np.sqrt(n))}
+        table["sd"] = 2 * np.sqrt(rng.chisquare(n - 1) / (n - 1))
+        table["r"] = np.tanh(rng.normal(0.5 + 0.2 * self.theta, 1 / np.sqrt(n - 3)))
+        for name, side in ("events", 1), ("control_events", -1):
+            table[name] = rng.binomial(n, special.expit(side * self.theta / 2 - 1.5))
+        return table | {"control_n": n}
+
+    @cached_property
+    def subscores(self) -> dict:
+        return {name: self.rng.normal(self.theta, 0.7) for name in "abc"}
+
+    @cached_property
     def scores(self) -> dict:
         posterior = gm.score(responses(self.responses), stats.norm())
         return {"estimate": posterior.mean(), "se": posterior.std()}
@@ -125,6 +149,34 @@ FEATURES = {
         "scores", lambda t: gm.Scores(*t.values(), "eap", (0, 1)), "--kind eap --scoring-prior 0 1"
     ),
     "Responses": kind("responses", responses, "--kind responses --items items.csv"),
+    "a published table": kind(
+        "published", lambda t: gm.Scores(t["estimate"], t["se"], "ml"), "--kind ml"
+    ),
+    "rounded and clipped": kind(
+        "published", lambda t: gm.Estimates(t["rounded"], 0.8), "--estimate rounded --se 0.8"
+    ),
+    "SumScores": kind(
+        "published",
+        lambda t: gm.SumScores(t["raw"], gm.Items(ITEMS)),
+        "--sum-score raw --items items.csv",
+    ),
+    "kr20": kind(
+        "published",
+        lambda t: gm.Binomial(t["raw"], 40, kr20=0.85),
+        "--successes raw --trials 40 --kr20 0.85",
+    ),
+    "Means": kind("studies", lambda t: gm.Means(t["mean"], t["sd"], t["n"]), "--kind means"),
+    "Correlations": kind("studies", lambda t: gm.Correlations(t["r"], t["n"]), "--r r"),
+    "TwoByTwo": kind(
+        "studies",
+        lambda t: gm.TwoByTwo(t["events"], t["n"], t["control_events"], t["n"]),
+        "--kind two-by-two --n n",
+    ),
+    "three values jointly": fitting(
+        "subscores",
+        lambda t: gm.fit_joint(frame := pd.DataFrame(t), np.full(frame.shape, 0.5)),
+        "joint --estimates a,b,c --ses 0.5,0.5,0.5",
+    ),
     "Efron": family(gm.Efron(), "--prior efron"),
     "NPMLE": family(gm.NPMLE(), "--prior npmle"),
     "Gaussian": family(gm.Gaussian(), "--prior gaussian"),
@@ -148,6 +200,9 @@ FEATURES = {
     "selection": after_fit(lambda f: f.posterior().select(0), "--select 0"),
     "5 plausible values": after_fit(
         lambda f: f.posterior().plausible_values(5, rng=0), "--plausible-values 5"
+    ),
+    "classification": after_fit(
+        lambda f: f.classification([-1, 0, 1]), "--cuts -1,0,1 --show classification"
     ),
     "infer": after_fit(lambda f: f.infer(lambda g: g.cdf([-1, 0, 1])), None),
     "bootstrap, 50 refits": after_fit(
@@ -314,8 +369,9 @@ def cell(name: str, way: str, n: int, folder: Path) -> str:
         return "always"
     if not (folder / f"{table}{n}.csv").exists():  # by a child, so that this process stays small
         subprocess.run([*child, "--child", "write"], cwd=folder, check=True)
-    command = [sys.executable, "-m", "gmodel", "fit", f"{table}{n}.csv", "--out", "out.csv"]
-    return measure([*command, *flags.split()], folder, reports_time=False)
+    job, *options = (flags if flags.startswith("joint") else f"fit {flags}").split()
+    command = [sys.executable, "-m", "gmodel", job, f"{table}{n}.csv", "--out", "out.csv"]
+    return measure([*command, *options], folder, reports_time=False)
 
 
 if __name__ == "__main__":

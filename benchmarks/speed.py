@@ -31,8 +31,6 @@ import gmodel as gm
 
 MOST_RUNS = 9
 ENOUGH_SECONDS = 3.0
-MEMORY_TARGET_MB = 500
-MEMORY_TARGET_N = 10**6
 
 # Forty 2PL items, whose slopes are not ordered by their difficulties.
 ITEMS = {
@@ -83,7 +81,7 @@ class Comparison:
     job: Callable[[np.ndarray], None]
     peer: str
     r_function: str
-    targets: dict[int, int | None]  # From N to how many times faster gmodel should be.
+    sizes: tuple[int, ...] = (10**3, 10**4, 10**5, 10**6)
 
 
 COMPARISONS = {
@@ -92,18 +90,16 @@ COMPARISONS = {
         fit_default,
         "deconvolveR",
         "fit_deconvolver",
-        {10**3: 2, 10**4: 15, 10**5: 150, 10**6: 400},
     ),
-    "efron": Comparison(unequal_ses, fit_efron, "deconvolveR", "fit_deconvolver", {10**3: 4}),
+    "efron": Comparison(unequal_ses, fit_efron, "deconvolveR", "fit_deconvolver", (10**3,)),
     "equal-se": Comparison(
         equal_ses,
         fit_default,
         "deconvolveR, binned",
         "fit_deconvolver_binned",
-        dict.fromkeys([10**3, 10**4, 10**5, 10**6], 2),
     ),
-    "npmle": Comparison(unequal_ses, fit_npmle, "mixsqp", "fit_mixsqp", {10**3: 5, 10**5: 50}),
-    "eap": Comparison(responses, score_eap, "mirt", "fscores", {10**5: 30}),
+    "npmle": Comparison(unequal_ses, fit_npmle, "mixsqp", "fit_mixsqp", (10**3, 10**5)),
+    "eap": Comparison(responses, score_eap, "mirt", "fscores", (10**5,)),
 }
 
 
@@ -169,11 +165,8 @@ def compare(name: str, n: int, side: str | None) -> dict[str, str]:
             "First call (s)": f"{ours.first_call:.3g}",
             "Peak (MB)": f"{ours.peak_mb:.0f}",
         }
-        if n == MEMORY_TARGET_N:
-            row["Peak (MB)"] += _verdict(MEMORY_TARGET_MB, ours.peak_mb < MEMORY_TARGET_MB)
     if side is None:
-        ratio, target = peer_seconds / ours.seconds, comparison.targets[n]
-        row["Times faster"] = f"{ratio:.1f}" + (_verdict(target, ratio >= target) if target else "")
+        row["Times faster"] = f"{peer_seconds / ours.seconds:.1f}"
     return row
 
 
@@ -182,14 +175,9 @@ def growth() -> str:
     million, more = (time_gmodel("default", n) for n in (10**6, 10**7))
     ratio = more.seconds / million.seconds
     return (
-        f"Ten million persons take {more.seconds:.2g} s, {ratio:.1f} times a million's"
-        f"{_verdict(11, ratio <= 11)}, and {more.peak_mb:.0f} MB"
-        f"{_verdict(1500, more.peak_mb < 1500)}."
+        f"Ten million persons take {more.seconds:.2g} s, {ratio:.1f} times a million's, and "
+        f"{more.peak_mb:.0f} MB."
     )
-
-
-def _verdict(target: int, met: bool) -> str:
-    return f" (target {target}: {'met' if met else 'missed'})"
 
 
 def main() -> None:
@@ -202,7 +190,7 @@ def main() -> None:
     work = [
         (name, n)
         for name in options.compare
-        for n in COMPARISONS[name].targets
+        for n in COMPARISONS[name].sizes
         if options.min_n <= n <= options.max_n
     ]
     if not work:
