@@ -119,7 +119,7 @@ def _values(
         within = slice(corner, corner + len(point))
         root[block, within, within] = _upper_root(curvature)
         slope[own], ridge[own] = gradient + penalty.ridge * (point - penalty.centre), penalty.ridge
-    return {"slope": slope, "ridge": ridge, "root": root[:, *_triangle(width)].ravel()}
+    return {"slope": slope, "ridge": ridge, "root": root[:, *_triangle(width)]}
 
 
 def _upper_root(curvature: Array) -> Array:
@@ -141,7 +141,6 @@ class _Problem:
         self, blocks: int, width: int, has_norm: bool, inequalities: int, equalities: int
     ) -> None:
         import cvxpy as cp
-        from scipy.sparse import csr_array
 
         self.step = d = cp.Variable(size := blocks * width)
         self.parameters: dict[str, Any] = {}
@@ -149,10 +148,11 @@ class _Problem:
         def parameter(name: str, *shape: int, **attributes: Any) -> Any:
             return self.parameters.setdefault(name, cp.Parameter(shape, **attributes))
 
-        # One parameter for all the root's entries halves the time of a solve.
-        row, column = ((width * np.arange(blocks)[:, None] + k).ravel() for k in _triangle(width))
-        sum_by_row = csr_array((np.ones(len(row)), (row, np.arange(len(row)))))
-        root_times_d = sum_by_row @ cp.multiply(parameter("root", len(row)), d[column])
+        # Checking a parameter's value is slow, so one parameter holds every block.
+        roots = parameter("root", blocks, len(_triangle(width)[0]))
+        root_times_d = cp.hstack(
+            [cp.vec_to_upper_tri(roots[k]) @ d[k * width : (k + 1) * width] for k in range(blocks)]
+        )
         objective = parameter("slope", size) @ d + cp.sum_squares(root_times_d) / 2
         if has_norm:
             objective += cp.norm(parameter("norm_times_point", size) + parameter("norm") * d)
