@@ -202,6 +202,7 @@ def bounded_persons(sample: Sample) -> float:
     if sample.data.bell_shaped:
         return float(sample.weights.sum())
     centre, scale = sample.data.approximation()
-    logs = sample.data.log_likelihood(centre[:, None] + scale[:, None] * [0, -1e4, 1e4])
+    with np.errstate(all="ignore"):  # a user's own likelihood need not expect such values
+        logs = sample.data.log_likelihood(centre[:, None] + scale[:, None] * [0, -1e4, 1e4])
     # That far out, a likelihood that has not fallen a thousandfold never will.
     return float(sample.weights @ (logs[:, 1:].max(axis=1) < logs[:, 0] - np.log(1000)))
