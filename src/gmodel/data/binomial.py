@@ -30,13 +30,13 @@ class Binomial(Data):
 
     Parameters
     ----------
+    successes : array_like
+        The number right, or of successes, in each row.
     trials : array_like or int
         A row with no trials says nothing, and gets the prior.
     kr20 : float, optional
         The reliability (KR-20 or alpha) of one fixed form that all these persons took. Items of
         unequal difficulty make its scores less noisy than binomial, and this says by how much.
-    successes : array_like
-        The number right, or of successes, in each row.
 
     Examples
     --------

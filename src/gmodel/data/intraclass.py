@@ -32,15 +32,15 @@ class IntraclassCorrelations(ReliabilityData):
 
     Parameters
     ----------
+    icc : array_like
+        Each study's coefficient.
+    n, raters : array_like or int
+        Its numbers of targets, and of raters or occasions.
     form : {"3,1", "1,1", "3,k", "1,k"}
         Shrout and Fleiss's: 1 if each target has its own raters and 3 for consistency among the
         same raters; then 1 for a single rating and k for the average. The noise in their form 2,
         absolute agreement, depends on how much the raters differ, so give it to `Reliabilities`
         with its SE.
-    icc : array_like
-        Each study's coefficient.
-    n, raters : array_like or int
-        Its numbers of targets, and of raters or occasions.
     """
 
     bell_shaped = False  # the noise in a single rating's ICC grows with its true value

@@ -40,11 +40,11 @@ class Means(Data):
 
     Parameters
     ----------
+    mean : array_like
+        Each unit's mean.
     sd : array_like or float
         The SD of the unit's observations, with divisor n - 1; not the SE of their mean. It may be
         0, and where n is 1 it may be missing.
-    mean : array_like
-        Each unit's mean.
     n : array_like or int
         Its number of observations.
 

@@ -24,12 +24,12 @@ class Poisson(Data):
 
     Parameters
     ----------
+    counts : array_like
+        The number of events in each row.
     exposure : array_like or float
         A row with no exposure says nothing, and gets the prior.
     zero_truncated : bool
         Whether units with no event go unseen. G then describes the units that were seen.
-    counts : array_like
-        The number of events in each row.
     """
 
     link = LOG

@@ -49,11 +49,11 @@ class Alphas(ReliabilityData):
         Below 1. Negative values are allowed.
     n : array_like or int
         The number of persons in each study.
+    n_items : array_like or int
+        The number of items in its scale.
     inflation : array_like or float
         How many times the normal-theory variance to assume. It divides both degrees of freedom.
         Skewed items can call for 2 or more.
-    n_items : array_like or int
-        The number of items in its scale.
 
     Examples
     --------

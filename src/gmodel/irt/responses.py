@@ -35,14 +35,14 @@ class Responses(Data):
         One row per person and one column per item, scored 0, 1, ..., with NaN for no answer. A
         person with no answers gets the prior. Columns are matched to items by name if both have
         names, and otherwise by position. For one row per answer, see `from_long`.
+    items : Items
+        Their parameters, which are taken as known.
     lowest : int
         The code of each item's lowest category: 1 for Likert answers from 1 to 5. `sum_score`
         still counts that category as 0.
     check : bool
         Whether fitting or scoring stops if the answers grossly contradict the items' curves, as
         after a wrong key, D or model.
-    items : Items
-        Their parameters, which are taken as known.
 
     Examples
     --------
