@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from gmodel.errors import InputError
+from gmodel.errors import InputError, in_words
 
 PathLike = str | os.PathLike[str]
 
@@ -29,8 +29,7 @@ def check_writable(
             relation = "is inside the input folder" if source.is_dir() else "would overwrite"
             raise InputError(f"The output {path} {relation} {source}. Choose another place.")
     if endings and Path(path).suffix.lower() not in endings:
-        choices = " or ".join(filter(None, [", ".join(endings[:-1]), endings[-1]]))
-        raise InputError(f"Cannot write {path}. End its name in {choices}.")
+        raise InputError(f"Cannot write {path}. End its name in {in_words(endings, 'or')}.")
     with _naming(path):
         _new_scratch(path).unlink()
 

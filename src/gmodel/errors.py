@@ -1,4 +1,6 @@
-"""What gmodel raises and warns."""
+"""What gmodel raises and warns, and the lists in its messages."""
+
+from collections.abc import Sequence
 
 
 class GmodelError(Exception):
@@ -15,3 +17,8 @@ class ConvergenceError(GmodelError, RuntimeError):
 
 class MissingValuesWarning(UserWarning):
     """Some rows have a missing value. They keep their place, with missing results."""
+
+
+def in_words(parts: Sequence[str], conjunction: str = "and") -> str:
+    """As in "a, b and c"."""
+    return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

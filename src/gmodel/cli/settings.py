@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from gmodel.cli.messages import tell
-from gmodel.errors import InputError
+from gmodel.errors import InputError, in_words
 
 
 def flag(name: str) -> str:
@@ -20,10 +20,6 @@ def flag(name: str) -> str:
 def name_of(flags: str) -> str:
     """`plug_in`, of "--plug-in/--no-plug-in"."""
     return flags.split()[0].partition("/")[0].removeprefix("--").replace("-", "_")
-
-
-def either(*words: str) -> str:
-    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 @dataclass(frozen=True)
@@ -44,9 +40,10 @@ class When:
 
     def check(self, subject: str, settings: "Settings") -> None:
         if self.needs and not any(holds(settings) for _, holds in self.needs):
+            needs = in_words(list(dict(self.needs)), "or")
             raise InputError(
-                f"{subject} does not apply here: it needs {either(*dict(self.needs))}. Leave it "
-                "out, or change the others."
+                f"{subject} does not apply here: it needs {needs}. Leave it out, or change the "
+                "others."
             )
         for name in self.clashes:
             if name in settings:
@@ -69,7 +66,7 @@ def chosen(name: str, *values: str) -> When:
         value = settings[name]
         return not set(values).isdisjoint(value if isinstance(value, list) else [value])
 
-    return When(((f"{flag(name)} {either(*values)}", holds),))
+    return When(((f"{flag(name)} {in_words(values, 'or')}", holds),))
 
 
 class Listed(click.ParamType):

@@ -338,6 +338,8 @@ class Estimates(Data):
         if "df" in self.columns:
             data, counts = self.digest(weights)
             variances = PooledVariances.of(data.columns["se"], data.columns["df"], counts)
+            if self._stated == (None, None):  # with df, only what is stated counts
+                return self._read_as(Reporting(), variances)
             limits, step = limits or NO_LIMITS, step or 0.0
         data, counts = looked_at(Sample(self, weights))
         if not len(data):

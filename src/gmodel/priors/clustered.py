@@ -11,6 +11,7 @@ from gmodel.data.base import Sample
 from gmodel.distribution.draws import Draws, even_levels
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
+from gmodel.errors import in_words
 from gmodel.grid.clusters import Cluster
 from gmodel.grid.nodes import with_empty_nodes
 from gmodel.priors.base import Likelihood, Solution
@@ -108,5 +109,5 @@ def _note(clusters: Sequence[Cluster], parts: Sequence[Solution], largest: int) 
 
     listed = [place(k) for k in others[:MOST_NAMED]]
     listed += [f"{len(others) - MOST_NAMED} more"] * (len(others) > MOST_NAMED)
-    named = " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))
+    named = in_words(listed)
     return f"Apart from the rest there is {named}. G's mean and SD include what lies apart."

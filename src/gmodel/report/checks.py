@@ -10,8 +10,7 @@ from gmodel.checks.levels import on_scale
 from gmodel.checks.predictive import predictive_check
 from gmodel.checks.sensitivity import sensitivity
 from gmodel.distribution.prior import Distribution
-from gmodel.errors import GmodelError
-from gmodel.report import wording
+from gmodel.errors import GmodelError, in_words
 from gmodel.report.page import Block, Table
 from gmodel.report.pictures import picture
 from gmodel.report.run import Run
@@ -78,7 +77,7 @@ def _simulations(run: Run, heading: str, rng: np.random.Generator) -> tuple[Bloc
     block = Block(heading, [("Yes. " if check.passed else "Not all. ") + method], tables=[table])
     if check.passed:
         return block, []
-    failed = wording.listed([FEATURES[name] for name in check.failed])
+    failed = in_words([FEATURES[name] for name in check.failed])
     return block, [
         f"A check failed: data simulated from the estimate do not match the real data in {failed}. "
         "Outliers, wrong standard errors, a floor or ceiling, or a mix of unlike groups can cause "

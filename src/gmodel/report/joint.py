@@ -9,6 +9,7 @@ import numpy as np
 
 from gmodel.arrays import Seed
 from gmodel.data.columns import read_level
+from gmodel.errors import in_words
 from gmodel.joint.added_value import MEASURES, added_value
 from gmodel.joint.model import JointFitted
 from gmodel.joint.posterior import JointPosterior
@@ -125,7 +126,7 @@ def _added_value(fit: JointFitted, names: list[str], level: float) -> tuple[list
     for name, rows, verdict in zip(names, found, verdicts, strict=True):
         table.append((name, *map(share, rows[:-1, 0]), str(verdict)))
     better = [f"“{name}”" for name, gain in zip(names, low, strict=True) if gain > 0]
-    which = wording.listed(better) if better else "none"
+    which = in_words(better) if better else "none"
     sentence = (
         f"Scores that clearly tell more about their own true value than the total does: {which}."
     )

@@ -7,6 +7,7 @@ from scipy.special import ndtri, stdtrit
 
 from gmodel.arrays import weighted_quantile
 from gmodel.checks.reliability_summary import threshold_label
+from gmodel.errors import in_words
 from gmodel.inference.heterogeneity import prediction
 from gmodel.irt.items import Items
 from gmodel.irt.responses import Responses
@@ -125,7 +126,7 @@ def _point_mass(run: Run) -> Iterator[str]:
 def _levels(run: Run) -> Iterator[str]:
     if run.levels is not None:
         parts = [f"{share(part)} for “{name}”" for name, part in run.levels["estimate"].items()]
-        yield f"The true share at each level is {wording.listed(parts)}."
+        yield f"The true share at each level is {in_words(parts)}."
     if run.classification is not None:
         right = run.classification["estimate"]["overall", "accuracy"]
         yield f"The observed {run.values} put {share(right)} of the {run.noun} at their true level."

@@ -1,7 +1,7 @@
 """The words and the ways of writing numbers that every report shares."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -64,10 +64,6 @@ def share(value: float) -> str:
 
 def interval_name(level: float) -> str:
     return f"{100 * level:g}% interval"
-
-
-def listed(parts: Sequence[str]) -> str:
-    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
 def about(counts: RowCounts, noun: str, source: str | None) -> str:

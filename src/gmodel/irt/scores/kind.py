@@ -94,11 +94,6 @@ class Scores(Data):
         return self.scoring.prior
 
     @property
-    def approximate(self) -> bool:
-        """Whether the SEs scatter about the curves, so that each person's own test is unknown."""
-        return not self._test.is_sharp
-
-    @property
     def extreme(self) -> Array:
         """Which rows are zero or perfect scores, known only to lie past the finite ones."""
         return self._reading.side != 0

@@ -108,7 +108,7 @@ class TestCalibration:
 
     @property
     def is_sharp(self) -> bool:
-        return self.scatter <= ONE_CURVE
+        return all(form.curve.is_sharp for form in self.forms)
 
     def error_at(self, scores: Array) -> Array:
         """The share by which each score's likelihood may misjudge the variance of the noise."""
