@@ -1,6 +1,6 @@
 """Array types, and the few array helpers that every layer shares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,14 +23,28 @@ def chunks(length: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
+def by_blocks(length: int, blocks: Iterable[tuple[Array | slice, Array]]) -> Array:
+    """(results, length), from (results, rows) at a time. Later blocks overwrite earlier ones."""
+    results = None
+    for rows, values in blocks:
+        if isinstance(rows, slice) and values.shape[1] == length:
+            results = values
+            continue
+        if results is None:
+            results = np.empty((len(values), length))
+        results[:, rows] = values
+    assert results is not None
+    return results
+
+
 def normalised_exp(logs: Array, floor: float = -np.inf) -> Array:
     """exp(logs), scaled to sum to one along the last axis.
 
     A `floor` below the largest log keeps products of the results from underflowing, which is slow.
     """
-    values = np.subtract(logs, logs.max(axis=-1, keepdims=True), dtype=float)
+    values = np.subtract(logs, np.maximum.reduce(logs, -1, keepdims=True), dtype=float)
     np.exp(np.maximum(values, floor, out=values), out=values)
-    values /= values.sum(axis=-1, keepdims=True)
+    values /= np.add.reduce(values, -1, keepdims=True)
     return values
 
 

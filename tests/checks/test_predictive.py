@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -130,6 +132,7 @@ def test_a_table_is_replicated_as_its_persons_would_be(kind, monkeypatch):
     assert by_table.observed == pytest.approx(by_person.observed)
     for name in own:
         assert stats.ks_2samp(by_table.replicated[name], by_person.replicated[name]).pvalue > 0.001
+    by_table = replace(by_table, _seed=by_person._seed)  # ties are broken alike
     assert stats.ks_2samp(by_table.cdf_values, by_person.cdf_values).statistic < 0.012
 
 

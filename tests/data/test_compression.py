@@ -46,7 +46,7 @@ def test_compression_moves_no_mean_by_a_hundredth_of_its_sd(case, monkeypatch):
     mean, sd, interval = quick.mean(), quick.std(), quick.interval(0.9)
     monkeypatch.setattr(gm.Spline, "fits_exactly", lambda self, sample: True)
     monkeypatch.setattr("gmodel.priors.base.MOST_ROWS_UNCOARSENED", np.inf)
-    monkeypatch.setattr(interpolation, "FEWEST_ROWS", np.inf)
+    monkeypatch.setattr(interpolation, "FEWEST_ROWS", 10**12)
     exact = gm.fit(data).posterior()
     assert np.abs((mean - exact.mean()) / exact.std()).max() < 0.01
     assert_allclose(sd, exact.std(), rtol=0.03)
@@ -65,6 +65,13 @@ def test_interpolated_results_match_those_computed_one_by_one(case):
     error = np.abs((many.ppf(0.05)[some] - few.ppf(0.05)) / few.std()).max()
     assert error < (0.05 if fit.draws.domain.atoms.size else 0.02)
     assert_allclose(many.sf(0.4)[some], few.sf(0.4), rtol=0.04, atol=1e-240)
+
+
+def test_a_thousand_rows_of_one_se_are_interpolated_closely():
+    data = simulate("equal SEs", 1000)
+    fit = gm.fit(data)
+    many, few = fit.posterior(), fit.posterior(data.take(slice(500)))
+    assert 0 < np.abs((many.mean()[:500] - few.mean()) / few.std()).max() < 0.004
 
 
 def test_summaries_merge_whatever_the_partition():

@@ -14,7 +14,7 @@ each_sampler = pytest.mark.parametrize("name", ["spline", "Dirichlet process"])
 
 @each_sampler
 def test_the_truth_ranks_uniformly_among_the_draws(name):
-    ranks = calibration.ranks(calibration.MODELS[name], 20, persons=10, chains=5, sweeps=20)
+    ranks = calibration.ranks(calibration.MODELS[name], 30, persons=10, chains=5, sweeps=20)
     assert calibration.passes(calibration.p_values(ranks))
 
 
@@ -30,7 +30,7 @@ def test_chains_agree_with_importance_sampling_under_fractional_weights(name):
     rows = gm.Estimates([-1.5, 0.2, 0.4, 2.0], [0.5, 0.8, 0.4, 0.6])
     sample = Sample(rows, np.array([0.45, 2.4, 1.4, 0.2]))
     likelihood = Likelihood.of(sample, calibration.GRID.domain)
-    prior = calibration.quantities(likelihood, *model.draw_prior(rng, 20_000))
+    prior = calibration.quantities(likelihood, *model.draw_prior(rng, 100_000))
     weights = np.exp(prior["log-likelihood"])
 
     sampler, states = model.sampler(likelihood, 48, rng), []

@@ -170,6 +170,24 @@ def test_mass_that_the_data_cannot_place_does_not_widen_what_they_can():
     assert mean.se == pytest.approx(stats.sem(counts), rel=0.1)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_hard_edge_of_a_skewed_g_is_found(seed):
+    rng = np.random.default_rng(seed)
+    fit = gm.fit(*noisy(rng.exponential(size=1000), rng, rng.uniform(0.15, 0.4, 1000)))
+    assert fit.prior.cdf(-0.15) < 0.005
+    assert fit.details["shares"].get("spline", 0) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("prior", "persons"), [(gm.Spline(), 1e10), (gm.Spline(log_concave=True), 1e6)]
+)
+def test_a_vast_table_is_fitted(prior, persons):
+    x = np.linspace(-3, 3, 121)
+    shares = stats.norm.cdf(x + 1.7, scale=0.2) - stats.norm.cdf(x - 1.7, scale=0.2)
+    fit = gm.fit(x, 0.2, weights=np.rint(persons * shares / shares.sum()), prior=prior)
+    assert fit.prior.std() == pytest.approx(3.4 / np.sqrt(12), abs=0.003)
+
+
 def test_the_mean_of_a_normal_g_has_its_classical_se():
     x = np.random.default_rng(0).normal(size=2000)
     assert gm.fit(x, 0.5).infer(lambda g: g.mean()).se == pytest.approx(stats.sem(x), rel=0.05)

@@ -45,6 +45,8 @@ class Lattice:
 
     def number(self, coordinates: Coordinates) -> tuple[Array, Array]:
         """As `number_cells`, but a chunk at a time, which stays in the processor's cache."""
+        if len(coordinates.axes[0]) <= CHUNK_ROWS:
+            return number_cells(self.locate(coordinates))
         cell = np.empty(len(coordinates.axes[0]), dtype=np.intp)
         names, members, seen = [], [], 0
         for rows in chunks(len(cell), CHUNK_ROWS):

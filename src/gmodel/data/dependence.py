@@ -59,7 +59,7 @@ class Dependence(NamedTuple):
     p_value
         For the hypothesis that the true values are independent of the SEs.
     move
-        How far modelling the dependence would move the posterior means, in posterior SDs.
+        How far modelling a clear dependence would move the posterior means, in posterior SDs.
     is_curve
         Whether the SEs are a function of the estimates.
     noise_shown
@@ -113,6 +113,8 @@ def dependence_on_se(sample: Sample) -> Dependence:
     moments = _Moments.of(estimate, se, log_se, cells.weights)
     on_curve = _curve_p_value(estimate, log_se)
     p_value = min(moments.p_value(evidence=np.ones(len(se))), on_curve)
+    if p_value >= CLEAR:
+        return Dependence(p_value)
     return Dependence(p_value, moments.move(), on_curve < CLEAR, moments.noise_shown())
 
 

@@ -66,7 +66,9 @@ def posteriors(data: Data, draws: Draws) -> Iterator[tuple[Array, Densities, Arr
         log_marginal = peak + np.log(total)
         if len(draws) > 1:
             # So far mass ∝ L ḡ. This makes it Σ_d w_d L g_d / f_d, with relative = g_d / ḡ.
-            mass *= _weights_over_marginals(draws, mass @ draws.relative.T) @ draws.relative
+            for some in chunks(len(mass), max(16, CHUNK_CELLS // 2 // len(draws))):
+                part = mass[some]
+                part *= _weights_over_marginals(draws, part @ draws.relative.T) @ draws.relative
             total = mass.sum(axis=1)
         mass /= total[:, None]
         # A row with posterior mass past an open end is done again below, on nodes of its own.

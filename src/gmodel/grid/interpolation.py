@@ -5,12 +5,13 @@ axis, and the quadratic through them is checked at two more. Rows in cells that 
 tried again in finer cells. What is then left is computed exactly.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cache, reduce
 from itertools import product
 
 import numpy as np
 
-from gmodel.arrays import TINY, Array, chunks
+from gmodel.arrays import TINY, Array, by_blocks, chunks
 from gmodel.data.base import Coordinates, Data
 from gmodel.data.cells import Lattice
 from gmodel.distribution.support import Support
@@ -29,38 +30,45 @@ _WORST_PLACE = 0.58  # where a quadratic through the stencil strays most
 Evaluate = Callable[[Data], Array]
 
 
-def interpolate(data: Data, evaluate: Evaluate, domain: Support) -> Array:
+def interpolate(data: Data, evaluate: Evaluate, domain: Support, is_costly: bool = False) -> Array:
     """`evaluate(data)`, shape (results, rows). The first is the unit for errors."""
     fewest = FEWEST_ROWS if domain.nodes.size else FEWEST_ROWS_ON_ATOMS + 1
+    if is_costly and domain.nodes.size and not np.ptp(data.approximation()[1]):
+        fewest = FEWEST_ROWS // 4  # rows of one precision lie on a line, and fill cells sooner
     if len(data) < fewest or not data.has_coordinates:
         return evaluate(data)
-    results = np.empty((len(evaluate(data.take(slice(1)))), len(data)))
-    for block in chunks(len(data), BLOCK_ROWS):
-        _interpolate_block(results[:, block], data.take(block), evaluate, domain)
-    return results
+    return by_blocks(
+        len(data),
+        (
+            (block, _interpolate_block(data.take(block), evaluate, domain))
+            for block in chunks(len(data), BLOCK_ROWS)
+        ),
+    )
 
 
-def _interpolate_block(results: Array, data: Data, evaluate: Evaluate, domain: Support) -> None:
+def _interpolate_block(data: Data, evaluate: Evaluate, domain: Support) -> Array:
     coordinates = data.coordinates()
     assert coordinates is not None
     informative = np.isfinite(coordinates.axes[1])
     origin, log_scale = float(np.median(domain.points)), coordinates.axes[1][informative.argmax()]
-    left = np.flatnonzero(informative)
-    for fineness in FINENESS:
-        if len(left) < FEWEST_ROWS:
-            break
-        whole = len(left) == len(data)
-        part = coordinates if whole else coordinates.take(left)
-        # Finding how wide each cell may be takes time, so at first it is done only if plainly due.
-        lattice = Lattice(origin, log_scale, cell_floor(domain, part, thorough=not whole), fineness)
-        target = results if whole else np.empty((len(results), len(left)))
-        trusted = _fill(target, part, lattice, lambda where: evaluate(data.at(where)))
-        if not whole:
-            results[:, left] = target
-        left = left[~trusted]
-    left = np.append(left, np.flatnonzero(~informative))
-    if len(left):
-        results[:, left] = evaluate(data.take(left))
+
+    def attempts() -> Iterator[tuple[Array | slice, Array]]:
+        left = np.flatnonzero(informative)
+        for fineness in FINENESS:
+            if len(left) < (FEWEST_ROWS if fineness > 1 else 1):
+                break
+            whole = len(left) == len(data)
+            part = coordinates if whole else coordinates.take(left)
+            # Finding how wide a cell may be takes time, so at first it is done only if plainly due.
+            floor = cell_floor(domain, part, thorough=not whole)
+            lattice = Lattice(origin, log_scale, floor, fineness)
+            if found := _fill(part, lattice, lambda where: evaluate(data.at(where))):
+                yield slice(None) if whole else left, found[0]
+                left = left[~found[1]]
+        if len(left := np.append(left, np.flatnonzero(~informative))):
+            yield left, evaluate(data.take(left))
+
+    return by_blocks(len(data), attempts())
 
 
 def cell_floor(
@@ -82,50 +90,49 @@ def cell_floor(
 
 
 def _fill(
-    results: Array,
-    coordinates: Coordinates,
-    lattice: Lattice,
-    evaluate: Callable[[Coordinates], Array],
-) -> Array:
-    """Write the rows' interpolated results, and return which of them can be trusted."""
+    coordinates: Coordinates, lattice: Lattice, evaluate: Callable[[Coordinates], Array]
+) -> tuple[Array, Array] | None:
+    """The rows' interpolated results, and which can be trusted. None if no cell is well filled."""
     cell, member = lattice.number(coordinates)
     middle, half = np.array([_box(axis, cell, member) for axis in coordinates.axes]).swapaxes(0, 1)
     varying = np.flatnonzero(half.any(axis=1))
-    checks = _WORST_PLACE * np.array(
-        [np.ones(len(varying)), (-1.0) ** np.arange(1, len(varying) + 1)]
-    )
-    places = np.vstack([np.array(list(product(_STENCIL, repeat=len(varying)))), checks])
+    places, to_coefficients = _stencil(len(varying))
     filled = np.flatnonzero(np.bincount(cell) > len(places))
-    trusted = np.zeros(len(member), dtype=bool)
     if not len(filled):
-        return trusted[cell]
+        return None
 
     axes = np.repeat(middle[:, None, filled], len(places), axis=1)
     axes[varying] += half[varying][:, None, filled] * places.T[:, :, None]
     key = None if coordinates.key is None else np.tile(coordinates.key[member[filled]], len(places))
     exact = evaluate(Coordinates(list(axes.reshape(len(axes), -1)), key))
-    exact = exact.reshape(len(results), len(places), len(filled))
+    exact = exact.reshape(len(exact), len(places), len(filled))
     finite = np.isfinite(exact).all(axis=(0, 1))
     exact[:, :, ~finite] = 0
-    to_coefficients: Array = np.ones((1, 1))
-    for _ in varying:
-        to_coefficients = np.kron(to_coefficients, _COEFFICIENTS)
-    coefficients = np.zeros((len(results), len(places) - 2, len(member)))
+    coefficients = np.zeros((len(exact), len(places) - 2, len(member)))
     coefficients[:, :, filled] = to_coefficients @ exact[:, :-2]
     errors = [
-        np.abs(_polynomial(coefficients[:, :, filled], list(place)) - exact[:, column]).max(axis=0)
-        for column, place in zip((-2, -1), checks, strict=True)
+        np.abs(_polynomial(coefficients[:, :, filled], list(places[k])) - exact[:, k]).max(axis=0)
+        for k in (-2, -1)
     ]
+    trusted = np.zeros(len(member), dtype=bool)
     trusted[filled] = finite & (np.maximum(*errors) <= TOLERANCE * exact[0].min(axis=0))
 
-    inverse_half = 1 / np.maximum(half, TINY)
+    results, inverse_half = np.empty((len(exact), len(cell))), 1 / np.maximum(half, TINY)
     for rows in chunks(len(cell), max(256, 2 * CHUNK_ROWS // len(results))):
         own = cell[rows]
         place = [
             (coordinates.axes[j][rows] - middle[j][own]) * inverse_half[j][own] for j in varying
         ]
         results[:, rows] = _polynomial(coefficients.take(own, axis=2), place)
-    return trusted[cell]
+    return results, trusted[cell]
+
+
+@cache
+def _stencil(axes: int) -> tuple[Array, Array]:
+    """The places in a cell, with two checks last, and the matrix that fits the quadratic."""
+    checks = _WORST_PLACE * np.array([np.ones(axes), (-1.0) ** np.arange(1, axes + 1)])
+    places = np.vstack([np.array(list(product(_STENCIL, repeat=axes))), checks])
+    return places, reduce(np.kron, [_COEFFICIENTS] * axes, np.ones((1, 1)))
 
 
 def _box(axis: Array, cell: Array, member: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmodel.arrays import TINY, Array, chunks, frozen, normalised_exp
+from gmodel.arrays import TINY, Array, by_blocks, chunks, frozen, normalised_exp
 from gmodel.data.base import Data
 from gmodel.data.views import AffineView, log_jacobian
 from gmodel.distribution.densities import Densities
@@ -240,14 +240,13 @@ class Persons:
                 return self.take(rows)._exactly(statistic, *(values[rows] for values in by_row))
 
             return np.hstack(on_threads(of_block, chunks(len(self), ROWS_PER_THREAD)))
-        results = None
-        for rows, densities in self.densities():
-            values = np.asarray(statistic(densities, *(values[rows] for values in by_row)))
-            if results is None:
-                results = np.empty((len(values), len(self)))
-            results[:, rows] = values
-        assert results is not None
-        return results
+        return by_blocks(
+            len(self),
+            (
+                (rows, np.asarray(statistic(densities, *(values[rows] for values in by_row))))
+                for rows, densities in self.densities()
+            ),
+        )
 
     def by_place(self) -> list[Array] | None:
         """The sets of rows that share a location and scale, unless there would be too many."""
@@ -277,7 +276,8 @@ class Persons:
                 persons = replace(persons, location=data.location, scale=data.scale)
             return evaluate(persons)
 
-        return interpolate(self.observations if by_precision else self.data, at, draws.domain)
+        data = self.observations if by_precision else self.data
+        return interpolate(data, at, draws.domain, is_costly=len(draws) > 1)
 
     def _place_by_place(self, evaluate: Callable[["Persons"], Array]) -> Array:
         if len(self) < FEWEST_ROWS or (sets := self.by_place()) is None:

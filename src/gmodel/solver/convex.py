@@ -1,11 +1,12 @@
 """The convex problem of one step, stated for cvxpy in the model's own coefficients.
 
-minimise over the step d     gradient · d + ‖root d‖² / 2          the data, to second order
+minimise over the step d     gradient · d + d' curvature d / 2     the data, to second order
                              + Σ ridge (a + d - centre)² / 2       the penalty, exactly
                              + norm · ‖a + d‖
 subject to                   at_most d ≤ limit,  exactly d = target
 
-The terms that are linear in d are gathered into one `slope`.
+The terms that are linear in d are gathered into one `slope`, and the quadratic ones into one
+`bend`.
 """
 
 import threading
@@ -15,15 +16,16 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrf, dpotrf, dsyevd
+from scipy import sparse
 
 from gmodel.arrays import TINY, Array
 from gmodel.errors import ConvergenceError, InputError
 from gmodel.solver.objective import Constraints, LinearConstraints, Penalty
 
-# Compiling takes ten times as long as solving, so sizes are padded and problems are reused.
-COEFFICIENTS_PADDED_TO, INEQUALITIES_PADDED_TO = 8, 64
+# Compiling takes five times as long as solving, so sizes are padded and problems are reused.
+COEFFICIENTS_PADDED_TO, INEQUALITIES_PADDED_TO = 4, 64
 SHORT_STEP = 0.1  # of ‖a‖; over such a step the norm's third-order term is under 0.03% of it
+LEAST_BEND = 1e-12  # of the diagonal; rounding would decide a step along anything flatter
 FAR_LIMIT = 1e6  # no step is this long, and a larger limit would spoil the solver's scaling
 # Before cvxpy 1.10, compiling sets a flag of the whole process. And a problem holds its values.
 _LOCK = threading.Lock()
@@ -44,6 +46,20 @@ class Expansion(NamedTuple):
     curvature: Array
     penalty: Penalty
 
+    def with_ridge(self) -> tuple[Array, Array]:
+        """The gradient and the curvature of the objective and the ridge together."""
+        point, gradient, curvature, penalty = self
+        bend = curvature.copy()
+        bend.flat[:: len(point) + 1] += penalty.ridge
+        return gradient + penalty.ridge * (point - penalty.centre), bend
+
+    def with_axes(self, axes: Array) -> "Expansion":
+        """The same slope, with the penalised curvature whose inverse has this root."""
+        root = np.linalg.inv(axes)
+        curvature = root.T @ root
+        curvature.flat[:: len(root) + 1] -= self.penalty.ridge
+        return self._replace(curvature=curvature)
+
 
 class Step(NamedTuple):
     """A change in the coefficients, and the multipliers of any inequalities and equalities."""
@@ -55,22 +71,28 @@ class Step(NamedTuple):
 
 def solve_step(model: Expansion, constraints: LinearConstraints | None = None) -> Step:
     model, size = _smoothed(model), len(model.point)
-    values = _values([model], [0], 1, size)
-    values |= {"norm": model.penalty.norm, "norm_times_point": model.penalty.norm * model.point}
+    values, unit = _values([model], [0], 1, size)
+    norm = model.penalty.norm
+    values |= {"norm": norm * unit, "norm_times_point": norm * model.point}
+    # Constraints that cost much likelihood would have multipliers too large for the solver.
+    at_stake = max(np.abs(values["slope"]).max(), 1) ** 2
+    values = {name: value / at_stake for name, value in values.items()}
     rules = constraints or Constraints()(model.point)
     counts, lengths = [], []
     for names, rows, ends, block in (
         (("at_most", "limit"), rules.at_most, rules.limit, INEQUALITIES_PADDED_TO),
         (("exactly", "target"), rules.exactly, rules.target, 1),
     ):
-        spare = -len(ends) % block
+        rows, spare = rows * unit, -len(ends) % block
         lengths.append(length := np.linalg.norm(rows, axis=1) + TINY)
         counts.append(len(ends) + spare)
         values[names[0]] = np.pad(rows / length[:, None], ((0, spare), (0, 0)))
         values[names[1]] = np.append(np.minimum(ends / length, FAR_LIMIT), np.ones(spare))
     with _LOCK:
         change, duals = _problem(1, size, bool(model.penalty.norm), *counts).solve(values)
-    return Step(change, *(d[: len(n)] / n for d, n in zip(duals, lengths, strict=True)))
+    return Step(
+        unit * change, *(at_stake * d[: len(n)] / n for d, n in zip(duals, lengths, strict=True))
+    )
 
 
 def solve_together(models: Sequence[Expansion]) -> list[Array]:
@@ -82,10 +104,9 @@ def solve_together(models: Sequence[Expansion]) -> list[Array]:
         starts.append(end if end % width + size <= width else end + -end % width)
         end = starts[-1] + size
     blocks = -(-end // width)
+    values, unit = _values(models, starts, blocks, width)
     with _LOCK:
-        change, _ = _problem(blocks, width, False, 0, 0).solve(
-            _values(models, starts, blocks, width)
-        )
+        change = unit * _problem(blocks, width, False, 0, 0).solve(values)[0]
     return [change[start : start + size] for start, size in zip(starts, sizes, strict=True)]
 
 
@@ -108,34 +129,24 @@ def _smoothed(model: Expansion) -> Expansion:
 
 def _values(
     models: Sequence[Expansion], starts: Sequence[int], blocks: int, width: int
-) -> dict[str, Any]:
-    """The problem's parameters, with each model from its start. Spare coefficients stay at 0."""
-    root, (slope, ridge) = (
-        np.zeros((blocks, width, width)),
-        np.repeat([[0.0], [1]], blocks * width, 1),
-    )
-    for (point, gradient, curvature, penalty), start in zip(models, starts, strict=True):
-        (block, corner), own = divmod(start, width), slice(start, start + len(point))
-        within = slice(corner, corner + len(point))
-        root[block, within, within] = _upper_root(curvature)
-        slope[own], ridge[own] = gradient + penalty.ridge * (point - penalty.centre), penalty.ridge
-    return {"slope": slope, "ridge": ridge, "root": root[:, *_triangle(width)]}
+) -> tuple[dict[str, Any], Array]:
+    """The problem's parameters, with each model from its start, and the coefficients' units.
 
-
-def _upper_root(curvature: Array) -> Array:
-    """R with R'R = curvature, in its upper triangle. A downward curve is taken as flat."""
-    root, failed = dpotrf(curvature)
-    if not failed:
-        return root
-    heights, directions, _ = dsyevd(curvature)
-    return dgeqrf(np.sqrt(np.maximum(heights, 0))[:, None] * directions.T)[0]
-
-
-_triangle = lru_cache(np.triu_indices)
+    These give the curvature a diagonal of ones, however many persons there are. Spare coefficients
+    stay at 0.
+    """
+    slope, bend = np.zeros(blocks * width), np.tile(np.eye(width), (blocks, 1))
+    for model, start in zip(models, starts, strict=True):
+        own, corner = slice(start, start + len(model.point)), start % width
+        slope[own], bend[own, corner : corner + len(model.point)] = model.with_ridge()
+    bend = bend.reshape(blocks, width, width)
+    unit = np.maximum(np.linalg.diagonal(bend), 1) ** -0.5
+    bend = bend * unit[:, None] * unit[:, :, None] + LEAST_BEND * np.eye(width)
+    return {"slope": slope * unit.ravel(), "bend": bend.ravel()}, unit.ravel()
 
 
 class _Problem:
-    """A compiled problem, whose root is a row of triangular blocks along the diagonal."""
+    """A compiled problem, whose curvature has square blocks along its diagonal."""
 
     def __init__(
         self, blocks: int, width: int, has_norm: bool, inequalities: int, equalities: int
@@ -145,19 +156,20 @@ class _Problem:
         self.step = d = cp.Variable(size := blocks * width)
         self.parameters: dict[str, Any] = {}
 
-        def parameter(name: str, *shape: int, **attributes: Any) -> Any:
-            return self.parameters.setdefault(name, cp.Parameter(shape, **attributes))
+        def parameter(name: str, *shape: int) -> Any:
+            return self.parameters.setdefault(name, cp.Parameter(shape))
 
         # Checking a parameter's value is slow, so one parameter holds every block.
-        roots = parameter("root", blocks, len(_triangle(width)[0]))
-        root_times_d = cp.hstack(
-            [cp.vec_to_upper_tri(roots[k]) @ d[k * width : (k + 1) * width] for k in range(blocks)]
+        row, column = np.divmod(entries := np.arange(size * width), width)
+        places = row * size + row // width * width + column
+        scatter = sparse.csc_array(
+            (np.ones(len(places)), (places, entries)), (size**2, len(places))
         )
-        objective = parameter("slope", size) @ d + cp.sum_squares(root_times_d) / 2
+        bend = cp.reshape(scatter @ parameter("bend", len(places)), (size, size), "C")
+        objective = parameter("slope", size) @ d + cp.quad_form(d, bend, assume_PSD=True) / 2
         if has_norm:
-            objective += cp.norm(parameter("norm_times_point", size) + parameter("norm") * d)
-        else:
-            objective += parameter("ridge", size, nonneg=True) @ cp.square(d) / 2
+            moved = parameter("norm_times_point", size) + cp.multiply(parameter("norm", size), d)
+            objective += cp.norm(moved)
         self.rules: list[Any] = [None, None]
         if count := inequalities:
             self.rules[0] = parameter("at_most", count, size) @ d <= parameter("limit", count)

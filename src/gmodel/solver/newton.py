@@ -1,5 +1,6 @@
 """The outer iteration: solve a convex model of the objective, search along its step, repeat."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,11 +12,12 @@ from gmodel.arrays import Array
 from gmodel.errors import ConvergenceError
 from gmodel.solver.convex import Expansion, InfeasibleError, Step, solve_step, solve_together
 from gmodel.solver.objective import Constraints, LinearConstraints, Objective, Penalty
-from gmodel.solver.step import convex_along, inverse_root, projected_step
+from gmodel.solver.step import convex_along, inverse_root, is_positive, projected_step
 
 MAX_STEPS = 500
-STEP_LENGTHS = 0.4 ** np.arange(30)
+STEP_LENGTHS = [0.4**cuts for cuts in range(30)]
 TOLERANCE = 1e-5  # the log-likelihood that one more step may gain: 0.005 SEs of anything
+SEARCH_TOLERANCE = 1e-3  # `finish` takes one more step, which leaves about its square
 FEASIBLE = 1e-8
 LONGEST_STEP = 10.0  # in log g, under a penalty that gives no curvature of its own
 NOT_CONVERGED = (
@@ -33,11 +35,13 @@ class Optimum:
     value
         The objective plus the penalty.
     model
-        The convex model of the last step.
+        The expansion from which the last step is taken.
     axes
         A square root of the inverse of the penalised curvature.
     multipliers
         Those of any equalities, for a nearby search to start from.
+    gain
+        How far the last step will lower `value`, if it has not been taken.
     """
 
     point: Array
@@ -45,6 +49,7 @@ class Optimum:
     model: Expansion
     axes: Array
     multipliers: Array | None = None
+    gain: float = 0.0
 
     @cached_property
     def log_evidence(self) -> float:
@@ -55,7 +60,13 @@ class Optimum:
         log-likelihood - penalty + log det(ridge) / 2 - log det(curvature + ridge) / 2
         """
         log_volume = np.log(self.model.penalty.ridge).sum() / 2 + np.linalg.slogdet(self.axes)[1]
-        return float(log_volume - self.value)
+        return float(log_volume - self.value + self.gain)
+
+    @property
+    def convex_model(self) -> Expansion:
+        """`model`, with any downward curve turned upward."""
+        is_convex = is_positive(self.model.with_ridge()[1])
+        return self.model if is_convex else self.model.with_axes(self.axes)
 
     @property
     def log_likelihood(self) -> float:
@@ -77,25 +88,33 @@ def minimise(
     """
     if isinstance(start, Optimum):
         point, gradient, curvature, _ = start.model
-        expansion = -start.log_likelihood, gradient, curvature
+        value = -start.log_likelihood
     else:
-        point, expansion = start, objective.expand(start)
+        point, (value, gradient, curvature) = start, objective.expand(start)
+    value += penalty(point)
     for number in range(max_steps):
-        value, gradient, curvature = _penalised(expansion, point, penalty)
-        axes = inverse_root(curvature)
-        slope = gradient @ axes
-        if (gain := slope @ slope / 2) < TOLERANCE + 1e-18 * abs(value):
-            return Optimum(point, value, Expansion(point, *expansion[1:], penalty), axes)
+        model = Expansion(point, gradient, curvature, penalty)
+        slope, bend = model.with_ridge()
+        if not math.isfinite(value + bend.sum()):
+            break
+        axes = inverse_root(bend)
+        slope = slope @ axes
+        if (gain := float(slope @ slope) / 2) < SEARCH_TOLERANCE + 1e-18 * abs(value):
+            return Optimum(point, value, model, axes, gain=gain)
         # What is left has seldom been thrice the predicted gain, or six times it at the start.
         if value - (3 if number else 6) * gain > cutoff:
             break
         for length in STEP_LENGTHS:
-            trial = point - length * (axes @ slope)
+            trial = point - axes @ (length * slope)
             # The full step is nearly always taken, so its expansion is seldom wasted.
             full = objective.expand(trial) if length == 1 else None
             found = (full[0] if full else objective.value(trial)) + penalty(trial)
             if _improves(found, value, length * gain):
-                point, expansion = trial, full or objective.expand(trial)
+                point, value, (_, gradient, curvature) = (
+                    trial,
+                    found,
+                    full or objective.expand(trial),
+                )
                 break
         else:
             break
@@ -105,7 +124,8 @@ def minimise(
 def finish(optima: Sequence[Optimum]) -> list[Optimum]:
     """The same optima, at cvxpy's solution of each one's last convex problem."""
     order = sorted(range(len(optima)), key=lambda k: len(optima[k].point))
-    changes = dict(zip(order, solve_together([optima[k].model for k in order]), strict=True))
+    models = [optima[k].convex_model for k in order]
+    changes = dict(zip(order, solve_together(models), strict=True))
     return [replace(optimum, point=optimum.point + changes[k]) for k, optimum in enumerate(optima)]
 
 
@@ -185,8 +205,7 @@ class _ConvexModel(NamedTuple):
         ridge = np.diag(np.broadcast_to(penalty.ridge, len(point)))
         if ridge.any():
             axes = inverse_root(convex_along(curvature + (1 + damping) * ridge, held))
-            root = np.linalg.inv(axes)
-            return cls(expansion._replace(curvature=root.T @ root - ridge), axes, is_search)
+            return cls(expansion.with_axes(axes), axes, is_search)
         # With no ridge, a floor on the curvature limits the step. It vanishes at the optimum.
         values, vectors = np.linalg.eigh(curvature)
         length = np.linalg.norm(point)
@@ -198,8 +217,7 @@ class _ConvexModel(NamedTuple):
         return cls(convex, vectors / np.sqrt(values), is_search)
 
     def step(self, constraints: LinearConstraints) -> Step:
-        point, gradient, _, penalty = self.expansion
-        slope = gradient + penalty.ridge * (point - penalty.centre)
+        slope = self.expansion.with_ridge()[0]
         quick = projected_step(self.axes, slope, constraints) if self.is_search else None
         return quick or solve_step(self.expansion, constraints)
 
@@ -219,16 +237,6 @@ class _ConvexModel(NamedTuple):
         except (InfeasibleError, ConvergenceError):
             return 0 * change
         return bend if np.linalg.norm(bend) < np.linalg.norm(change) else 0 * change
-
-
-def _penalised(
-    expansion: tuple[float, Array, Array], point: Array, penalty: Penalty
-) -> tuple[float, Array, Array]:
-    value, gradient, curvature = expansion[0], expansion[1], expansion[2].copy()
-    curvature.flat[:: len(point) + 1] += penalty.ridge
-    if not np.isfinite(value + curvature.sum()):
-        raise ConvergenceError(NOT_CONVERGED)
-    return value + penalty(point), gradient + penalty.ridge * (point - penalty.centre), curvature
 
 
 def _improves(found: float, value: float, predicted: float) -> bool:

@@ -25,6 +25,10 @@ def projected_step(axes: Array, gradient: Array, constraints: LinearConstraints)
     return Step(axes @ (-slope - forces @ rows), of_limits, up - down)
 
 
+def is_positive(curvature: Array) -> bool:
+    return not dpotrf(curvature)[1]
+
+
 def inverse_root(curvature: Array) -> Array:
     """T with T T' the inverse of the curvature, any negative eigenvalues turned positive."""
     factor, failed = dpotrf(curvature)
@@ -66,7 +70,7 @@ def convex_along(curvature: Array, held: Array) -> Array:
     At a constrained optimum the objective may well curve downward across the constraints. Turning
     its eigenvalues would then also change the curvature along them, and slow the search.
     """
-    if not len(held) or not dpotrf(curvature)[1]:
+    if not len(held) or is_positive(curvature):
         return curvature
     root = inverse_root(curvature)
     across = held @ root
@@ -74,6 +78,6 @@ def convex_along(curvature: Array, held: Array) -> Array:
     _, sizes, directions = np.linalg.svd(across, full_matrices=False)
     normals = np.linalg.solve(root.T, directions[sizes > 1e-8].T)
     for stiffness in 2, 10, 100:
-        if not dpotrf(stiffened := curvature + stiffness * normals @ normals.T)[1]:
+        if is_positive(stiffened := curvature + stiffness * normals @ normals.T):
             return stiffened
     return curvature

@@ -26,7 +26,7 @@ from gmodel.solver.newton import Optimum, minimise
 from gmodel.solver.objective import LogLinear, Penalty
 from gmodel.solver.step import inverse_root
 
-STEP = 1e-4  # for finite differences, in standard units
+STEP = 1e-3  # for finite differences, in standard units; shorter ones show their rounding
 SLAB_PENALTIES = (1.0, 0.1, 0.01, 0.001)
 PROPOSAL_DF = 3  # tails as heavy as those of the posterior of a mean from four rows
 UNNOTICED = 0.02  # a χ² which, at 1 SD, stays under 1 as far out as 2.6 SDs
@@ -236,7 +236,7 @@ class _Spiked:
         return self.placed(point[-1]).value(point[:-1])
 
     def expand(self, point: Array) -> tuple[float, Array, Array]:
-        spline, coefficients, step = self.placed(point[-1]), point[:-1], 10 * self.rows.step
+        spline, coefficients, step = self.placed(point[-1]), point[:-1], self.rows.step
         value, gradient, curvature = spline.expand(coefficients)
         mass, (marginal, scores) = spline.mass(coefficients), spline.scores(coefficients)
         left, middle, right = (

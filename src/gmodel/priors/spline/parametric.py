@@ -127,22 +127,37 @@ class Beta(ParametricPrior):
     """
 
     def parameters(self, grid: StandardGrid) -> list[Parameter]:
-        shape = [Parameter(0.5, 0.5, 0.8), Parameter(1.0, 0.5, 0.8)]  # a and b from 0.3 to 8
+        shape = [Parameter(start, 0.5, 0.8) for start in np.log(_pearson(grid))]  # from 0.3 to 8
         return [Parameter(0, 0, VAGUE_LOCATION_SD), Parameter(np.log(grid.sd), *LOG_SD), *shape]
 
     def priors(self, parameters: Array, grid: StandardGrid) -> Priors:
-        mean, log_sd, *log_powers = parameters.T[:, :, None]
-        a, b = np.exp(np.clip(log_powers, -1, 5))
+        mean, log_sd = parameters.T[:2, :, None]
+        a, b = powers = np.exp(parameters.T[2:, :, None].clip(-1, 5))
         slope = np.sqrt(a * b / (a + b + 1)) / (a + b) * _exp(-log_sd)
         # Mirrored for data that lean left, so that both sides get the same search.
         x = a / (a + b) + (grid.z - mean) * (slope if grid.skewness >= 0 else -slope)
         blur = EDGE_BLUR * grid.spacing * slope
-        return Priors(grid.masses(_log_edge(x / blur, a) + _log_edge((1 - x) / blur, b)))
+        edges = _log_edge(np.array([x, 1 - x]) / blur, powers)
+        return Priors(grid.masses(edges[0] + edges[1]))
+
+
+def _pearson(grid: StandardGrid) -> Array:
+    """The a ≤ b that have the first fit's skewness and kurtosis, as a start for the search.
+
+    They are kept moderate, as a steep edge in the wrong place would not find its way back.
+    """
+    square, kurtosis = grid.skewness**2, grid.mass @ grid.z**4 / grid.sd**4
+    total = 6 * (kurtosis - square - 1) / max(6 + 3 * square - 2 * kurtosis, 1e-9)
+    total = min(max(total, 1), 16)
+    lean = (square / (square + 16 * (total + 1) / (total + 2) ** 2)) ** 0.5
+    return np.maximum(total / 2 * np.array([1 - lean, 1 + lean]), 0.8)
 
 
 def _log_edge(x: Array, power: Array) -> Array:
     """The log of x^(power - 1) above 0 and of 0 below, rounded over about one unit of x."""
-    return (power - 1) * np.log(np.logaddexp(0, x) + 0.3) + np.log(expit(x) + 1e-100)
+    rounding = np.log(1 + np.exp(-np.minimum(np.abs(x), 40)))  # thrice as fast as `logaddexp`
+    log_step = np.clip(x, -230, 0) - rounding
+    return (power - 1) * np.log(np.maximum(x, 0) + rounding + 0.3) + log_step
 
 
 def _exp(logs: Array) -> Array:
