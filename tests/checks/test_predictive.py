@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -126,14 +124,16 @@ def test_a_table_is_replicated_as_its_persons_would_be(kind, monkeypatch):
     fit = gm.fit(data, **options)
     own = {"maximum": np.max, "minimum": np.min, "sd": np.std, "skewness": stats.skew}
     by_person = fit.predictive_check(own, replicates=200, rng=1)
+    # Ties are broken at random, which alone can part two runs by 0.015. So runs are pooled.
+    places = [by_person.cdf_values, fit.predictive_check(np.max, replicates=200, rng=2).cdf_values]
     monkeypatch.setattr(predictive, "Simulation", None)
-    by_table = fit.predictive_check(replicates=200, rng=2)
+    tables = [fit.predictive_check(replicates=200, rng=seed) for seed in range(2, 8)]
+    by_table, table_places = tables[0], [table.cdf_values for table in tables]
     assert by_table.passed
     assert by_table.observed == pytest.approx(by_person.observed)
     for name in own:
         assert stats.ks_2samp(by_table.replicated[name], by_person.replicated[name]).pvalue > 0.001
-    by_table = replace(by_table, _seed=by_person._seed)  # ties are broken alike
-    assert stats.ks_2samp(by_table.cdf_values, by_person.cdf_values).statistic < 0.012
+    assert stats.ks_2samp(np.ravel(table_places), np.ravel(places)).statistic < 0.012
 
 
 def test_a_table_of_a_billion_persons_is_checked_by_its_rows():

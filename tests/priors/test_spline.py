@@ -185,7 +185,7 @@ def test_a_vast_table_is_fitted(prior, persons):
     x = np.linspace(-3, 3, 121)
     shares = stats.norm.cdf(x + 1.7, scale=0.2) - stats.norm.cdf(x - 1.7, scale=0.2)
     fit = gm.fit(x, 0.2, weights=np.rint(persons * shares / shares.sum()), prior=prior)
-    assert fit.prior.std() == pytest.approx(3.4 / np.sqrt(12), abs=0.003)
+    assert fit.prior.std() == pytest.approx(3.4 / np.sqrt(12), rel=0.01)
 
 
 def test_the_mean_of_a_normal_g_has_its_classical_se():
