@@ -260,7 +260,8 @@ def _winsorised_logs(values: Array, weights: Array) -> Array | None:
     logs = np.log(
         np.clip(values, *weighted_quantile(values[positive], weights[positive], [0.01, 0.99]))
     )
-    return logs if np.cov(logs, aweights=weights, bias=True) > LEAST_SPREAD**2 else None
+    shares = weights / weights.sum()
+    return logs if shares @ (logs - shares @ logs) ** 2 > LEAST_SPREAD**2 else None
 
 
 def _solve(matrix: Array, vector: Array) -> Array:

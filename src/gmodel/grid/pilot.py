@@ -99,8 +99,8 @@ def fit_normal(x: Array, width: Array, weights: Array) -> tuple[float, float, fl
     variance = trials[(deviance + np.log(totals)).argmin()]
     for _ in range(8):  # Fisher scoring, from the best of the trials
         precision = 1 / (noise + variance)
-        weighted = weights * precision
-        excess = (x - weighted @ x / weighted.sum()) ** 2 + 1 / weighted.sum() - noise
+        weighted, total = weights * precision, weights @ precision
+        excess = (x - weighted @ x / total) ** 2 + 1 / total - noise
         variance = max((weighted * precision) @ excess / (weighted @ precision), variance / 10)
     # The variance that is 1.4 of its own SEs above the estimate. It is approached from above,
     # since one exact row would pin it to 0 from below.

@@ -181,7 +181,8 @@ class _Problem:
     def solve(self, values: dict[str, Any]) -> tuple[Array, list[Array]]:
         for name, parameter in self.parameters.items():
             parameter.value = values[name]
-        solve_problem(self.problem)
+        # With no constraints, the units have left nothing for the solver to rescale.
+        solve_problem(self.problem, equilibrate_enable=bool(self.problem.constraints))
         duals = [np.array([] if rule is None else rule.dual_value, ndmin=1) for rule in self.rules]
         return np.array(self.step.value), duals
 

@@ -82,6 +82,7 @@ class LogLinear:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "total", float(self.weights.sum()))
+        object.__setattr__(self, "basis", np.asfortranarray(self.basis))  # its columns are long
 
     @property
     def rows(self) -> tuple[Array, Array]:

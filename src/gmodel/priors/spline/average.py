@@ -136,8 +136,8 @@ def _models_of_shape(rows: StandardRows, spline: LogSpline, best: float) -> list
         # A trace of the first fit lets the tilt put mass past the beta's edges.
         tilted = spline.tilting(beta.estimate().density[0] + 1e-4 * rows.grid.mass)
         # A tilt's evidence is the beta's, times what its splines add to a tilt that has none.
-        log_factor = beta.log_evidence - tilted.fit(1e6).log_evidence
-        for s in path(tilted.fit, PENALTIES[1:]):
+        log_factor = beta.log_evidence - (stiff := tilted.fit(1e6)).log_evidence
+        for s in path(tilted.fit, PENALTIES[1:], stiff):
             found.append(
                 SplineCandidate(
                     "tilted beta", s.optimum, s.log_evidence + log_factor, tilted.objective

@@ -106,10 +106,12 @@ Found = TypeVar("Found", bound=_HasEvidence)
 
 
 def path(
-    fit: Callable[[float, Found | None], Found], penalties: Iterable[float] = PENALTIES
+    fit: Callable[[float, Found | None], Found],
+    penalties: Iterable[float] = PENALTIES,
+    start: Found | None = None,
 ) -> Iterator[Found]:
     """Fits from the stiffest penalty down, each from the last, until the evidence falls."""
-    found, best = None, -np.inf
+    found, best = start, -np.inf
     for strength in penalties:
         yield (found := fit(strength, found))
         best = max(best, found.log_evidence)
