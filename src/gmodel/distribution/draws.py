@@ -177,6 +177,15 @@ class Draws:
         ratio = self.mass / self.average
         return np.where(ratio > 1e-100, ratio, 0.0)
 
+    @cached_property
+    def relative_variance(self) -> Array:
+        return self.weights @ (self.relative - 1) ** 2
+
+    @cached_property
+    def relative_covariance(self) -> Array:
+        deviations = np.sqrt(self.weights)[:, None] * (self.relative - 1)
+        return deviations.T @ deviations
+
 
 def normal_masses(domain: Support, mean: Array, tau: Array) -> Array:
     """Normals on a support, (len(mean), points). One too narrow for it falls on a single point."""

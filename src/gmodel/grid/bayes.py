@@ -21,6 +21,7 @@ WIDE_FOR_FIT = 0.75
 NEGLIGIBLE_LOG = -200.0  # below this, exp would make subnormal products, which are slow
 LEAST_LOG = -600.0  # with one G there are no such products, and exp underflows at -708
 NEGLIGIBLE_MASS = 1e-6  # of a posterior; it moves no mean or interval
+WELL_KNOWN = 0.005  # a variance of g over ḡ; what second order leaves is then 1e-4 SDs
 RULED_OUT_LOG = -1000.0
 MAX_ZOOMS = 30
 
@@ -64,13 +65,9 @@ def posteriors(data: Data, draws: Draws) -> Iterator[tuple[Array, Densities, Arr
         mass, peak = _exp_from_peak(logs, NEGLIGIBLE_LOG if len(draws) > 1 else LEAST_LOG)
         total = mass.sum(axis=1)
         log_marginal = peak + np.log(total)
-        if len(draws) > 1:
-            # So far mass ∝ L ḡ. This makes it Σ_d w_d L g_d / f_d, with relative = g_d / ḡ.
-            for some in chunks(len(mass), max(16, CHUNK_CELLS // 2 // len(draws))):
-                part = mass[some]
-                part *= _weights_over_marginals(draws, part @ draws.relative.T) @ draws.relative
-            total = mass.sum(axis=1)
         mass /= total[:, None]
+        if len(draws) > 1:
+            _average_over_draws(mass, draws)
         # A row with posterior mass past an open end is done again below, on nodes of its own.
         beyond = at_ends - log_marginal[:, None] + np.log(domain.outside_mass)
         leaks = (beyond > np.log(NEGLIGIBLE_MASS)) & domain.open_ends
@@ -87,6 +84,26 @@ def posteriors(data: Data, draws: Draws) -> Iterator[tuple[Array, Densities, Arr
     if not wide.all():
         rows = np.flatnonzero(~wide)
         yield rows, *own_posteriors(data.take(rows), draws)
+
+
+def _average_over_draws(mass: Array, draws: Draws) -> None:
+    """Turn posteriors under the average ḡ into Σ_d w_d L g_d / f_d, in place.
+
+    With r_d = g_d / ḡ the factor is Σ_d w_d r_d / (mass @ r_d). Where G is well known that is
+    1 - cov(r, mass @ r) and a constant, to second order, which takes a quarter of the time.
+    """
+    unsure = np.flatnonzero(mass @ draws.relative_variance > WELL_KNOWN)
+    if len(unsure) > len(mass) / 2:
+        unsure, factor = np.arange(len(mass)), np.empty(mass.shape)
+    else:
+        factor = mass @ draws.relative_covariance
+        np.subtract(1 + np.vecdot(factor, mass)[:, None], factor, out=factor)
+        np.maximum(factor, 0.5, out=factor)  # far from the row's own mass, r may vary widely
+    for some in chunks(len(unsure), max(16, CHUNK_CELLS // 2 // len(draws))):
+        marginals = mass[unsure[some]] @ draws.relative.T
+        factor[unsure[some]] = _weights_over_marginals(draws, marginals) @ draws.relative
+    mass *= factor
+    mass /= mass.sum(axis=1, keepdims=True)
 
 
 def own_posteriors(data: Data, draws: Draws, cut: Array | None = None) -> tuple[Densities, Array]:
