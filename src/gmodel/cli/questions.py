@@ -78,11 +78,11 @@ def ask_about_frequencies(table: Table, used: Collection[str], scores: str | Non
     A column such as `n` may be each study's size instead. It is taken for one if the table has
     further columns, as for the studies' names, and the `scores` are in no order.
     """
-    rows, spare = next(iter(table)), [name for name in table.columns if name and name not in used]
+    spare = [name for name in table.columns if name and name not in used]
     for name in spare:
         if not (is_sure := roles.FREQUENCY.candidates([name])) and not roles.is_count_name(name):
             continue
-        counts = _numbers(rows, name)
+        counts = _numbers(rows := next(iter(table)), name)
         counts = counts[~np.isnan(counts)]
         if len(np.unique(counts)) < 2 or (counts < 0).any() or (not is_sure and (counts % 1).any()):
             continue

@@ -13,6 +13,7 @@ from gmodel.irt.response_tables import Match, match_columns
 from gmodel.irt.responses import Responses
 from gmodel.tables import roles
 from gmodel.tables.batch import Batch
+from gmodel.threads import on_threads
 
 if TYPE_CHECKING:
     from gmodel.cli.finder import ColumnFinder
@@ -58,7 +59,7 @@ def _wide(finder: "ColumnFinder", match: Match, options: dict[str, Any]) -> Read
 
     def make(rows: Rows) -> Data:
         """A batch at a time, since answers take far less memory than their text or floats."""
-        first, *others = map(of_batch, [rows] if isinstance(rows, Batch) else rows)
+        first, *others = on_threads(of_batch, [rows] if isinstance(rows, Batch) else rows)
         return first.joined(others) if others else first
 
     return Reader(

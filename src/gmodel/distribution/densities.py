@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from gmodel.arrays import TINY, Array, trapezoid_widths
 from gmodel.links import FARTHEST, IDENTITY, Link
+from gmodel.threads import cached_property
 
 MOST_BEND = 6.0
 FEWEST_BISECTED = 4000  # from here on, NumPy's own search of unsorted values takes thrice as long
@@ -133,11 +133,14 @@ class Densities:
         # In units of the whole span, so that the floor means the same on any scale.
         span = self.nodes[:, -1:] - self.nodes[:, :1]
         widths = np.maximum(trapezoid_widths(self.nodes) / span, TINY)
-        return np.log(np.maximum(self.node_mass / widths, TINY)) - np.log(span)
+        heights = self.node_mass / widths
+        np.log(np.maximum(heights, TINY, out=heights), out=heights)
+        return np.subtract(heights, np.log(span), out=heights)
 
     @cached_property
     def _rise(self) -> Array:
-        return np.clip(np.diff(self._log_density), -700, 700)
+        rise = np.diff(self._log_density)
+        return rise.clip(-700, 700, out=rise)
 
     @cached_property
     def _bend(self) -> Array:
@@ -148,7 +151,7 @@ class Densities:
         """
         gaps = self._gaps / (self.nodes[:, -1:] - self.nodes[:, :1]) + 1e-100
         is_curve = np.minimum(gaps[:, 1:], gaps[:, :-1]) > 1e-100  # a step is none
-        curvature = np.diff(self._rise / gaps)
+        curvature = np.diff(self._rise * (1 / gaps))
         curvature *= -2 * is_curve / (gaps[:, 1:] + gaps[:, :-1])
         left, right = curvature[:, :-1], curvature[:, 1:]
         bend = np.zeros(self._rise.shape)
@@ -160,7 +163,9 @@ class Densities:
     @cached_property
     def _log_start(self) -> Array:
         """Where each cell's chord starts, once it is lifted by the mean of its bow."""
-        return self._log_density[:, :-1] + self._bend / np.sqrt(144 + 4.8 * self._rise**2)
+        lift = 4.8 * self._rise**2 + 144
+        np.divide(self._bend, np.sqrt(lift, out=lift), out=lift)
+        return np.add(lift, self._log_density[:, :-1], out=lift)
 
     @cached_property
     def _cells(self) -> Array:
@@ -275,6 +280,8 @@ def _from_top(parts: Array) -> Array:
 
 
 def _integral(log_start: Array, rise: Array) -> Array:
-    """The mean of exp(log_start + rise · t) over t in (0, 1), without overflow."""
-    drop = np.minimum(-np.abs(rise), -1e-12)
-    return np.exp(log_start + np.maximum(rise, 0)) * (np.expm1(drop) / drop)
+    """The mean of exp(log_start + rise · t) over t in (0, 1), for a rise under 700."""
+    rise = rise + 1e-100
+    mean = np.expm1(rise)
+    mean /= rise
+    return np.multiply(mean, np.exp(log_start, out=rise), out=mean)

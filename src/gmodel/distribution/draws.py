@@ -179,12 +179,15 @@ class Draws:
 
     @cached_property
     def relative_variance(self) -> Array:
-        return self.weights @ (self.relative - 1) ** 2
+        return (self._deviations**2).sum(axis=0)
 
     @cached_property
     def relative_covariance(self) -> Array:
-        deviations = np.sqrt(self.weights)[:, None] * (self.relative - 1)
-        return deviations.T @ deviations
+        return self._deviations.T @ self._deviations
+
+    @cached_property
+    def _deviations(self) -> Array:
+        return np.minimum(np.sqrt(self.weights)[:, None] * (self.relative - 1), 1e100)
 
 
 def normal_masses(domain: Support, mean: Array, tau: Array) -> Array:

@@ -33,8 +33,10 @@ Evaluate = Callable[[Data], Array]
 def interpolate(data: Data, evaluate: Evaluate, domain: Support, is_costly: bool = False) -> Array:
     """`evaluate(data)`, shape (results, rows). The first is the unit for errors."""
     fewest = FEWEST_ROWS if domain.nodes.size else FEWEST_ROWS_ON_ATOMS + 1
-    if is_costly and domain.nodes.size and not np.ptp(data.approximation()[1]):
-        fewest = FEWEST_ROWS // 4  # rows of one precision lie on a line, and fill cells sooner
+    if is_costly and domain.nodes.size and fewest / 4 <= len(data) < fewest:
+        width = data.approximation()[1]
+        if (width == width[0]).all():  # such rows lie on a line, and fill their cells sooner
+            fewest = 0
     if len(data) < fewest or not data.has_coordinates:
         return evaluate(data)
     return by_blocks(

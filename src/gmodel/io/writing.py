@@ -1,6 +1,7 @@
 """Writing a table's rows with new columns beside them, whole or not at all."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,9 @@ from gmodel.tables.batch import Batch
 from gmodel.tables.cells import NUMBER
 from gmodel.tables.opening import PARQUET
 from gmodel.tables.table import Table
+from gmodel.threads import on_threads
 
+_CELLS_AT_ONCE = 2**21
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 # A formula can call or link to something only with = or with punctuation after its + - or @.
 _FORMULA = r"(?s)^\s*(?:=|[+\-@].*[^\w.\-\s])"
@@ -108,16 +111,25 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
 def _write_text(
     frames: Iterable[pl.DataFrame], path: Path, separator: str, escape_formulas: bool
 ) -> list[str]:
+    def as_text(part: pl.DataFrame) -> tuple[BytesIO, int]:
+        text, n_escaped = BytesIO(), 0
+        for cells in part.select(pl.col(pl.String)) if escape_formulas else ():
+            if len(rows := _formulas(cells)):
+                part = part.with_columns(cells.clone().scatter(rows, "'" + cells[rows]))
+                n_escaped += len(rows)
+        part.write_csv(text, separator=separator, include_header=False)
+        return text, n_escaped
+
+    def parts() -> Iterator[pl.DataFrame]:
+        for i, frame in enumerate(map(_flat, frames)):
+            yield from [] if i else [pl.DataFrame([frame.columns], orient="row")]
+            yield from frame.iter_slices(1 + _CELLS_AT_ONCE // frame.width)
+
     n_escaped = 0
     with path.open("wb") as file:
-        for i, frame in enumerate(map(_flat, frames)):
-            header = [] if i else [pl.DataFrame([frame.columns], orient="row")]
-            for part in (*header, frame):
-                for cells in part.select(pl.col(pl.String)) if escape_formulas else ():
-                    if len(rows := _formulas(cells)):
-                        part = part.with_columns(cells.clone().scatter(rows, "'" + cells[rows]))
-                        n_escaped += len(rows)
-                part.write_csv(file, separator=separator, include_header=False)
+        for text, more in on_threads(as_text, parts()):
+            file.write(text.getbuffer())
+            n_escaped += more
     if not n_escaped:
         return []
     return [

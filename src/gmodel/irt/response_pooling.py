@@ -15,6 +15,7 @@ from gmodel.data.base import Data, Sample
 from gmodel.data.cells import Cells
 from gmodel.data.views import AffineView
 from gmodel.irt.item_sums import Counts
+from gmodel.threads import by_rows
 
 # The sides of the largest cells, in terms of the posterior under a rough normal G.
 MEAN_STEP = 0.13  # in SDs
@@ -24,7 +25,7 @@ LOW_NOISE = 0.25  # a posterior SD, over G's, above which cells are made smaller
 FINEST = 3
 FEW_CELLS = 2_000
 PILOT_REACH = 7.5  # SDs that the rough G's nodes cover
-PILOT_NODES = (121, 1_000)  # the fewest and the most
+PILOT_NODES = (61, 1_000)  # the fewest and the most
 CHUNK_CELLS = 2**20
 # Where a log-likelihood of u is tabulated, in SDs of the rough G: 0.15 apart in the middle.
 KNOTS = 1.5 * np.sinh(np.linspace(-3, 3, 61))
@@ -57,18 +58,19 @@ class Likeness(NamedTuple):
 
     @classmethod
     def of(cls, data: Data, prior: RoughPrior) -> "Likeness":
-        z, results = prior.scores, np.empty((4, len(data)))
-        for rows in chunks(len(data), 2**16 // len(z)):
-            logs = data.take(rows).log_likelihood(prior.mean + prior.sd * z) - z**2 / 2
+        z = prior.scores
+
+        def of_chunk(rows: Data) -> Array:
+            logs = rows.log_likelihood(prior.mean + prior.sd * z) - z**2 / 2
             peak = logs.max(axis=1, keepdims=True)
-            total, *sums = (
-                np.vander(z, 4, increasing=True).T @ np.exp(np.maximum(logs - peak, -600)).T
-            )
+            np.exp(np.maximum(np.subtract(logs, peak, out=logs), -600, out=logs), out=logs)
+            total, *sums = np.vander(z, 4, increasing=True).T @ logs.T
             mean, square, cube = sums / total
             variance = np.maximum(square - mean**2, (z[1] - z[0]) ** 2 / 12)
-            skewness = (cube - 3 * mean * square + 2 * mean**3) / variance**1.5
-            results[:, rows] = mean, np.sqrt(variance), skewness, peak[:, 0] + np.log(total)
-        return cls(*results)
+            skewness = (cube - mean * (3 * square - 2 * mean**2)) / variance**1.5
+            return np.array([mean, np.sqrt(variance), skewness, peak[:, 0] + np.log(total)])
+
+        return cls(*by_rows(len(data), lambda rows: of_chunk(data.take(rows)), 2**18 // len(z)))
 
     def cells(self, weights: Array) -> Cells:
         """The finest lattice that leaves few cells."""

@@ -231,7 +231,7 @@ def _encode(values: Array, sizes: Array | int, lowest: int) -> tuple[Array, Arra
     bad = (codes != values) | (codes.view(np.uint8) >= np.asarray(sizes, dtype=np.uint8))
     if values.dtype.kind == "f":
         missing = np.isnan(values)
-        codes[missing] = NO_ANSWER
+        codes |= NO_ANSWER * missing.view(np.int8)  # all its bits are set, and a mask is slow
         bad &= ~missing
     return codes, bad
 

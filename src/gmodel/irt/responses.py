@@ -256,11 +256,10 @@ class Responses(Data):
 
     def _own_counts(self) -> Counts:
         rows = self.columns["row"]
-        return (
-            self._counts[rows]
-            if isinstance(self._counts, csr_array)
-            else self._counts.take(rows, 0)
-        )
+        if len(rows) and (np.diff(rows) == 1).all():  # a stretch needs no copy
+            return self._counts[rows[0] : rows[-1] + 1]
+        is_sparse = isinstance(self._counts, csr_array)
+        return self._counts[rows] if is_sparse else self._counts.take(rows, 0)
 
     def _sum_over_answers(self, values: Array) -> Array:
         parts = (self.take(rows)._own_counts() @ values for rows in chunks(len(self), CHUNK_ROWS))

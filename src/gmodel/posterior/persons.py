@@ -17,16 +17,15 @@ from gmodel.grid.bayes import chunk_rows, posteriors
 from gmodel.grid.interpolation import FEWEST_ROWS, interpolate
 from gmodel.links import IDENTITY, Link
 from gmodel.posterior.tabulated import Tabulated
-from gmodel.posterior.threads import on_threads
 from gmodel.regression.conditional import Regression
 from gmodel.regression.spec import Predictors
+from gmodel.threads import by_rows
 
 #: Takes a chunk of posteriors, and returns (results, rows). The first result is the unit of error:
 #: where rows are interpolated, the error in every result is a small share of it.
 Statistic = Callable[..., Any]
 
 MOST_PLACES = 64  # distinct locations and scales that are each worth pooling on their own
-ROWS_PER_THREAD = 2**14  # about a tenth of a second's work
 _SHARP_NODES = np.linspace(-38, 38, 305)[None]  # as far as a normal density is above 0 in floats
 _SHARP_MASS = normalised_exp(-(_SHARP_NODES**2) / 2)
 
@@ -234,19 +233,15 @@ class Persons:
         return replace(densities, location=location, scale=scale * densities.scale)
 
     def _exactly(self, statistic: Statistic, *by_row: Array) -> Array:
-        if len(self) > ROWS_PER_THREAD:
+        def of_block(block: slice) -> Array:
+            persons, given = self.take(block), [values[block] for values in by_row]
+            found = (
+                (rows, np.asarray(statistic(densities, *(values[rows] for values in given))))
+                for rows, densities in persons.densities()
+            )
+            return by_blocks(len(persons), found)
 
-            def of_block(rows: slice) -> Array:
-                return self.take(rows)._exactly(statistic, *(values[rows] for values in by_row))
-
-            return np.hstack(on_threads(of_block, chunks(len(self), ROWS_PER_THREAD)))
-        return by_blocks(
-            len(self),
-            (
-                (rows, np.asarray(statistic(densities, *(values[rows] for values in by_row))))
-                for rows, densities in self.densities()
-            ),
-        )
+        return by_rows(len(self), of_block)
 
     def by_place(self) -> list[Array] | None:
         """The sets of rows that share a location and scale, unless there would be too many."""

@@ -45,7 +45,7 @@ class Batch:
                 f"Column {cells.name!r} of {self.source.path.name} holds {cells.dtype.base_type()} "
                 "values, not numbers. Choose another column, or store this one as numbers."
             )
-        return values.to_numpy(writable=True)
+        return values.fill_null(np.nan).to_numpy(writable=True)
 
     def labels(self, column: str) -> pl.Series:
         """A column as text, with accents stored one way and no outer spaces; null if missing."""

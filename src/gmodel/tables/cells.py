@@ -119,11 +119,12 @@ class Notation:
 
     def with_points(self, cells: pl.Series) -> pl.Series:
         """Numbers with a decimal point and no thousands separators, and all else as it was."""
-        has_comma = cells.str.contains(",", literal=True)
         if self.mark == "," and not cells.str.contains(".", literal=True).any():
             return cells.str.replace(",", ".", literal=True)
-        if self.mark != "," and not has_comma.any():
-            return cells
+        if self.mark != ",":
+            is_short = not (cells.str.len_bytes() >= len("1,000")).any()  # which is quick to see
+            if is_short or not cells.str.contains(",", literal=True).any():
+                return cells
         return self._standardise(cells).fill_null(cells)
 
     def _standardise(self, cells: pl.Series) -> pl.Series:

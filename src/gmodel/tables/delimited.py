@@ -26,7 +26,7 @@ from gmodel.tables.layout import (
 from gmodel.tables.options import FileOptions
 from gmodel.tables.source import PLACE, WIDTH, Chunk, Source
 
-BLOCK_CHARACTERS = 2**23  # larger blocks take more memory, and save no time
+BLOCK_CHARACTERS = 2**22  # larger blocks take more memory, and save no time
 _LONGEST_CELL = 2**20  # characters; past this, a quotation mark is taken to be unclosed
 _DELIMITERS = "\t;,| "  # in order of preference, when two explain a file equally well
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -211,7 +211,8 @@ class _Text:
         if not is_even or rows.height != n_lines or rows[:, -1].has_nulls():
             breaks = np.flatnonzero(is_break)
             ends = slice(None) if outside is None else outside[breaks]
-            widths = np.diff(np.flatnonzero(is_delimiter).searchsorted(breaks[ends]), prepend=0) + 1
+            starts = np.r_[0, breaks[ends][:-1] + 1]
+            widths = np.add.reduceat(is_delimiter, starts, dtype=np.int32).astype(int) + 1
             places = np.r_[line, places[ends][:-1] + 1]
         return rows.hstack([pl.Series(PLACE, places), pl.Series(WIDTH, widths)]), line + n_lines
 

@@ -211,7 +211,7 @@ def _checked(rows: pl.DataFrame, source: Source, at_top: bool, at_bottom: bool) 
             f"{'s' * (len(labels) > 1)} {shown}. Leave that out with {spell('skip_rows', places)} "
             f"or, if it is data, keep it with {spell('keep_rows', places)}."
         )
-    return rows.drop(WIDTH)
+    return rows[[name for name in rows.columns if name != WIDTH]]  # `drop` would copy every cell
 
 
 def _ragged(rows: pl.DataFrame, i: int, source: Source) -> InputError:

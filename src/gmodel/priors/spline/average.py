@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from gmodel.arrays import Array, normalised_exp
+from gmodel.arrays import Array, chunks, normalised_exp
 from gmodel.data.base import Sample
 from gmodel.errors import ConvergenceError
 from gmodel.grid.clusters import Cluster
@@ -85,7 +85,7 @@ def average(cluster: Cluster, shows_shape: bool, penalty: float | None = None) -
             others += _models_of_shape(rows, spline, max(c.log_evidence for c in found + others))
         others = [c for c in others if atoms.is_plausible(c.estimate(), rows, grid.domain)]
         found = found + others if any_shape else (others or found)
-    is_bounded = bounded_persons(cluster.sample) > 0
+    is_bounded = any(bounded_persons(cluster.sample.take(rows)) for rows in chunks(len(data), 64))
     notes = _notes(found, grid) if is_bounded else (UNBOUNDED_NOTE,)
 
     homogeneity = _homogeneity(found, likelihood.sample)
