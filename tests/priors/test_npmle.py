@@ -106,9 +106,11 @@ def test_a_table_of_likelihoods_gives_the_same_fit():
 
 def test_cvxpy_alone_reaches_the_same_optimum():
     (x, se), grid = simulated(), np.linspace(-3, 3, 60)
-    candidates = mixture.Candidates(grid, stats.norm.pdf(x, grid[:, None], se))
+    candidates = mixture.Table(grid, stats.norm.pdf(x, grid[:, None], se))
     quick, slow = (
-        mixture.maximise(candidates, np.ones(len(x)), 1e-5, shortcut=shortcut)[0]
+        mixture.maximise(candidates, np.ones(len(x)), 1e-5, candidates.start(), shortcut=shortcut)[
+            0
+        ]
         for shortcut in (True, False)
     )
     assert_allclose(quick.marginal(), slow.marginal(), rtol=1e-4)

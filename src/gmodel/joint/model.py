@@ -24,7 +24,7 @@ from gmodel.joint.screening import outliers, outlying_normal, rough_normal
 from gmodel.joint.uncertainty import DRAWS, draw
 from gmodel.model import SAVED
 from gmodel.rows import RowCounts
-from gmodel.solver.mixture import Candidates, maximise
+from gmodel.solver.mixture import Table, maximise
 
 # Gains in log-likelihood at which a fit stops. The normal's leaves it within 0.05 SE of its peak.
 NORMAL_TOLERANCE, MIXTURE_TOLERANCE = 1e-3, 0.1
@@ -211,9 +211,9 @@ def _shares(ascents: dict[str, Ascent], rows: FittedRows) -> dict[str, float]:
     if "copula" in ascents:  # its margins have seen the person who is left out
         left_out[-1] -= MARGIN_COST * len(rows.data.traits) / rows.weights.sum()
     likelihood, _ = chances_of(left_out)
-    choices = Candidates(np.arange(len(ascents)), likelihood)
+    choices = Table(np.arange(len(ascents)), likelihood)
     tolerance = 1e-6 * rows.weights.sum()
-    stack, _ = maximise(choices, rows.weights, tolerance, confirm=False)
+    stack, _ = maximise(choices, rows.weights, tolerance, choices.start(), confirm=False)
     trust = expit(rows.weights @ np.log(stack.marginal() / likelihood[0]) - NORMAL_ODDS)
     shares = trust * np.bincount(stack.points, stack.mass, len(ascents))
     shares[0] += 1 - trust

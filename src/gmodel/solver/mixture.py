@@ -6,6 +6,7 @@ the peaks of D to the points that have mass, and solves a quadratic model there 
 of the Royal Statistical Society B 69, 185-198).
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,9 +38,37 @@ class Mixture(NamedTuple):
         return self._replace(mass=mass / mass.sum())
 
 
+class Candidates(ABC):
+    """Where mass may go: increasing `points`."""
+
+    points: Array
+
+    @abstractmethod
+    def at(self, theta: Array) -> Array:
+        """The likelihood of some of the points, shape (points, rows)."""
+
+    @abstractmethod
+    def heights(self, pull: Array, mixture: Mixture) -> Array:
+        """D = likelihood @ pull at every point, where the pull is that of this mixture."""
+
+    def peaks(self, pull: Array, mixture: Mixture) -> tuple[Array, Array]:
+        """The local maxima of D, and their heights."""
+        found = local_maxima(heights := self.heights(pull, mixture))
+        return self.points[found], heights[found]
+
+    def squares(self, mixture: Mixture, scale: Array) -> Array:
+        """S S', for S the mixture's likelihoods with each row times its `scale`."""
+        scores = mixture.likelihood * scale
+        return scores @ scores.T
+
+    def tidied(self, mixture: Mixture, shares: Array) -> Mixture:
+        """A mixture that fits as well with fewer points, if one is known."""
+        return mixture
+
+
 @dataclass(frozen=True)
-class Candidates:
-    """Where mass may go: increasing `points`, and the likelihood of each, shape (points, rows)."""
+class Table(Candidates):
+    """With the likelihood of each point, shape (points, rows)."""
 
     points: Array
     likelihood: Array
@@ -55,18 +84,11 @@ class Candidates:
         mass = np.full(len(chosen), 1 / len(chosen))
         return Mixture(self.points[chosen], self.likelihood[chosen], mass)
 
-    def peaks(self, pull: Array, mixture: Mixture) -> tuple[Array, Array]:
-        """The local maxima of D = likelihood @ pull, and their heights."""
-        found = local_maxima(heights := self.likelihood @ pull)
-        return self.points[found], heights[found]
-
     def at(self, theta: Array) -> Array:
-        """The likelihood of some of the points, shape (points, rows)."""
         return self.likelihood[np.searchsorted(self.points, theta)]
 
-    def tidied(self, mixture: Mixture, shares: Array) -> Mixture:
-        """A mixture that fits as well with fewer points, if one is known."""
-        return mixture
+    def heights(self, pull: Array, mixture: Mixture) -> Array:
+        return self.likelihood @ pull
 
 
 def local_maxima(values: Array) -> Array:
@@ -78,7 +100,7 @@ def maximise(
     candidates: Candidates,
     weights: Array,
     tolerance: float,
-    start: Mixture | None = None,
+    start: Mixture,
     *,
     shortcut: bool = True,
     confirm: bool = True,
@@ -90,7 +112,7 @@ def maximise(
     """
     total = weights.sum()
     shares = weights / total
-    mixture = (start or candidates.start()).em_step(shares).em_step(shares)
+    mixture = start.em_step(shares).em_step(shares)
     for _ in range(MAX_STEPS):
         pull = shares / mixture.marginal()
         points, height = candidates.peaks(pull, mixture)
@@ -101,6 +123,7 @@ def maximise(
             points, mixture.points
         )
         model = _Model(
+            candidates,
             Mixture(
                 np.append(mixture.points, points[new]),
                 np.vstack([mixture.likelihood, candidates.at(points[new])]),
@@ -125,11 +148,10 @@ class _Model:
     It is held in units that give the curvature a diagonal of ones.
     """
 
-    def __init__(self, mixture: Mixture, shares: Array) -> None:
+    def __init__(self, candidates: Candidates, mixture: Mixture, shares: Array) -> None:
         self.mixture, self.shares = mixture, shares
         self.marginal = mixture.marginal()
-        scores = mixture.likelihood * (np.sqrt(shares) / self.marginal)
-        curvature = scores @ scores.T
+        curvature = candidates.squares(mixture, np.sqrt(shares) / self.marginal)
         self.unit = 1 / np.sqrt(np.diag(curvature) + TINY)
         self.curvature = curvature * self.unit * self.unit[:, None]
         self.curvature[self.curvature < 1e-18] = 0

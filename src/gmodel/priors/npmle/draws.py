@@ -14,7 +14,7 @@ from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support
 from gmodel.priors.base import Likelihood
 from gmodel.priors.spline.family import Spline
-from gmodel.solver.mixture import Candidates, Mixture, maximise
+from gmodel.solver.mixture import Mixture, Table, maximise
 
 MOST_ROWS_UNPOOLED = 1000  # for a start or a refit; to pool fewer would save no time
 REFITS = 100
@@ -44,7 +44,7 @@ def _refits(sample: Sample, prior: Distribution, points: Array | None) -> Draws:
     held = mass > 0
     likelihood = Likelihood.of(sample, domain)
     order = np.lexsort(likelihood.sample.data.approximation())
-    candidates = Candidates(np.arange(len(held)), np.ascontiguousarray(likelihood.matrix[order].T))
+    candidates = Table(np.arange(len(held)), np.ascontiguousarray(likelihood.matrix[order].T))
     start = Mixture(candidates.points[held], candidates.likelihood[held], mass[held])
     generator, masses = np.random.default_rng(0), []
     for _ in range(REFITS):

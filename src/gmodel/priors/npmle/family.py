@@ -8,19 +8,21 @@ from scipy.linalg import block_diag
 
 from gmodel.arrays import Array, normalised_exp
 from gmodel.data.base import Sample
-from gmodel.data.compression import compress
+from gmodel.data.compression import Outline, compress
 from gmodel.distribution.prior import Distribution
 from gmodel.distribution.support import Support, working_grid
 from gmodel.grid.clusters import all_nodes, find_clusters
 from gmodel.priors.base import Family, Likelihood, Solution
+from gmodel.priors.npmle.blocks import Blocks, alike_together
 from gmodel.priors.npmle.draws import MOST_ROWS_UNPOOLED, pooled_draws
-from gmodel.priors.npmle.line import Line, alike_together
-from gmodel.solver.mixture import Candidates, Mixture, maximise
+from gmodel.priors.npmle.line import Line
+from gmodel.solver.mixture import Mixture, Table, maximise
 
 GAP_ON_GRID = 1e-10  # per person
 GAP_ON_LINE = 1e-8
 GAP_ON_POINTS, GAP_POOLED = 1e-3, 1e-5  # for a start; about what those two stand-ins cost anyway
 MOST_PLACES = 300  # more places than this that the rows can tell apart are not all given atoms
+CROWDED = 10  # rows in a cell; pooling makes four of them, so fewer would save little
 HEAVY_SHARE = 0.005
 
 
@@ -56,8 +58,10 @@ def _on_grid(sample: Sample, grid: Array) -> Solution:
     link = sample.data.link
     domain = Support(atoms=working_grid(grid, link), link=link)
     likelihood = Likelihood.of(sample, domain)
-    candidates = Candidates(domain.atoms, np.ascontiguousarray(likelihood.matrix.T))
-    mixture, gap = maximise(candidates, sample.weights, GAP_ON_GRID * sample.weights.sum())
+    candidates = Table(domain.atoms, np.ascontiguousarray(likelihood.matrix.T))
+    mixture, gap = maximise(
+        candidates, sample.weights, GAP_ON_GRID * sample.weights.sum(), candidates.start()
+    )
     mass = np.bincount(np.searchsorted(domain.atoms, mixture.points), mixture.mass, len(grid))
     note = f"G has mass at {len(mixture.mass):,} of the grid's {len(grid):,} points."
     prior = Distribution(domain, mass)
@@ -74,28 +78,51 @@ def _on_line(sample: Sample, nodes: Array) -> Solution:
     # Skewed and one-sided likelihoods want mass farther out, as far as a limit of θ.
     beyond = [] if data.is_normal else [nodes, limits]
     points = np.unique(np.concatenate([*near_rows, *beyond]))
-    line = Line.of(data, points)
-    start = _start(line, weights) if len(data) > MOST_ROWS_UNPOOLED else None
+    rows = Blocks.of(data, points)
+    guided = _guided(rows, weights) if len(data) > MOST_ROWS_UNPOOLED else None
+    line, start = guided or (Line(rows), _spread(rows, weights))
     mixture, gap = maximise(line, weights, GAP_ON_LINE * weights.sum(), start)
 
     order = np.argsort(mixture.points)
     domain = Support(nodes, mixture.points[order], link, (True, True), guarded=True)
     prior = Distribution(domain, np.append(np.zeros(len(nodes)), mixture.mass[order]))
-    value = float(weights @ (line.offset + np.log(mixture.marginal())))
+    value = float(weights @ (rows.offset + np.log(mixture.marginal())))
     note = f"G is {len(order):,} point mass{'es' if len(order) > 1 else ''}."
     return _solution(prior, value, gap, note, sample, points)
 
 
-def _start(line: Line, weights: Array) -> Mixture | None:
-    """A fit to fewer rows, which leaves a step or two to take on the rows themselves."""
-    data, pooled = alike_together(compress(Sample(line.data, weights)))
-    rough, total = Line.of(data, line.points), weights.sum()
-    on_points = Candidates(rough.points, rough.likelihood)
-    mixture, _ = maximise(on_points, pooled, GAP_ON_POINTS * total, confirm=False)
-    mixture = rough.tidied(mixture, pooled / total)
-    mixture, _ = maximise(rough, pooled, GAP_POOLED * total, mixture, confirm=False)
-    start = line.mixture_like(mixture, weights)
-    return start and line.tidied(start, weights / total)
+def _spread(rows: Blocks, weights: Array) -> Mixture:
+    """A start that has the rows' own distribution, on points that leave none unexplained."""
+    points, shares = _places(Sample(rows.data, weights), 2.0)
+    return Mixture(points, rows.at(points), shares)
+
+
+def _guided(rows: Blocks, weights: Array) -> tuple[Line, Mixture] | None:
+    """From a fit to fewer rows, which leaves about one step to take on the rows themselves."""
+    data, pooled = alike_together(_pooled_where_crowded(Sample(rows.data, weights)))
+    rough, total = Blocks.of(data, rows.points), weights.sum()
+    mixture = _spread(rough, pooled)
+    mixture, _ = maximise(rough, pooled, GAP_ON_POINTS * total, mixture, confirm=False)
+    mixture = Line(rough).tidied(mixture, pooled / total)
+    mixture, _ = maximise(Line(rough), pooled, GAP_POOLED * total, mixture, confirm=False)
+    start = mixture._replace(likelihood=rows.at(mixture.points))
+    # At the optimum D ≤ 1, so a row's marginal is at least its share of its own peak.
+    if (start.marginal() < 0.01 * weights / total).any():
+        return None
+    line = Line(rows, guide=(rough, pooled / total))
+    return line, line.tidied(start, weights / total)
+
+
+def _pooled_where_crowded(sample: Sample) -> Sample:
+    """Rows that have few like them stay as they are, since each one can move an atom."""
+    if (coordinates := sample.data.coordinates()) is None:
+        return compress(sample)
+    cell = Outline.of(sample).lattice().number(coordinates)[0]
+    is_crowded = np.bincount(cell)[cell] > CROWDED
+    if not is_crowded.any():
+        return sample
+    alone, pooled = sample.take(~is_crowded), compress(sample.take(is_crowded))
+    return Sample(alone.data.joined([pooled.data]), np.append(alone.weights, pooled.weights))
 
 
 def _smoothed(sample: Sample, nodes: Array, atoms: Array) -> Solution:
@@ -107,8 +134,10 @@ def _smoothed(sample: Sample, nodes: Array, atoms: Array) -> Solution:
     likelihood = Likelihood.of(sample, domain)
     steps = np.arange(len(nodes))
     parts = block_diag(normalised_exp(-((steps - steps[:, None]) ** 2) / 2.0), np.eye(len(atoms)))
-    candidates = Candidates(np.arange(len(parts)), parts @ likelihood.matrix.T)
-    mixture, gap = maximise(candidates, likelihood.weights, GAP_ON_LINE * sample.weights.sum())
+    candidates = Table(np.arange(len(parts)), parts @ likelihood.matrix.T)
+    mixture, gap = maximise(
+        candidates, likelihood.weights, GAP_ON_LINE * sample.weights.sum(), candidates.start()
+    )
     mass = mixture.mass @ parts[mixture.points]
     note = (
         f"The rows are precise enough to tell over {MOST_PLACES} values apart, so G is a mixture "

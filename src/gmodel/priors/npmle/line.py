@@ -1,16 +1,10 @@
 """The NPMLE without a grid: atoms that are found, merged and moved anywhere on the line."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
-
 import numpy as np
 
-from gmodel.arrays import Array, chunks
-from gmodel.data.base import Data, Sample
-from gmodel.distribution.support import FARTHEST, Support
-from gmodel.grid.bayes import NEGLIGIBLE_LOG, likelihood_matrix
+from gmodel.arrays import Array
+from gmodel.distribution.support import FARTHEST
+from gmodel.priors.npmle.blocks import Blocks
 from gmodel.solver.mixture import Candidates, Mixture, local_maxima
 from gmodel.solver.step import inverse_root
 
@@ -22,47 +16,40 @@ LONGEST_MOVE = 0.25
 LEAST_STEP, MOST_STEP = (-0.6, -LONGEST_MOVE), (10.0, LONGEST_MOVE)
 OVERSHOOT = 1.5  # which still leaves every mass above 0
 RIDGE_PASSES = 4
-BLOCK_ROWS = 256  # their likelihoods at a few hundred atoms stay in the processor's cache
-UNFELT = 1e-20  # of a likelihood's peak; near the optimum no row can add more than this to D
 
 
-class Block(NamedTuple):
-    """Rows whose likelihoods are all negligible outside `low` to `high`."""
-
-    rows: slice
-    data: Data
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
 class Line(Candidates):
-    """Every θ from the first point to the last. The points only show where to look for peaks."""
+    """Every θ from the first point to the last. The points only show where to look for peaks.
 
-    data: Data
-    offset: Array
+    A `guide` has pooled rows and their shares, which show that as well at less cost.
+    """
 
-    @classmethod
-    def of(cls, data: Data, points: Array) -> "Line":
-        """It is quickest if like rows are together, as `alike_together` leaves them."""
-        matrix, offset = likelihood_matrix(data, Support(atoms=points, link=data.link))
-        return cls(points, matrix.T, data, offset)
+    def __init__(self, rows: Blocks, guide: tuple[Blocks, Array] | None = None) -> None:
+        self.rows, self.guide, self.points = rows, guide, rows.points
+        self._precision = rows.data.approximation()[1] ** -2.0
 
-    def mixture_like(self, other: Mixture, weights: Array) -> Mixture | None:
-        """The same atoms, unless they leave some of these rows far less likely than the best do."""
-        mixture = other._replace(likelihood=self.at(other.points))
-        # At the optimum D ≤ 1, so a row's marginal is at least its share of its own peak.
-        return mixture if (mixture.marginal() > 0.01 * weights / weights.sum()).all() else None
+    def at(self, theta: Array) -> Array:
+        return self.rows.at(theta)
+
+    def squares(self, mixture: Mixture, scale: Array) -> Array:
+        return self.rows.squares(mixture, scale)
+
+    def heights(self, pull: Array, mixture: Mixture) -> Array:
+        if self.guide is None:
+            return self.rows.heights(pull, mixture)
+        pooled, shares = self.guide
+        mixture = mixture._replace(likelihood=pooled.at(mixture.points))
+        return pooled.heights(shares / mixture.marginal(), mixture)
 
     def peaks(self, pull: Array, mixture: Mixture) -> tuple[Array, Array]:
         """A Newton step up log D, from each atom and from its other peaks among the points."""
-        heights = self.likelihood @ pull
+        heights = self.heights(pull, mixture)
         found = local_maxima(heights)
         passed = np.searchsorted(np.sort(mixture.points), np.pad(self.points, 1, "edge"))
         is_an_atom = (passed[found] < passed[found + 2]) & (heights[found] <= 1)
         found = found[(heights[found] > 0.5) & ~is_an_atom]
         points = np.append(self.points[found], mixture.points)
-        parts = self.likelihood[found], mixture.likelihood
+        parts = self.at(self.points[found]), mixture.likelihood
         height = np.concatenate([part @ pull for part in parts])
         width = np.concatenate([self._width(part, pull) for part in parts])
         step, sides = _either_side(points, width)
@@ -74,12 +61,6 @@ class Line(Candidates):
         there = self._heights(tried, pull)
         points, first = np.unique(np.where(there > height, tried, points), return_index=True)
         return points, np.maximum(there, height)[first]
-
-    def at(self, theta: Array) -> Array:
-        likelihood = np.full((len(theta), len(self.data)), np.exp(NEGLIGIBLE_LOG))
-        for rows, near, part in self._parts(theta):
-            likelihood[near, rows] = part.T
-        return likelihood
 
     def tidied(self, mixture: Mixture, shares: Array) -> Mixture:
         return self._slid(self._merged(mixture, shares), shares)
@@ -112,7 +93,7 @@ class Line(Candidates):
         nudge, sides = _either_side(points, width)
         # Each atom's mass comes next to its place, so that a block of rows fills one square.
         curvature, heights = np.zeros((2 * size, 2 * size)), np.zeros((size, 2))
-        for rows, near, part in self._parts(sides):
+        for rows, near, part in self.rows.parts(sides):
             scores = part.reshape(len(part), -1, 2)
             heights[near] += np.tensordot(pull[rows], scores, 1)
             scores[..., 1] = (scores[..., 1] - scores[..., 0]) / (2 * nudge[near])
@@ -148,37 +129,9 @@ class Line(Candidates):
     def _heights(self, theta: Array, pull: Array) -> Array:
         """D."""
         order, heights = np.argsort(theta, axis=None), np.zeros(theta.size)
-        for rows, near, part in self._parts(theta.ravel()[order]):
+        for rows, near, part in self.rows.parts(theta.ravel()[order]):
             heights[order[near]] += pull[rows] @ part
         return heights.reshape(theta.shape)
-
-    def _parts(self, theta: Array) -> Iterator[tuple[slice, slice, Array]]:
-        """Each block's rows, the stretch of `theta` (k,) or (k, 2) near it, and the likelihood."""
-        place = theta if theta.ndim == 1 else theta.mean(axis=1)
-        for rows, data, low, high in self._blocks:
-            if len(found := np.flatnonzero((low <= place) & (place <= high))):
-                near = slice(found[0], found[-1] + 1)
-                logs = np.ascontiguousarray(data.log_likelihood(theta[near].ravel()))
-                logs -= self.offset[rows, None]
-                yield rows, near, np.exp(np.maximum(logs, NEGLIGIBLE_LOG, out=logs), out=logs)
-
-    @cached_property
-    def _blocks(self) -> list[Block]:
-        blocks, ends = [], np.concatenate([[-np.inf], self.points, [np.inf]])
-        for rows in chunks(len(self.data), BLOCK_ROWS):
-            felt = np.flatnonzero(self.likelihood[:, rows].max(axis=1) > UNFELT)
-            blocks.append(Block(rows, self.data.take(rows), ends[felt[0]], ends[felt[-1] + 2]))
-        return blocks
-
-    @cached_property
-    def _precision(self) -> Array:
-        return self.data.approximation()[1] ** -2.0
-
-
-def alike_together(sample: Sample) -> Sample:
-    """The rows by width, to within a factor of two, and then by place."""
-    centre, scale = sample.data.approximation()
-    return sample.take(np.lexsort([centre, np.floor(np.log2(scale / scale.min()))]))
 
 
 def _bounded_step(curvature: Array, slope: Array) -> Array:
