@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from gmodel.arrays import Array, by_blocks, chunks
 
 MOST_THREADS = 4  # more would wait on the Python between NumPy's calls
-ROWS_PER_THREAD = 2**14  # about a twentieth of a second's work
+ROWS_PER_THREAD = 2**13  # about a fortieth of a second's work
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -30,11 +30,9 @@ def on_threads(function: Callable[[Block], Result], blocks: Iterable[Block]) -> 
     if not is_worthwhile:
         yield from map(function, blocks)
         return
-    from threadpoolctl import threadpool_limits
-
     threads, tasks = min(os.cpu_count() or 1, MOST_THREADS), deque[Future[Result]]()
     # BLAS's own threads would compete with these, and gain less on such small matrices.
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+    with _libraries().limit(limits=1), ThreadPoolExecutor(threads) as pool:
         for block in blocks:
             # Each gets the caller's context, which holds `np.errstate`.
             tasks.append(pool.submit(copy_context().run, function, block))
@@ -42,6 +40,14 @@ def on_threads(function: Callable[[Block], Result], blocks: Iterable[Block]) -> 
                 yield tasks.popleft().result()
         while tasks:
             yield tasks.popleft().result()
+
+
+@functools.cache
+def _libraries() -> Any:
+    """Finding them takes 10 ms."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def by_rows(length: int, function: Callable[[slice], Array], size: int = ROWS_PER_THREAD) -> Array:

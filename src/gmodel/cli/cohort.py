@@ -71,21 +71,21 @@ class Cohort:
         kind: Any = cohort.reader.kind.func
         if not kind.can_stream():
             table.hold(f"A fit to {kind.__name__}")
-        cohort._question()
+        cohort._keep_columns()._question()
         return cohort
 
     @classmethod
     def to_score(cls, table: Table, settings: Settings, fit: Fitted) -> "Cohort":
         cohort = cls._of(table, settings, fit.calibration, [])
         if fit.regression is None:
-            return cohort
+            return cohort._keep_columns()
         table, encoder = cohort.table, fit.regression.encoder
         reads = {n: CohortColumn(table.column(n), text) for n, text in encoder.reads.items()}
         if not encoder.levels:
-            return replace(cohort, covariates=reads)
+            return replace(cohort, covariates=reads)._keep_columns()
         if (groups := settings["groups"] or encoder.group_column) is None:
             raise InputError("The prior depends on the group. Name its column with --groups.")
-        return replace(cohort, covariates=reads, groups=table.column(groups))
+        return replace(cohort, covariates=reads, groups=table.column(groups))._keep_columns()
 
     @classmethod
     def _of(
@@ -98,6 +98,12 @@ class Cohort:
         reader = KINDS[settings["kind"]].reader(finder)
         table = reader.persons or table
         return cls(table, reader, finder, settings["weights"] and table.column(settings["weights"]))
+
+    def _keep_columns(self) -> "Cohort":
+        """Those beside the data, which may be a great many answers."""
+        names = [column.name for column in (*self.design.values(), *self.covariates.values())]
+        self.table.keep([*names, *self.replicates, *filter(None, (self.weights, self.groups))])
+        return self
 
     def _question(self) -> None:
         """Stop at whatever would make a fit mean something else than was meant."""

@@ -82,7 +82,7 @@ def numbered_as_in_file(rows: Rows, columns: Mapping[str, Source]) -> Iterator[N
 def refuse_lookalikes(table: Table, column: str) -> None:
     """Labels such as North, north and NORTH. would pass for different groups."""
     counted = pl.DataFrame(schema={"label": pl.String, "count": pl.Int64})
-    for batch in table:
+    for batch in table.having(column):
         more = batch.labels(column).drop_nulls().rename("label").value_counts()
         counted = pl.concat([counted, more.cast(counted.schema)]).group_by("label").sum()
     key = pl.col("label").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")

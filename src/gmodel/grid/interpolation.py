@@ -17,11 +17,12 @@ from gmodel.data.cells import Lattice
 from gmodel.distribution.support import Support
 
 TOLERANCE = 4e-3  # of a row's error unit, which is usually its posterior SD
+STILL = 0.005  # of a cell; a further axis that varies less is not worth thrice the stand-ins
 FINENESS = (1, 2, 5, 15, 45)
 FEWEST_ROWS = 3000
 FEWEST_ROWS_ON_ATOMS = 10_000  # the classical fits on a given grid are exact up to here
 BLOCK_ROWS = 2**20
-CHUNK_ROWS = 2**14
+CHUNK_CELLS = 2**18
 
 _STENCIL = (-1.0, 0.0, 1.0)
 _COEFFICIENTS = np.linalg.inv(np.vander(_STENCIL, increasing=True))
@@ -64,9 +65,10 @@ def _interpolate_block(data: Data, evaluate: Evaluate, domain: Support) -> Array
             # Finding how wide a cell may be takes time, so at first it is done only if plainly due.
             floor = cell_floor(domain, part, thorough=not whole)
             lattice = Lattice(origin, log_scale, floor, fineness)
-            if found := _fill(part, lattice, lambda where: evaluate(data.at(where))):
-                yield slice(None) if whole else left, found[0]
-                left = left[~found[1]]
+            if not (found := _fill(part, lattice, lambda where: evaluate(data.at(where)))):
+                break
+            yield slice(None) if whole else left, found[0]
+            left = left[~found[1]]
         if len(left := np.append(left, np.flatnonzero(~informative))):
             yield left, evaluate(data.take(left))
 
@@ -97,7 +99,7 @@ def _fill(
     """The rows' interpolated results, and which can be trusted. None if no cell is well filled."""
     cell, member = lattice.number(coordinates)
     middle, half = np.array([_box(axis, cell, member) for axis in coordinates.axes]).swapaxes(0, 1)
-    varying = np.flatnonzero(half.any(axis=1))
+    varying = np.flatnonzero(half.max(axis=1) > STILL * (np.arange(len(half)) > 1))
     places, to_coefficients = _stencil(len(varying))
     filled = np.flatnonzero(np.bincount(cell) > len(places))
     if not len(filled):
@@ -119,14 +121,17 @@ def _fill(
     trusted = np.zeros(len(member), dtype=bool)
     trusted[filled] = finite & (np.maximum(*errors) <= TOLERANCE * exact[0].min(axis=0))
 
-    results, inverse_half = np.empty((len(exact), len(cell))), 1 / np.maximum(half, TINY)
-    for rows in chunks(len(cell), max(256, 2 * CHUNK_ROWS // len(results))):
+    inverse_half = 1 / np.maximum(half, TINY)
+
+    def of_rows(rows: slice) -> Array:
         own = cell[rows]
         place = [
             (coordinates.axes[j][rows] - middle[j][own]) * inverse_half[j][own] for j in varying
         ]
-        results[:, rows] = _polynomial(coefficients.take(own, axis=2), place)
-    return results, trusted[cell]
+        return _polynomial(coefficients.take(own, axis=2), place)
+
+    blocks = chunks(len(cell), max(256, CHUNK_CELLS // coefficients[..., 0].size))
+    return by_blocks(len(cell), ((rows, of_rows(rows)) for rows in blocks)), trusted[cell]
 
 
 @cache

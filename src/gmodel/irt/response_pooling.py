@@ -15,7 +15,7 @@ from gmodel.data.base import Data, Sample
 from gmodel.data.cells import Cells
 from gmodel.data.views import AffineView
 from gmodel.irt.item_sums import Counts
-from gmodel.threads import by_rows
+from gmodel.threads import by_rows, on_threads
 
 # The sides of the largest cells, in terms of the posterior under a rough normal G.
 MEAN_STEP = 0.13  # in SDs
@@ -138,8 +138,11 @@ class Splines(Data):
 
         basis = make_interp_spline(places, np.eye(len(places)))
         table = np.empty((len(data), len(places)), np.float32)  # which halves a large array
-        for rows in chunks(len(data), 4096):
+
+        def fill(rows: slice) -> None:
             table[rows] = data.take(rows).log_likelihood(places) @ basis.c.T
+
+        list(on_threads(fill, chunks(len(data), 4096)))
         centre, width = data.approximation()
         splines = cls({"coefficients": table, "centre": centre, "width": width})
         splines._knots = basis.t

@@ -17,7 +17,7 @@ from gmodel.links import IDENTITY, Link
 EXACT = 1e-6  # an SE of 0 counts as this many SDs, so that every likelihood has a density
 FLAT = 1e7  # the variance that stands for a missing value; more would cost the cavities digits
 RAREST = 30.0  # nats; a θ is never taken to be less likely than this, however far out it lies
-BLOCK = 1024  # persons at a time, whose arrays stay in the processor's cache
+BLOCK = 2048  # persons at a time, whose arrays stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)

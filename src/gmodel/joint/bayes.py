@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from gmodel.joint.battery import Standardised
 from gmodel.joint.normals import Normals, Sites, Update, chances_of, matrix_power
 from gmodel.joint.propagation import NODES, Propagation, cavity
 from gmodel.links import IDENTITY
+from gmodel.threads import cached_property
 
 #: Scoring, and nothing else, adds normals with these SDs and masses to G. A person six SDs from
 #: all of it is then believed and not pulled back. The masses fall fast enough to add no variance.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -25,12 +25,15 @@ from gmodel.posterior.persons import Persons
 from gmodel.posterior.plausible import MOST_VALUES
 from gmodel.posterior.posterior import Posterior, RowOrder
 from gmodel.posterior.tabulated import Tabulated
+from gmodel.threads import on_threads
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # The uncertainty in G adds a share of about 20 / persons to a posterior variance, so ever fewer
 # draws measure it well enough: 64 up to 500 persons, 2 at 16,000, and none past that.
+T = TypeVar("T")
+
 MOST_DRAWS, DRAWS_TIMES_PERSONS = 64, 32_000
 #: Fewer outliers than this are no group to borrow from. They are scored by the heavy tail.
 FEWEST_IN_A_GROUP = 10
@@ -125,7 +128,7 @@ class JointPosterior:
         j = self._fit.traits.position(name)
         if j not in self._margins:
             observed = self._observed(np.eye(len(self.names))[j])
-            tables = (self._margin(j, block, cov) for block, cov in self._with_covs())
+            tables = self._with_covs(partial(self._margin, j))
             self._margins[j] = self._as_posterior(self._fit.prior[name], tables, observed=observed)
         return self._margins[j]
 
@@ -152,8 +155,7 @@ class JointPosterior:
             )
             return columns | {"mean": vector @ block.mean, "sd": _sd(vector, cov)}
 
-        tables = (table(*pair) for pair in self._with_covs())
-        prior = self._fit.prior.combine(weights)
+        prior, tables = self._fit.prior.combine(weights), self._with_covs(table)
         return self._as_posterior(prior, tables, observed=self._observed(vector))
 
     def growth_percentile(self, value: Any, *, given: Any) -> Posterior:
@@ -184,11 +186,12 @@ class JointPosterior:
         vector, spread = np.zeros(len(traits)), self._fit.bulk.cov()[np.ix_(values, values)]
         vector[values] = np.append(-np.linalg.lstsq(spread[:-1, :-1], spread[:-1, -1])[0], 1)
         prior = self._prior()
-        tables = (
-            marginals.tabulate(growth.of_percentile(b, prior, values), _ratio(vector, b, cov))
-            for b, cov in self._with_covs()
-        )
-        return self._as_posterior(growth.UNIFORM, tables)
+
+        def table(block: Posteriors, cov: Array) -> dict[str, Array]:
+            pieces = growth.of_percentile(block, prior, values)
+            return marginals.tabulate(pieces, _ratio(vector, block, cov))
+
+        return self._as_posterior(growth.UNIFORM, self._with_covs(table))
 
     def plausible_values(self, n: int = 1, *, rng: Seed = None) -> Array:
         """Random true values. Each set `[:, :, i]` has the joint shape of G.
@@ -217,8 +220,8 @@ class JointPosterior:
             if not self._plug_in:
                 member = members[generator.choice(len(members), p=[m.share for m in members])]
                 prior = self._prior([(1.0, member.draws[generator.integers(DRAWS)])])
-            for rows, block in self._blocks(prior):
-                column[:, rows] = block.random(generator)
+            for rows in chunks(len(self._data), BLOCK):
+                column[:, rows] = Posteriors.of(self._data.take(rows), prior).random(generator)
         return self._order.spread(values).T
 
     @cached_property
@@ -246,28 +249,31 @@ class JointPosterior:
         )
         return [[member.draws[r] for member in self._fit.members] for r in range(2 * pairs)]
 
-    def _blocks(self, prior: list[tuple[float, Normals]]) -> Iterator[tuple[slice, Posteriors]]:
-        for rows in chunks(len(self._data), BLOCK):
-            yield rows, Posteriors.of(self._data.take(rows), prior)
+    def _each(self, result: Callable[[slice, Posteriors], T]) -> Iterator[T]:
+        """For each block of rows."""
+        data, prior = self._data, self._prior()
+        return on_threads(
+            lambda rows: result(rows, Posteriors.of(data.take(rows), prior)),
+            chunks(len(data), BLOCK),
+        )
 
-    def _with_covs(self) -> Iterator[tuple[Posteriors, Array]]:
-        """Each block, with covariances that carry the uncertainty in G."""
-        for rows, block in self._blocks(self._prior()):
-            yield block, self._cov[..., rows] if self._draws else block.cov
+    def _with_covs(self, result: Callable[[Posteriors, Array], T]) -> Iterator[T]:
+        """The same, given covariances that carry the uncertainty in G."""
+        if not self._draws:
+            return self._each(lambda _, block: result(block, block.cov))
+        cov = self._cov
+        return self._each(lambda rows, block: result(block, cov[..., rows]))
 
-    def _collected(self, shape: tuple[int, ...], result: Callable[[Posteriors], Array]) -> Array:
-        values = np.empty((*shape, len(self._data)))
-        for rows, block in self._blocks(self._prior()):
-            values[..., rows] = result(block)
-        return values
+    def _collected(self, result: Callable[[Posteriors], Array]) -> Array:
+        return np.concatenate(list(self._each(lambda _, block: result(block))), axis=-1)
 
     @cached_property
     def _mean(self) -> Array:
-        return frozen(self._order.spread(self._collected((len(self.names),), lambda b: b.mean)).T)
+        return frozen(self._order.spread(self._collected(lambda block: block.mean)).T)
 
     @cached_property
     def _cov(self) -> Array:
-        return self._collected((len(self.names),) * 2, lambda block: block.cov_over(self._draws))
+        return self._collected(lambda block: block.cov_over(self._draws))
 
     def _margin(self, j: int, block: Posteriors, cov: Array) -> dict[str, Array]:
         traits, vector = self._fit.traits, np.eye(len(self.names))[j]
@@ -279,15 +285,17 @@ class JointPosterior:
     def _summaries(self, level: float) -> Array:
         """The means, SDs and intervals' ends in one pass, shape (4, d, rows)."""
         levels = np.array([[tail := tail_of(level), 1 - tail]])
-        priors, found = [self._fit.prior[name] for name in self.names], []
-        for block, cov in self._with_covs():
+        priors = [self._fit.prior[name] for name in self.names]
+
+        def summaries(block: Posteriors, cov: Array) -> Array:
             tables = (Tabulated(g, **self._margin(j, block, cov)) for j, g in enumerate(priors))
             rows = [
                 [t.columns["mean"], t.columns["sd"], *t.densities(t.link).ppf(levels).T]
                 for t in tables
             ]
-            found.append(np.array(rows).swapaxes(0, 1))
-        return self._order.spread(np.concatenate(found, axis=-1))
+            return np.array(rows).swapaxes(0, 1)
+
+        return self._order.spread(np.concatenate(list(self._with_covs(summaries)), axis=-1))
 
     def _observed(self, vector: Array) -> Array:
         """The same sum of the unshrunken estimates; NaN if one of them is lacking."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
-from gmodel.arrays import Array, chunks, normalised_exp
+from gmodel.arrays import Array, normalised_exp
 from gmodel.data.base import Data
+from gmodel.threads import by_rows
 
 _NODES, _WEIGHTS = hermegauss(15)
 _LOG_WEIGHTS = np.log(_WEIGHTS) + _NODES**2 / 2
@@ -27,11 +28,8 @@ class NormalApproximation:
 
     def matched(self, data: Data, mean: Array, variance: Array) -> "NormalApproximation":
         """Better approximations, which give each row its true posterior mean and variance."""
-        shift, spread = np.hstack(
-            [
-                self._moments(data, rows, mean[rows], variance[rows])
-                for rows in chunks(len(data), 4096)
-            ]
+        shift, spread = by_rows(
+            len(data), lambda rows: self._moments(data, rows, mean[rows], variance[rows]), 4096
         )
         kept = np.minimum(spread / variance, 1 - 1e-4)
         information = (1 - kept) / variance

@@ -55,6 +55,7 @@ class Table:
         self._size = sum(source.size for source in sources)
         self._n_rows: int | None = None
         self._held: list[Batch] | None = None
+        self._some: list[Batch] = []
         self._is_small = self._size <= SMALL_BYTES
         is_wide = self._size > WIDE_BYTES and len(self._schema) > WIDE_COLUMNS
         is_kept = self._is_small and not is_wide
@@ -99,11 +100,11 @@ class Table:
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """A whole column as floats, with NaN where missing."""
-        return np.concatenate([batch.numbers(column) for batch in self._kept()])
+        return np.concatenate([batch.numbers(column) for batch in self.having(column)])
 
     def labels(self, column: str) -> pl.Series:
         """A whole column as text, with null where empty."""
-        return pl.concat(batch.labels(column) for batch in self._kept())
+        return pl.concat(batch.labels(column) for batch in self.having(column))
 
     def holds_numbers(self, column: str) -> bool:
         """Whether most of a column's first values are numbers, so that any text is a slip."""
@@ -114,6 +115,20 @@ class Table:
         text = cells.head(_SAMPLE_CELLS).str.strip_chars().to_frame()
         given = text.filter(~self._notation.is_missing(pl.first())).to_series()
         return 2 * given.str.contains(NUMBER).sum() >= len(given)
+
+    def keep(self, columns: Collection[str]) -> None:
+        """Hold just these columns of a small but wide table, so that one pass serves them all."""
+        if columns and self._is_small and self._held is None:
+            names = list(dict.fromkeys(map(self.column, columns)))
+            self._some = [replace(batch, frame=batch.frame[names]) for batch in self._read()]
+
+    def having(self, column: str) -> Iterator[Batch]:
+        """The batches, perhaps without other columns. A small table is held from then on."""
+        if self._is_small and self._held is None:
+            if self._some and self.column(column) in self._some[0].frame:
+                return iter(self._some)
+            self._held = list(self._read())
+        return iter(self)
 
     def hold(self, reason: str) -> None:
         """Keep every row in memory, for a job that needs them all at once."""
@@ -178,11 +193,6 @@ class Table:
         """The batch as typed, but with decimal points in its columns of numbers."""
         numeric = (batch.frame[name] for name in self._notation.numeric if name in self.columns)
         return batch.frame.with_columns(map(self._notation.with_points, numeric))
-
-    def _kept(self) -> Iterator[Batch]:
-        if self._is_small and self._held is None:
-            self._held = list(self._read())
-        return iter(self)
 
     def _read_with_bar(self) -> Iterator[Batch]:
         from tqdm import tqdm
