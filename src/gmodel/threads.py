@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from gmodel.arrays import Array, by_blocks, chunks
 
 MOST_THREADS = 4  # more would wait on the Python between NumPy's calls
-ROWS_PER_THREAD = 2**13  # about a fortieth of a second's work
+ROWS_PER_THREAD = 2**14  # about a twentieth of a second's work
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")

@@ -9,6 +9,8 @@ from gmodel.arrays import TINY, Array, trapezoid_widths
 from gmodel.links import FARTHEST, IDENTITY, Link
 from gmodel.threads import cached_property
 
+FEWEST_TRIMMED = 500  # rows; for fewer, leaving out nodes would save less than it costs
+UNFELT = 1e-7  # of a tail's mass
 MOST_BEND = 6.0
 FEWEST_BISECTED = 4000  # from here on, NumPy's own search of unsorted values takes thrice as long
 
@@ -70,10 +72,10 @@ class Densities:
         return self._tail(self._standardise(x), upper=True)
 
     def ppf(self, q: Array) -> Array:
-        return self.report(self._quantile(q))
+        return self.report(self._within(q)._quantile(q))
 
     def isf(self, q: Array) -> Array:
-        return self.report(-self._mirror._quantile(q))
+        return self.report(-self._within(q)._mirror._quantile(q))
 
     def pmf(self, x: Array) -> Array:
         """The mass of an atom at exactly x."""
@@ -114,6 +116,16 @@ class Densities:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             u = (working - self.location) / self.scale
         return np.where(np.isnan(u) & ~np.isnan(x), np.inf, u)  # at an exact value, 0/0
+
+    def _within(self, q: Array) -> "Densities":
+        """Without the nodes at which no row has mass enough to move these quantiles."""
+        if len(self) < FEWEST_TRIMMED or len(self.nodes) > 1 or not self.nodes.size:
+            return self
+        felt = np.flatnonzero(self.node_mass.max(axis=0) > UNFELT * np.minimum(q, 1 - q).min())
+        if not len(felt):
+            return self
+        kept = slice(max(felt[0] - 2, 0), felt[-1] + 3)
+        return replace(self, nodes=self.nodes[:, kept], node_mass=self.node_mass[:, kept])
 
     @cached_property
     def _mirror(self) -> "Densities":

@@ -15,7 +15,7 @@ from gmodel.distribution.densities import Densities, locate
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.support import Support
 
-CHUNK_CELLS = 2**16  # rows times points at a time, which stays in the processor's cache
+CHUNK_CELLS = 2**17  # rows times points at a time, which stays near the processor's cache
 WIDE_FOR_POSTERIOR = 1.25  # likelihood width over node spacing; quantiles need more than sums do
 WIDE_FOR_FIT = 0.75
 NEGLIGIBLE_LOG = -200.0  # below this, exp would make subnormal products, which are slow
@@ -99,7 +99,7 @@ def _average_over_draws(mass: Array, draws: Draws) -> None:
         factor = mass @ draws.relative_covariance
         np.subtract(1 + np.vecdot(factor, mass)[:, None], factor, out=factor)
         np.maximum(factor, 0.5, out=factor)  # far from the row's own mass, r may vary widely
-    for some in chunks(len(unsure), max(16, CHUNK_CELLS // 2 // len(draws))):
+    for some in chunks(len(unsure), max(16, CHUNK_CELLS // 4 // len(draws))):
         marginals = mass[unsure[some]] @ draws.relative.T
         factor[unsure[some]] = _weights_over_marginals(draws, marginals) @ draws.relative
     mass *= factor

@@ -5,10 +5,11 @@ the cell's average log-likelihood. The error is of second order in the size of a
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from gmodel.arrays import Array, chunks, weighted_quantile
 from gmodel.data.base import Data, Sample
@@ -181,10 +182,11 @@ def average_counts(counts: Counts, rows: Array, cell: Array, share: Array) -> Co
     if isinstance(counts, csr_array):
         places = cell.astype(np.int32), rows.astype(np.int32)
         return csr_array((share, places), shape=(cells, counts.shape[0])) @ counts
-    total, order = np.zeros((cells, counts.shape[1])), np.argsort(cell, kind="stable")
-    for chunk in chunks(len(order), 1 + CHUNK_CELLS // counts.shape[1]):
-        members = order[chunk]
-        starts = np.flatnonzero(np.diff(cell[members], prepend=-1))
-        mixing = share[members], np.arange(len(members)), np.append(starts, len(members))
-        total[cell[members[starts]]] += csr_array(mixing) @ counts[rows[members]]
-    return total
+
+    def of_chunk(chunk: slice) -> Array:
+        size = chunk.stop - chunk.start
+        mixing = csc_array((share[chunk], cell[chunk], np.arange(size + 1)), (cells, size))
+        return mixing @ counts.take(rows[chunk], 0)
+
+    blocks = chunks(len(rows), max(cells, CHUNK_CELLS // counts.shape[1]))
+    return reduce(np.add, on_threads(of_chunk, blocks))

@@ -234,9 +234,12 @@ class Persons:
 
     def _exactly(self, statistic: Statistic, *by_row: Array) -> Array:
         def of_block(block: slice) -> Array:
-            persons, given = self.take(block), [values[block] for values in by_row]
+            # Neighbours need the same nodes, and can leave out the same others.
+            order = np.argsort(self.data.take(block).approximation()[0])
+            chosen = block.start + order
+            persons, given = self.take(chosen), [values[chosen] for values in by_row]
             found = (
-                (rows, np.asarray(statistic(densities, *(values[rows] for values in given))))
+                (order[rows], np.asarray(statistic(densities, *(values[rows] for values in given))))
                 for rows, densities in persons.densities()
             )
             return by_blocks(len(persons), found)
