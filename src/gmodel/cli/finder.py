@@ -17,7 +17,7 @@ from gmodel.errors import InputError
 from gmodel.partitions import ABOUT_ROWS
 from gmodel.tables import roles
 from gmodel.tables.options import FileOptions
-from gmodel.tables.table import Table
+from gmodel.tables.table import Table, as_values, open_table
 
 if TYPE_CHECKING:
     from gmodel.irt.items import Items
@@ -78,15 +78,15 @@ class ColumnFinder:
                 raise InputError("Name the file of item parameters with --items.")
             return gm.Items(self.calibration["items"])
         options = FileOptions(**self.settings.keywords("item_file"), flag_prefix="--items-")
-        table = gm.read_table(path, options)
+        values = as_values(table := open_table(path, options))
         try:
-            items = gm.Items(table, **self.settings.keywords("items"))
+            items = gm.Items(values, **self.settings.keywords("items"))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         is_summarised = (
             self.settings["kind"] in ("responses", "sum-score") and not self.settings["saved"]
         )
-        tell(*table.attrs["notes"], *(() if is_summarised else items.notes()))
+        tell(*table.notes, *(() if is_summarised else items.notes()))
         return items
 
     def column(self, role: roles.Role) -> str:

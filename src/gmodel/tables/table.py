@@ -311,19 +311,23 @@ def read_table(
     given |= {"skip_rows": skip_rows, "keep_rows": keep_rows}
     given = {name: value for name, value in given.items() if value is not None}
     table = open_table(path, replace(options or FileOptions(), **given))
+    result = pd.DataFrame({cells.name: _for_pandas(cells) for cells in as_values(table, text)})
+    result.attrs["notes"] = table.notes
+    return result
+
+
+def as_values(table: Table, text: str | Collection[str] = ()) -> pl.DataFrame:
+    """Every row, with numbers parsed except in the `text` columns, and null where missing."""
     as_text = {table.column(name) for name in listed(text)}
     for batch in table:
         for name in batch.notation.numeric:
             if name not in as_text and name not in table.number_types:
                 _refuse_ambiguous(batch, name)
     frame = pl.concat(table.typed(batch, as_text) for batch in table)
-    columns = (
+    return frame.with_columns(
         cells.cast(pl.String) if cells.name in as_text else batch.notation.without_codes(cells)
         for cells in frame
     )
-    result = pd.DataFrame({cells.name: _for_pandas(cells) for cells in columns})
-    result.attrs["notes"] = table.notes
-    return result
 
 
 def _refuse_ambiguous(batch: Batch, name: str) -> None:
