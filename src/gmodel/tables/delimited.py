@@ -26,7 +26,7 @@ from gmodel.tables.layout import (
 from gmodel.tables.options import FileOptions
 from gmodel.tables.source import PLACE, WIDTH, Chunk, Source
 
-BLOCK_CHARACTERS = 2**22  # larger blocks take more memory, and save no time
+BLOCK_CHARACTERS = 3 * 2**20  # larger blocks take more memory, and save no time
 _LONGEST_CELL = 2**20  # characters; past this, a quotation mark is taken to be unclosed
 _DELIMITERS = "\t;,| "  # in order of preference, when two explain a file equally well
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
