@@ -75,6 +75,22 @@ def test_own_shapes_are_saved_simulated_and_in_the_likelihood(mirrored, tmp_path
     assert stats.skew(true[:4000]) < -0.7 < 0.7 < stats.skew(true[4000:])
 
 
+@pytest.mark.parametrize("differ_in", ["shape", "the size of a spike"])
+def test_every_row_of_a_large_table_bears_on_its_groups_prior(differ_in, monkeypatch):
+    rng, group = np.random.default_rng(5), np.arange(12_000) % 2
+    theta = (2 * group - 1) * skewed(rng, 12_000)
+    if differ_in != "shape":
+        theta = rng.normal(1, 1.5, 12_000) * (rng.random(12_000) < 0.3 + 0.2 * group)
+    x = rng.normal(theta, 0.45)
+    exact = gm.fit(x, 0.45, groups=group).group_summary(0.5)
+    monkeypatch.setattr("gmodel.regression.tilt.MOST_ROWS", 1000)
+    fit = gm.fit(x, 0.45, groups=group)
+    assert fit.regression.tilt is not None
+    pooled = fit.group_summary(0.5)
+    assert np.abs((pooled["estimate"] - exact["estimate"]) / exact["se"]).max() < 0.2
+    assert_allclose(pooled["se"], exact["se"], rtol=0.1)
+
+
 def test_groups_of_one_shape_share_it():
     rng = np.random.default_rng(4)
     group = rng.integers(4, size=4000)

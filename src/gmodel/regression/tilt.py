@@ -18,7 +18,10 @@ from gmodel.arrays import TINY, Array, chunks, normalised_exp, weighted_quantile
 from gmodel.data.base import Coordinates, Data, Sample
 from gmodel.data.views import DataView
 from gmodel.distribution.prior import Distribution
+from gmodel.distribution.support import Support
 from gmodel.grid.bayes import likelihood_matrix
+from gmodel.priors.base import Likelihood
+from gmodel.priors.spline.family import Spline
 from gmodel.regression.estimation import OUTLYING, no_convergence
 from gmodel.regression.linear import Design, Equation, Linear, Shrinkage
 
@@ -29,7 +32,8 @@ LARGEST_SCORE = 2.5  # the normal score past which those polynomials are level
 TYPICAL_TILT, VAGUE_TILT = 1.0, 10.0  # SDs of a pooled effect and of a slope, for h with SD 1
 CLEAR = 1e-3  # the p-value at which groups get shapes of their own
 FEWEST_TESTED = 100  # persons in a group; fewer could show no difference in shape
-MOST_ROWS = 100_000  # tilts are fitted to an even sample of so many
+MOST_ROWS = 100_000  # past this, tilts are fitted to pooled rows or else to a sample of so many
+MOST_POOLS = 300_000  # whose likelihoods take 250 MB
 MOST_CLASSES = 200  # distinct tilts among which rows are still interpolated
 SETTLED = 0.01  # the log-likelihood that another step may gain, per tilt
 MOST_STEPS, SWEEPS, LONGEST_STEP = 200, 8, 3.0
@@ -169,7 +173,9 @@ def anchored_tilt(
     if is_symmetric:  # then z, the last but one, is left out
         size = len(basis.values)
         basis = basis.mixed(np.delete(np.eye(size), -2, axis=0), np.zeros(size))
-    return _Tilting.of(sample, prior, basis).fitted(equations, is_anchored=True)
+    by_group_alone = all(len(equation.design.columns) == 1 for equation in equations)
+    group = equations[0].design.group if by_group_alone else None
+    return _Tilting.of(sample, prior, basis, group).fitted(equations, is_anchored=True)
 
 
 def own_shapes(
@@ -180,7 +186,7 @@ def own_shapes(
     if group is None or np.count_nonzero(np.bincount(group, sample.weights) >= FEWEST_TESTED) < 2:
         return None, 0.0
     basis = Basis.moments(prior, sample.weights.sum(), np.empty(0), SHAPE_DEGREE)
-    rows = _Tilting.of(sample, prior, basis)
+    rows = _Tilting.of(sample, prior, basis, group)
     if rows.p_value(group[rows.chosen]) > CLEAR:
         return None, 0.0
     return rows.fitted(equations, is_anchored=False)
@@ -190,7 +196,7 @@ def own_shapes(
 class _Tilting:
     """The `chosen` rows' likelihoods at the points of G."""
 
-    chosen: slice
+    chosen: Array
     share: float  # of all the rows' weight
     matrix: Array
     weights: Array
@@ -198,14 +204,16 @@ class _Tilting:
     basis: Basis
 
     @classmethod
-    def of(cls, sample: Sample, prior: Distribution, basis: Basis) -> "_Tilting":
-        """The functions are mixed to have uncorrelated scores, and SDs of 1 or less."""
-        chosen = slice(None, None, -(-len(sample.data) // MOST_ROWS))
-        data, weights = sample.take(chosen)
-        if len(data) < len(sample.data):  # they tell no more than so many persons would
-            weights = weights * min(weights.sum() / (weights @ weights), 1)
-        share = weights.sum() / sample.weights.sum()
-        rows = cls(chosen, share, likelihood_matrix(data, prior.domain)[0], weights, prior, basis)
+    def of(
+        cls, sample: Sample, prior: Distribution, basis: Basis, group: Array | None
+    ) -> "_Tilting":
+        """Given the `group` if tilts depend on nothing else.
+
+        The functions are mixed to have uncorrelated scores, and SDs of 1 or less.
+        """
+        pooled = None if group is None else _pooled(sample, group, prior.domain)
+        chosen, matrix, weights = pooled or _sampled(sample, prior.domain)
+        rows = cls(chosen, weights.sum() / sample.weights.sum(), matrix, weights, prior, basis)
         scores, mean = rows.untilted[0], rows.h @ prior.mass
         information = (scores * weights) @ scores.T
         ridge = 1e-9 * (np.trace(information) + 1) * np.eye(len(scores))
@@ -292,6 +300,34 @@ class _Tilting:
                 fits[k] = equation.step(fits[k], self.weights * left, self.weights * information)
                 change[k] = fits[k](equation.design) - eta[k]
         return fits, change
+
+
+def _pooled(sample: Sample, group: Array, domain: Support) -> tuple[Array, Array, Array] | None:
+    """Each group's rows, compressed: a member for each, their likelihoods and their weights.
+
+    None if they are few as they are, or still too many.
+    """
+    if len(group) <= MOST_ROWS:
+        return None
+    order = np.flatnonzero(sample.weights > 0)
+    order = order[np.argsort(group[order].astype(np.int16), kind="stable")]
+    parts, total = [], 0
+    for members in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
+        own = Likelihood.of(Spline().prepare(sample.take(members)), domain)
+        if (total := total + len(own.weights)) > MOST_POOLS:
+            return None
+        parts.append((np.full(len(own.weights), members[0]), own.matrix, own.weights))
+    chosen, matrix, weights = map(np.concatenate, zip(*parts, strict=True))
+    return chosen, matrix, weights
+
+
+def _sampled(sample: Sample, domain: Support) -> tuple[Array, Array, Array]:
+    """The same of an even sample of the rows."""
+    chosen = np.arange(0, len(sample.data), -(-len(sample.data) // MOST_ROWS))
+    data, weights = sample.take(chosen)
+    if len(data) < len(sample.data):  # they tell no more than so many persons would
+        weights = weights * min(weights.sum() / (weights @ weights), 1)
+    return chosen, likelihood_matrix(data, domain)[0], weights
 
 
 def _designs(location: Design, scale: Design, count: int, is_anchored: bool) -> list[Design]:
