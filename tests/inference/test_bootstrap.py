@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gmodel as gm
+from gmodel.data.base import Sample
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import Normal
 from gmodel.distribution.prior import Distribution
@@ -58,6 +59,23 @@ def test_copies_within_a_cluster_add_no_precision():
     assert found == pytest.approx(ESTIMATES.std() / np.sqrt(200), rel=0.1)
     with pytest.raises(gm.InputError, match="independent"):
         fit.bootstrap("person", clusters=labels)
+
+
+def test_clusters_that_mean_nothing_keep_the_error_of_an_approximate_likelihood():
+    class Rough(gm.Estimates):
+        def likelihood_error(self):
+            return 0.3
+
+    data = Rough(np.random.default_rng(0).normal(0, 1.3, 2000), 0.8)
+    assert Sample(data, np.ones(2000)).worth() < 0.2
+    ses = [
+        gm.fit(data, prior=gm.Gaussian(), **design)
+        .bootstrap(replicates=60, rng=0)
+        .infer(lambda g: g.std())
+        .se
+        for design in ({}, {"clusters": np.arange(2000) % 100})
+    ]
+    assert ses[1] == pytest.approx(ses[0], rel=0.3)
 
 
 def test_many_persons_are_resampled_as_few_rows():

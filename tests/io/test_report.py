@@ -168,6 +168,7 @@ def test_the_reader_meets_no_flag_no_jargon_and_no_error_message(monkeypatch):
     fit = gm.fit(values, se, precision_dependence=True, prior=gm.Gaussian())
     monkeypatch.setattr("gmodel.model.Fitted.refit", refuse)
     page = Page(fit.report(persons=True))
+    assert "could not be estimated" in page.text
     assert "--no-precision-dependence" in str(fit).replace("\n", "")
     assert "precision_dependence" not in page.text
     assert "precision-dependence" not in page.text

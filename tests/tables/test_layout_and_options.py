@@ -131,6 +131,14 @@ def test_last_rows_that_are_data_stay(text, save, either_size):
     assert (table.n_rows, table.notes) == (22, [])
 
 
+def test_a_subtotal_is_no_data_wherever_it_lies(save, either_size):
+    lines = [f"s{i},{i},1" if i != 20 else "Sub-total,190,4" for i in range(60)]
+    path = save("\n".join(["school,estimate,se", *lines]))
+    with pytest.raises(InputError, match=r"summary .* line 22 \('Sub-total'\)"):
+        read_table(path)
+    assert len(read_table(path, skip_rows=22)) == len(read_table(path, keep_rows=22)) - 1 == 59
+
+
 def test_a_label_that_recurs_is_no_summary(save):
     assert opened(save("scale,x\nPart,1\nTotal,2\nPart,3\nTotal,4\n")).n_rows == 4
 

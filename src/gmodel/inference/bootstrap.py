@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from gmodel.arrays import Array, Seed
+from gmodel.arrays import TINY, Array, Seed
 from gmodel.data.base import Sample
 from gmodel.data.compression import compress
 from gmodel.distribution.draws import FINE_BITS, Draws
@@ -137,13 +137,16 @@ def _by_cluster(fit: Fitted, weights: Array, clusters: Array, strata: Array | No
     stratum = np.zeros(len(present), np.intp)
     if strata is not None:
         stratum[clusters] = strata
-    groups = _members(stratum, present)
+    groups, worth = _members(stratum, present), fit.rows.sample.worth()
+    # Each row's weight varies too, by what the likelihood's error adds to independent sampling.
+    shape = np.where(weights > 0, fit.rows.counts, 1) * worth / max(1 - worth, TINY)
 
     def refit(rng: Generator) -> Distribution:
         times = np.zeros(len(present))
         for members in groups:
             times[members] = _resampled(np.ones(len(members)), rng, one_fewer=True)
-        return _reweighted(fit, weights, weights * times[clusters])
+        drawn = times[clusters] if worth == 1 else rng.gamma(shape * times[clusters]) / shape
+        return _reweighted(fit, weights, weights * drawn)
 
     return refit
 

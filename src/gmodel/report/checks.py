@@ -86,7 +86,7 @@ def _simulations(run: Run, heading: str, rng: np.random.Generator) -> tuple[Bloc
 
 
 def _other_errors(run: Run) -> list[Block]:
-    """The sensitivity to the size of the errors, unless the model cannot be fitted again."""
+    """The sensitivity to the size of the errors, unless the fit was sampled."""
     # Refitting a sampled fit would be slow, and its noise would pass for sensitivity.
     if "chains" in run.fit.solution.details:
         return []
@@ -98,12 +98,14 @@ def _other_errors(run: Run) -> list[Block]:
     table: Table = [("Supposing", "True average", "True SD")]
     table.append(("Errors as stated", *map(run.write, measure(run.fit.prior))))
     for factor, name in ERRORS.items():
-        with suppress(GmodelError):
+        try:
             (found,) = sensitivity(run.fit, measure, penalty=(), prior_sd=(), se=factor).variations
             table.append((name, *map(run.write, found.value)))
+        except GmodelError:
+            table.append((name, *["could not be estimated"] * 2))
     text = (
         "The analysis trusts what the data say about the size of their chance errors. The less "
         "these figures move, the less that matters."
     )
     heading = "What if the errors are larger or smaller than stated?"
-    return [Block(heading, [text], tables=[table])] * (len(table) > 2)
+    return [Block(heading, [text], tables=[table])]

@@ -146,6 +146,8 @@ def _levels(run: Run) -> Iterator[Block]:
     yield Block("", [text], tables=[_beside_observed(run, "Level", rows, seen)])
     if run.classification is not None:
         yield _classification(run, run.classification)
+    elif run.fit.has_rows:
+        yield Block("", ["How often the observed level is the true one could not be estimated."])
 
 
 def _classification(run: Run, found: "pd.DataFrame") -> Block:

@@ -24,6 +24,8 @@ _SUMMARY = re.compile(
 )
 # These could be South Dakota, or Max, so they count only beside one of the above.
 _LESSER_SUMMARY = re.compile(r"(?i)(s\.?[de]\.?|std|n|count|(min|max)(imum|\.)?|var(iance)?):?")
+_SUBTOTAL = r"(?i)^\s*sub[- ]?total:?\s*$"  # which, unlike Total, is no group's or measure's name
+_LABEL_COLUMNS = 3  # it is written on the left
 
 Row = Sequence[str]
 Head = Mapping[int, Row]  # the first rows that are neither blank nor skipped, by their numbers
@@ -194,7 +196,14 @@ def _checked(rows: pl.DataFrame, source: Source, at_top: bool, at_bottom: bool) 
         raise _ragged(rows, ragged[0], source)
     edges = {0} if at_top and rows.height else set()
     edges.update(range(rows.height)[-_SUMMARY_ROWS:] if at_bottom else ())
-    labels = {}
+    labels = {
+        place: label.strip()
+        for name in list(source.schema)[:_LABEL_COLUMNS]
+        if rows[name].dtype == pl.String and str(rows[name].max()) >= "A"
+        for place, label in rows[PLACE, name].filter(rows[name].str.contains(_SUBTOTAL)).iter_rows()
+        if not source.options.keeps(place)
+    }
+    has_subtotals = bool(labels)
     for i in sorted(edges):
         named = zip(source.schema, _cells(rows, i, source), strict=True)
         name, label = next(((name, cell) for name, cell in named if is_word(cell)), ("", ""))
@@ -203,7 +212,7 @@ def _checked(rows: pl.DataFrame, source: Source, at_top: bool, at_bottom: bool) 
         is_summary = _SUMMARY.fullmatch(label) or _LESSER_SUMMARY.fullmatch(label)
         if is_summary and (rows[name] == rows[name][i]).sum() == 1 < rows.height:
             labels[place] = label
-    if any(map(_SUMMARY.fullmatch, labels.values())):
+    if has_subtotals or any(map(_SUMMARY.fullmatch, labels.values())):
         shown = ", ".join(f"{place} ({label!r})" for place, label in labels.items())
         places, spell = ",".join(map(str, labels)), source.options.spell
         raise InputError(
