@@ -37,6 +37,11 @@ def by_blocks(length: int, blocks: Iterable[tuple[Array | slice, Array]]) -> Arr
     return results
 
 
+def floored(values: Array, least: float) -> Array:
+    """In place. Clipping takes a third of the time that `np.maximum` takes with a scalar."""
+    return values.clip(least, np.inf, out=values)
+
+
 def normalised_exp(logs: Array, floor: float = -np.inf) -> Array:
     """exp(logs), scaled to sum to one along the last axis.
 
@@ -46,6 +51,13 @@ def normalised_exp(logs: Array, floor: float = -np.inf) -> Array:
     np.exp(np.maximum(values, floor, out=values), out=values)
     values /= np.add.reduce(values, -1, keepdims=True)
     return values
+
+
+def exp_from_peak(logs: Array, floor: float = -700.0) -> tuple[Array, Array]:
+    """exp(logs - peak) and each row's peak. Overwrites `logs`."""
+    peak = logs[np.arange(len(logs)), logs.argmax(axis=1)]  # quicker than `max` on short rows
+    logs -= peak[:, None]
+    return np.exp(floored(logs, floor), out=logs), peak
 
 
 def trapezoid_widths(nodes: Array) -> Array:

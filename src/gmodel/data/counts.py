@@ -21,4 +21,4 @@ def count_at(log_scale: Array, key: Array) -> Array:
 
 def times(counts: Array, logs: Array) -> Array:
     """counts · logs, where a count of 0 makes even log(0) vanish."""
-    return counts[:, None] * np.maximum(logs, -1e200)
+    return counts[:, None] * logs.clip(-1e200, np.inf)

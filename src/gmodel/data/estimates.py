@@ -229,7 +229,7 @@ class Estimates(Data):
             half_square = theta - self.estimate[:, None]
             half_square *= np.sqrt(0.5) / se
             half_square *= half_square
-        np.minimum(half_square, 1e300, out=half_square)
+        half_square.clip(0, 1e300, out=half_square)
         if self.df is None:
             return np.subtract(-log_se - np.log(2 * np.pi) / 2, half_square, out=half_square)
         df = self.df[:, None]

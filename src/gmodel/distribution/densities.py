@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gmodel.arrays import TINY, Array, trapezoid_widths
+from gmodel.arrays import TINY, Array, floored, trapezoid_widths
 from gmodel.links import FARTHEST, IDENTITY, Link
 from gmodel.threads import cached_property
 
@@ -146,7 +146,7 @@ class Densities:
         span = self.nodes[:, -1:] - self.nodes[:, :1]
         widths = np.maximum(trapezoid_widths(self.nodes) / span, TINY)
         heights = self.node_mass / widths
-        np.log(np.maximum(heights, TINY, out=heights), out=heights)
+        np.log(floored(heights, TINY), out=heights)
         return np.subtract(heights, np.log(span), out=heights)
 
     @cached_property
@@ -168,7 +168,7 @@ class Densities:
         left, right = curvature[:, :-1], curvature[:, 1:]
         bend = np.zeros(self._rise.shape)
         least, most = np.minimum(left, right), np.maximum(left, right)
-        np.maximum(least, np.minimum(most, 0, out=most), out=bend[:, 1:-1])
+        np.maximum(least, most.clip(-np.inf, 0, out=most), out=bend[:, 1:-1])
         bend *= gaps**2
         return np.clip(bend, -MOST_BEND, MOST_BEND, out=bend)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gmodel.arrays import TINY, Array, chunks, trapezoid_widths
+from gmodel.arrays import TINY, Array, chunks, exp_from_peak, floored, trapezoid_widths
 from gmodel.data.base import Data
 from gmodel.distribution.densities import Densities, locate
 from gmodel.distribution.draws import Draws
@@ -43,10 +43,10 @@ def likelihood_matrix(data: Data, domain: Support) -> tuple[Array, Array]:
         if domain.nodes.size and (narrow := ~_is_wide(part, domain, WIDE_FOR_FIT)).any():
             closed, sharp = replace(domain, open_ends=(False, False)), part.take(narrow)
             nodes = _own_nodes(sharp, closed, *sharp.approximation())
-            values, peak = _exp_from_peak(sharp.log_likelihood(nodes))
+            values, peak = exp_from_peak(sharp.log_likelihood(nodes))
             means = _mean_at_nodes(domain, nodes, values * trapezoid_widths(nodes))
             logs[narrow, : len(domain.nodes)] = np.log(np.maximum(means, TINY)) + peak[:, None]
-        matrix[rows], offset[rows] = _exp_from_peak(logs, NEGLIGIBLE_LOG)
+        matrix[rows], offset[rows] = exp_from_peak(logs, NEGLIGIBLE_LOG)
     return matrix, offset
 
 
@@ -62,7 +62,7 @@ def posteriors(data: Data, draws: Draws) -> Iterator[tuple[Array, Densities, Arr
         logs = (data if wide.all() else data.take(rows)).log_likelihood(domain.points)
         at_ends = logs[:, [0, split - 1]]
         logs += np.log(draws.average)
-        mass, peak = _exp_from_peak(logs, NEGLIGIBLE_LOG if len(draws) > 1 else LEAST_LOG)
+        mass, peak = exp_from_peak(logs, NEGLIGIBLE_LOG if len(draws) > 1 else LEAST_LOG)
         total = mass.sum(axis=1)
         log_marginal = peak + np.log(total)
         mass /= total[:, None]
@@ -98,7 +98,7 @@ def _average_over_draws(mass: Array, draws: Draws) -> None:
     else:
         factor = mass @ draws.relative_covariance
         np.subtract(1 + np.vecdot(factor, mass)[:, None], factor, out=factor)
-        np.maximum(factor, 0.5, out=factor)  # far from the row's own mass, r may vary widely
+        floored(factor, 0.5)  # far from the row's own mass, r may vary widely
     for some in chunks(len(unsure), max(16, CHUNK_CELLS // 4 // len(draws))):
         marginals = mass[unsure[some]] @ draws.relative.T
         factor[unsure[some]] = _weights_over_marginals(draws, marginals) @ draws.relative
@@ -143,7 +143,7 @@ def _posteriors_on(nodes: Array, data: Data, draws: Draws) -> tuple[Densities, A
     )
     prior_mass = draws.average[None]
     if len(draws) > 1:
-        values, _ = _exp_from_peak(logs.copy(), NEGLIGIBLE_LOG)
+        values, _ = exp_from_peak(logs.copy(), NEGLIGIBLE_LOG)
         on_nodes, on_atoms = values[:, :count], values[:, count:]
         outside = (nodes < domain.nodes[0]) | (nodes > domain.nodes[-1])
         tail = np.zeros(nodes.shape)
@@ -154,7 +154,7 @@ def _posteriors_on(nodes: Array, data: Data, draws: Draws) -> tuple[Densities, A
         prior_mass = (shares / shares.sum(axis=1, keepdims=True)) @ draws.relative * draws.average
     logs[:, :count] += domain.log_density(prior_mass[:, :split], nodes)
     logs[:, count:] += np.log(np.maximum(prior_mass[:, split:], TINY))
-    mass, peak = _exp_from_peak(logs, np.log(TINY))
+    mass, peak = exp_from_peak(logs, np.log(TINY))
     total = mass.sum(axis=1)
     mass /= total[:, None]
     densities = Densities(nodes, mass[:, :count], domain.atoms, mass[:, count:], domain.link)
@@ -212,11 +212,3 @@ def _mean_at_nodes(domain: Support, nodes: Array, integrand: Array) -> Array:
     total = np.bincount(place, integrand.ravel() - upper, rows * size)
     total += np.bincount(place + 1, upper, rows * size)
     return total.reshape(rows, size) / domain.widths
-
-
-def _exp_from_peak(logs: Array, floor: float = -700.0) -> tuple[Array, Array]:
-    """exp(logs - peak) and each row's peak. Overwrites `logs`."""
-    peak = logs.max(axis=1)
-    logs -= peak[:, None]
-    np.maximum(logs, floor, out=logs)
-    return np.exp(logs, out=logs), peak

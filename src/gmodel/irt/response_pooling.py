@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from gmodel.arrays import Array, chunks, weighted_quantile
+from gmodel.arrays import Array, chunks, exp_from_peak, weighted_quantile
 from gmodel.data.base import Data, Sample
 from gmodel.data.cells import Cells
 from gmodel.data.views import AffineView
@@ -63,13 +63,12 @@ class Likeness(NamedTuple):
 
         def of_chunk(rows: Data) -> Array:
             logs = rows.log_likelihood(prior.mean + prior.sd * z) - z**2 / 2
-            peak = logs.max(axis=1, keepdims=True)
-            np.exp(np.maximum(np.subtract(logs, peak, out=logs), -600, out=logs), out=logs)
-            total, *sums = np.vander(z, 4, increasing=True).T @ logs.T
+            mass, peak = exp_from_peak(logs, -600)
+            total, *sums = np.vander(z, 4, increasing=True).T @ mass.T
             mean, square, cube = sums / total
             variance = np.maximum(square - mean**2, (z[1] - z[0]) ** 2 / 12)
             skewness = (cube - mean * (3 * square - 2 * mean**2)) / variance**1.5
-            return np.array([mean, np.sqrt(variance), skewness, peak[:, 0] + np.log(total)])
+            return np.array([mean, np.sqrt(variance), skewness, peak + np.log(total)])
 
         return cls(*by_rows(len(data), lambda rows: of_chunk(data.take(rows)), 2**18 // len(z)))
 

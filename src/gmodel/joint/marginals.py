@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from gmodel.arrays import Array
+from gmodel.arrays import Array, floored
 from gmodel.joint.bayes import Posteriors
 from gmodel.joint.normals import Normals
 from gmodel.posterior.tabulated import CORE, NODES, STEP, WIDTHS
@@ -51,7 +51,7 @@ class Piece(NamedTuple):
         if self.skew.any():
             x, slope = _without_skew(np.clip(x, -30, 30), self.skew.astype(np.float32))
             height = height * slope
-        return np.exp(np.maximum(x * x * -0.5, -60)) * height
+        return np.exp(floored(x * x * -0.5, -60)) * height
 
 
 def of_value(posteriors: Posteriors, j: int) -> list[Piece]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmodel.arrays import TINY, Array
+from gmodel.arrays import TINY, Array, floored
 
 LOG_2PI = float(np.log(2 * np.pi))
 #: The normal scores at which a copula's margins are held. The two far ones continue the tails.
@@ -140,7 +140,7 @@ class Update(NamedTuple):
 def chances_of(log_joint: Array) -> tuple[Array, Array]:
     """Each person's chance of each component, and their log marginal likelihood."""
     peak = log_joint.max(axis=0)
-    chances = np.exp(np.maximum(log_joint - peak, -100))  # smaller products would be subnormal
+    chances = np.exp(floored(log_joint - peak, -100))  # smaller products would be subnormal
     total = chances.sum(axis=0)
     return chances / total, peak + np.log(total)
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmodel.arrays import Array, chunks
+from gmodel.arrays import Array, chunks, floored
 from gmodel.data.base import Data, Sample
 from gmodel.grid.bayes import NEGLIGIBLE_LOG
 from gmodel.solver.mixture import Candidates, Mixture
 
 BLOCK_ROWS = 256  # their likelihoods at a few hundred atoms stay in the processor's cache
-UNFELT = -36.0  # a log-likelihood so far below its peak is lost in rounding
-REACH = 9.0  # in widths, where a normal likelihood is unfelt
+UNFELT = -28.0  # a row this far below its peak log-likelihood adds under 1e-12 to D
+REACH = 7.5  # in widths, where a normal likelihood is unfelt
 
 
 class Block(NamedTuple):
@@ -84,7 +84,7 @@ class Blocks(Candidates):
                 near = slice(found[0], found[-1] + 1)
                 logs = np.ascontiguousarray(data.log_likelihood(theta[near].ravel()))
                 logs -= self.offset[rows, None]
-                yield rows, near, np.exp(np.maximum(logs, NEGLIGIBLE_LOG, out=logs), out=logs)
+                yield rows, near, np.exp(floored(logs, NEGLIGIBLE_LOG), out=logs)
 
     @cached_property
     def _at_points(self) -> list[tuple[slice, slice, Array]]:

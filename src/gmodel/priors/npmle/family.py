@@ -110,7 +110,7 @@ def _guided(rows: Blocks, weights: Array) -> tuple[Line, Mixture] | None:
     if (start.marginal() < 0.01 * weights / total).any():
         return None
     line = Line(rows, guide=(rough, pooled / total))
-    return line, line.tidied(start, weights / total)
+    return line, line.slid(start, weights / total)
 
 
 def _pooled_where_crowded(sample: Sample) -> Sample:

@@ -12,6 +12,8 @@ from gmodel.solver.step import inverse_root
 DIFFERENCE = 1e-3
 LONGEST_MOVE = 0.25
 
+SETTLED = 1e-11  # a relative rise in D that is not worth looking for
+
 # What a joint step aims to stay within: an atom's relative growth in mass, and its move.
 LEAST_STEP, MOST_STEP = (-0.6, -LONGEST_MOVE), (10.0, LONGEST_MOVE)
 OVERSHOOT = 1.5  # which still leaves every mass above 0
@@ -58,12 +60,13 @@ class Line(Candidates):
         bend = (above + below - 2 * height) / (step**2 * height)
         move = np.clip(slope / np.maximum(slope**2 - bend, 1e-9), -LONGEST_MOVE, LONGEST_MOVE)
         tried = self._moved(points, width * move)
-        there = self._heights(tried, pull)
+        there, moves = height.copy(), slope * move > SETTLED
+        there[moves] = self._heights(tried[moves], pull)
         points, first = np.unique(np.where(there > height, tried, points), return_index=True)
         return points, np.maximum(there, height)[first]
 
     def tidied(self, mixture: Mixture, shares: Array) -> Mixture:
-        return self._slid(self._merged(mixture, shares), shares)
+        return self.slid(self._merged(mixture, shares), shares)
 
     def _merged(self, mixture: Mixture, shares: Array) -> Mixture:
         """Neighbours that fit better as one atom, at their centre of mass, become that atom."""
@@ -71,7 +74,7 @@ class Line(Candidates):
         points, likelihood, mass = (values[order] for values in mixture)
         marginal, kept = mixture.marginal(), np.ones(len(points), bool)
         width = self._width(likelihood, shares / marginal)
-        lefts = np.flatnonzero(np.diff(points) < width[1:])
+        lefts = np.flatnonzero(np.diff(points) < width[1:] / 2)
         middles = points[lefts] + (np.diff(points) * mass[1:] / (mass[1:] + mass[:-1]))[lefts]
         for left, middle, there in zip(lefts, middles, self.at(middles), strict=True):
             pair = slice(left, left + 2)
@@ -85,7 +88,7 @@ class Line(Candidates):
                 marginal, kept[left] = marginal + change, False
         return Mixture(points[kept], likelihood[kept], mass[kept])
 
-    def _slid(self, mixture: Mixture, shares: Array) -> Mixture:
+    def slid(self, mixture: Mixture, shares: Array) -> Mixture:
         """A Newton step in all masses and places at once; one at a time they would zigzag."""
         (points, likelihood, mass), marginal = mixture, mixture.marginal()
         pull, size = shares / marginal, len(mass)
