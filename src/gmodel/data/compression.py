@@ -111,6 +111,8 @@ class Outline:
     def _floor(self) -> float:
         """A cell width that splits the rows narrower than it into a few thousand cells."""
         positions, log_scales = self.scatter
+        if log_scales.min() > np.log(2 * np.ptp(positions) / OUTLINE_ROWS + TINY):
+            return 0.0  # no row is narrower than the widest that it could be
         floor = np.inf
         for _ in range(3):
             gaps = np.diff(np.unique(positions[log_scales < np.log(floor)]))

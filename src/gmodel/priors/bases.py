@@ -34,10 +34,10 @@ def penalised_splines(axis: Array, size: int) -> Array:
     """
     step = (axis[-1] - axis[0]) / (size - CUBIC)
     knots = axis[0] + step * np.arange(-CUBIC, size + 1)
-    return BSpline(knots, _unit_roughness(size), CUBIC)(axis) * step**1.5
+    return BSpline.construct_fast(knots, _unit_roughness(size), CUBIC)(axis) * step**1.5
 
 
 @cache
 def _unit_roughness(size: int) -> Array:
     _, singular, directions = np.linalg.svd(np.diff(np.eye(size), n=2, axis=0), full_matrices=False)
-    return (directions.T / singular)[:, ::-1]  # the smoothest first
+    return (directions.T / singular)[:, ::-1].copy()  # the smoothest first

@@ -154,7 +154,7 @@ class Efron(Family):
         self, objective: LogLinear, point: Array, likelihood: Likelihood
     ) -> tuple[Array, Array]:
         """The bias of the coefficients, and a square root of their covariance."""
-        marginal, scores = objective.scores(point)
+        marginal, scores = objective.scores(objective.mass(point))
         counts = objective.weights
         if self.information == "expected":
             counts = counts.sum() * marginal * np.exp(likelihood.offset)

@@ -75,7 +75,7 @@ def solve_step(model: Expansion, constraints: LinearConstraints | None = None) -
     norm = model.penalty.norm
     values |= {"norm": norm * unit, "norm_times_point": norm * model.point}
     # Constraints that cost much likelihood would have multipliers too large for the solver.
-    at_stake = max(np.abs(values["slope"]).max(), 1) ** 2
+    at_stake = max(np.abs(values["terms"][:size]).max(), 1) ** 2
     values = {name: value / at_stake for name, value in values.items()}
     rules = constraints or Constraints()(model.point)
     counts, lengths = [], []
@@ -142,7 +142,7 @@ def _values(
     bend = bend.reshape(blocks, width, width)
     unit = np.maximum(np.linalg.diagonal(bend), 1) ** -0.5
     bend = bend * unit[:, None] * unit[:, :, None] + LEAST_BEND * np.eye(width)
-    return {"slope": slope * unit.ravel(), "bend": bend.ravel()}, unit.ravel()
+    return {"terms": np.append(slope * unit.ravel(), bend)}, unit.ravel()
 
 
 class _Problem:
@@ -159,14 +159,15 @@ class _Problem:
         def parameter(name: str, *shape: int) -> Any:
             return self.parameters.setdefault(name, cp.Parameter(shape))
 
-        # Checking a parameter's value is slow, so one parameter holds every block.
+        # Checking a parameter's value is slow, so one holds the slope and then every block.
         row, column = np.divmod(entries := np.arange(size * width), width)
         places = row * size + row // width * width + column
         scatter = sparse.csc_array(
             (np.ones(len(places)), (places, entries)), (size**2, len(places))
         )
-        bend = cp.reshape(scatter @ parameter("bend", len(places)), (size, size), "C")
-        objective = parameter("slope", size) @ d + cp.quad_form(d, bend, assume_PSD=True) / 2
+        terms = parameter("terms", size + len(places))
+        bend = cp.reshape(scatter @ terms[size:], (size, size), "C")
+        objective = terms[:size] @ d + cp.quad_form(d, bend, assume_PSD=True) / 2
         if has_norm:
             moved = parameter("norm_times_point", size) + cp.multiply(parameter("norm", size), d)
             objective += cp.norm(moved)

@@ -95,15 +95,14 @@ class LogLinear:
     def value(self, point: Array) -> float:
         return -float(self.weights @ np.log(self.matrix @ self.mass(point) + TINY))
 
-    def scores(self, point: Array) -> tuple[Array, Array]:
-        """Each row's marginal likelihood, and the gradient of its log."""
-        mass = self.mass(point)
+    def scores(self, mass: Array) -> tuple[Array, Array]:
+        """Each row's marginal likelihood under this g, and the gradient of its log."""
         marginal = self.matrix @ mass + TINY
         return marginal, self.matrix @ (mass[:, None] * self.centred(mass)) / marginal[:, None]
 
-    def information(self, point: Array) -> Array:
+    def information(self, mass: Array) -> Array:
         """The sum of the squared scores, which is the curvature if g is taken as linear in a."""
-        scores = self.scores(point)[1]
+        scores = self.scores(mass)[1]
         return (scores.T * self.weights) @ scores
 
     def centred(self, mass: Array) -> Array:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
@@ -104,13 +104,17 @@ class SplineCandidate(Candidate):
     spline: LogLinear
 
     def estimate(self) -> Priors:
-        return Priors(self.spline.mass(self.optimum.point[None]))
+        return Priors(self._mass[None])
 
     def draws(self, count: int) -> tuple[Priors, Array]:
-        point, ridge = self.optimum.point, self.optimum.model.penalty.ridge
-        axes = inverse_root(self.spline.information(point) + np.diag(ridge))
+        ridge = self.optimum.model.penalty.ridge
+        axes = inverse_root(self.spline.information(self._mass) + np.diag(ridge))
         steps = laplace_steps(axes, count, self.spline.total)
-        return Priors(linearised(self.spline, point, steps)), np.full(count, 1 / count)
+        return Priors(linearised(self.spline, self._mass, steps)), np.full(count, 1 / count)
+
+    @cached_property
+    def _mass(self) -> Array:
+        return self.spline.mass(self.optimum.point)
 
 
 @dataclass(frozen=True)
@@ -153,7 +157,8 @@ class SpikedCandidate(Candidate):
         covariance = self.optimum.axes @ self.optimum.axes[-1]
         kept = self.model.linear_range(point, np.sqrt(covariance[-1]))
         steps = steps - (1 - kept) * np.outer(steps[:, -1], covariance / covariance[-1])
-        mass = linearised(self.model.placed(point[-1]), point[:-1], steps[:, :-1])
+        spline = self.model.placed(point[-1])
+        mass = linearised(spline, spline.mass(point[:-1]), steps[:, :-1])
         priors = Priors(mass[:, :-1], point[-1] + steps[:, -1], mass[:, -1])
         return priors, np.full(count, 1 / count)
 
@@ -163,9 +168,8 @@ def laplace_steps(axes: Array, count: int, persons: float) -> Array:
     return student_scores(count, len(axes), max(persons - 1, 2)) @ axes.T
 
 
-def linearised(spline: LogLinear, point: Array, steps: Array) -> Array:
+def linearised(spline: LogLinear, mass: Array, steps: Array) -> Array:
     """The masses after these steps in the coefficients, carried over by the delta method."""
-    mass = spline.mass(point)
     return perturbed(mass, steps @ spline.centred(mass).T, spline.rows)
 
 
@@ -238,7 +242,7 @@ class _Spiked:
     def expand(self, point: Array) -> tuple[float, Array, Array]:
         spline, coefficients, step = self.placed(point[-1]), point[:-1], self.rows.step
         value, gradient, curvature = spline.expand(coefficients)
-        mass, (marginal, scores) = spline.mass(coefficients), spline.scores(coefficients)
+        marginal, scores = spline.scores(mass := spline.mass(coefficients))
         left, middle, right = (
             mass[-1] * self.rows.at(point[-1] + step * np.arange(-1, 2)) / marginal
         )

@@ -115,7 +115,8 @@ class ShapeModel:
         if constraints.seeks_mode:
             constraints, optimum = self._best_mode(penalty, constraints, optimum)
         # Across a constraint the observed curvature can be negative, so the scores' stands in.
-        root = inverse_root(objective.information(optimum.point) + np.diag(penalty.ridge))
+        information = objective.information(objective.mass(optimum.point))
+        root = inverse_root(information + np.diag(penalty.ridge))
         return _PathPoint(
             strength, constraints, optimum, root, replace(optimum, axes=root).log_evidence
         )
@@ -184,7 +185,7 @@ class ShapeModel:
         """
         objective, point = self.spline.objective, fit.optimum.point
         penalty, mass = self.spline.penalty(fit.strength), objective.mass(point)
-        scores, centred = objective.scores(point)[1], objective.centred(mass)
+        scores, centred = objective.scores(mass)[1], objective.centred(mass)
 
         def draw(step: Array, halvings: int = HALVINGS) -> Array:
             moved = objective.total * perturbed(objective.weights, scores @ step)
