@@ -21,7 +21,9 @@ from gmodel.model import Fitted
 from gmodel.partitions import OF_WHOLE_TABLE
 from gmodel.partitions.parts import Missing, Part, Stream
 from gmodel.regression.formulas import columns_named
+from gmodel.tables.batch import Batch
 from gmodel.tables.table import Table
+from gmodel.threads import on_threads
 
 NUMBERS, LABELS = False, True
 DESIGN = {"sampling_weights": NUMBERS, "clusters": LABELS, "strata": LABELS}
@@ -128,9 +130,12 @@ class Cohort:
 
     @property
     def stream(self) -> Stream:
+        def read(numbered: tuple[int, Batch]) -> tuple[Batch, Part]:
+            number, batch = numbered
+            return batch, self.part(batch, number)
+
         def parts() -> Generator[Part, None, None]:
-            for number, batch in enumerate(self.table):
-                part = self.part(batch, number)
+            for batch, part in on_threads(read, enumerate(self.table)):
                 with self.numbered(batch):
                     yield part
 

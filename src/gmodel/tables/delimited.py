@@ -26,7 +26,8 @@ from gmodel.tables.layout import (
 from gmodel.tables.options import FileOptions
 from gmodel.tables.source import PLACE, WIDTH, Chunk, Source
 
-BLOCK_CHARACTERS = 3 * 2**20  # larger blocks take more memory, and save no time
+BLOCK_CHARACTERS = 2**23  # larger blocks take more memory, and save no time
+_WIDE, _WIDE_SHARE = 16, 3 / 8  # many columns mean short cells, which take the most memory
 _LONGEST_CELL = 2**20  # characters; past this, a quotation mark is taken to be unclosed
 _DELIMITERS = "\t;,| "  # in order of preference, when two explain a file equally well
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -140,9 +141,10 @@ class _Text:
 
     def chunks(self) -> Iterator[Chunk]:
         size = self.path.stat().st_size
+        at_once = int(BLOCK_CHARACTERS * (_WIDE_SHARE if len(self.schema) > _WIDE else 1))
         with _text(self.path, self.options) as stream:
             line = 1 + sum(1 for _ in islice(stream, self.start - 1))
-            while block := stream.read(BLOCK_CHARACTERS) + stream.readline():
+            while block := stream.read(at_once) + stream.readline():
                 block = block.removeprefix("\ufeff") if line == 1 else block
                 rows, line = self._read(self._regular(block, stream, line).encode(), line)
                 if rows[PLACE][0] <= self.header_end:
