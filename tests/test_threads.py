@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
+import gmodel as gm
 from gmodel import threads
 
 
@@ -28,3 +30,12 @@ def test_the_first_failure_is_the_one_raised_and_under_the_callers_settings():
 
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         list(threads.on_threads(divide, range(9)))
+
+
+def test_the_users_number_of_blas_threads_is_restored():
+    x = np.random.default_rng(0).normal(size=200)
+    gm.fit(x, 0.5, prior=gm.NPMLE())
+    with threadpool_limits(2):
+        before = threadpool_info()
+        gm.fit(x, 0.5, prior=gm.NPMLE())
+        assert threadpool_info() == before

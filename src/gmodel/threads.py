@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -25,14 +25,13 @@ def on_threads(function: Callable[[Block], Result], blocks: Iterable[Block]) -> 
     blocks = iter(blocks)
     first = deque(islice(blocks, 2))
     # Another thread is one of these, or one of Dask's, and the processors are busy already.
-    is_worthwhile = len(first) > 1 and threading.current_thread() is threading.main_thread()
+    is_worthwhile = len(first) > 1 and _is_main_thread()
     blocks = chain((first.popleft() for _ in range(len(first))), blocks)
     if not is_worthwhile:
         yield from map(function, blocks)
         return
     threads, tasks = min(os.cpu_count() or 1, MOST_THREADS), deque[Future[Result]]()
-    # BLAS's own threads would compete with these, and gain less on such small matrices.
-    with _libraries().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         for block in blocks:
             # Each gets the caller's context, which holds `np.errstate`.
             tasks.append(pool.submit(copy_context().run, function, block))
@@ -40,6 +39,18 @@ def on_threads(function: Callable[[Block], Result], blocks: Iterable[Block]) -> 
                 yield tasks.popleft().result()
         while tasks:
             yield tasks.popleft().result()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """On small matrices NumPy's and SciPy's own threads only compete, with ours and each other."""
+    # The limit is the whole process's, so two threads could undo each other's.
+    with _libraries().limit(limits=1) if _is_main_thread() else nullcontext():
+        yield
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 @functools.cache

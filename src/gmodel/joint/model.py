@@ -25,6 +25,7 @@ from gmodel.joint.uncertainty import DRAWS, draw
 from gmodel.model import SAVED
 from gmodel.rows import RowCounts
 from gmodel.solver.mixture import Table, maximise
+from gmodel.threads import one_blas_thread
 
 # Gains in log-likelihood at which a fit stops. The normal's leaves it within 0.05 SE of its peak.
 NORMAL_TOLERANCE, MIXTURE_TOLERANCE = 1e-3, 0.1
@@ -170,6 +171,7 @@ def estimate(rows: JointRows, flexible: bool, notes: tuple[str, ...] = ()) -> Jo
     )
 
 
+@one_blas_thread()
 def _fit_candidates(rows: FittedRows, flexible: bool) -> tuple[dict[str, Ascent], Margins | None]:
     data, weights = rows.data, rows.weights
     parts = [data.take(block) for block in chunks(len(data), BLOCK)]

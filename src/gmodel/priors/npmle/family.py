@@ -17,6 +17,7 @@ from gmodel.priors.npmle.blocks import Blocks, alike_together
 from gmodel.priors.npmle.draws import MOST_ROWS_UNPOOLED, pooled_draws
 from gmodel.priors.npmle.line import Line
 from gmodel.solver.mixture import Mixture, Table, maximise
+from gmodel.threads import one_blas_thread
 
 GAP_ON_GRID = 1e-10  # per person
 GAP_ON_LINE = 1e-8
@@ -68,6 +69,7 @@ def _on_grid(sample: Sample, grid: Array) -> Solution:
     return _solution(prior, likelihood(mass), gap, note, sample, domain.atoms)
 
 
+@one_blas_thread()
 def _on_line(sample: Sample, nodes: Array) -> Solution:
     data, weights = alike_together(sample)
     link = data.link
