@@ -178,16 +178,9 @@ class Draws:
         return np.where(ratio > 1e-100, ratio, 0.0)
 
     @cached_property
-    def relative_variance(self) -> Array:
-        return (self._deviations**2).sum(axis=0)
-
-    @cached_property
     def relative_covariance(self) -> Array:
-        return self._deviations.T @ self._deviations
-
-    @cached_property
-    def _deviations(self) -> Array:
-        return np.minimum(np.sqrt(self.weights)[:, None] * (self.relative - 1), 1e100)
+        deviations = np.minimum(np.sqrt(self.weights)[:, None] * (self.relative - 1), 1e100)
+        return deviations.T @ deviations
 
 
 def normal_masses(domain: Support, mean: Array, tau: Array) -> Array:
@@ -274,7 +267,9 @@ def student_scores(count: int, dimension: int, df: float) -> Array:
 
 def positive_factor(change: Array, least: float = -50.0) -> Array:
     """1 + change, bent smoothly below 1/2 so that it stays above 0, and level past `least`."""
-    return np.where(change > -0.5, 1 + change, np.exp(2 * np.clip(change, least, -0.5) + 1) / 2)
+    factor, is_bent = 1 + change, change < -0.5
+    factor[is_bent] = np.exp(2 * np.maximum(change[is_bent], least) + 1) / 2
+    return factor
 
 
 def perturbed(mass: Array, change: Array, rows: tuple[Array, Array] | None = None) -> Array:

@@ -21,7 +21,7 @@ WIDE_FOR_FIT = 0.75
 NEGLIGIBLE_LOG = -200.0  # below this, exp would make subnormal products, which are slow
 LEAST_LOG = -600.0  # with one G there are no such products, and exp underflows at -708
 NEGLIGIBLE_MASS = 1e-6  # of a posterior; it moves no mean or interval
-WELL_KNOWN = 0.005  # a variance of g over ḡ; what second order leaves is then 1e-4 SDs
+THIRD_ORDER = 1e-3  # var(f) · sd(r), under which leaving it out moves a mean by 3e-4 SDs at most
 RULED_OUT_LOG = -1000.0
 MAX_ZOOMS = 30
 
@@ -89,15 +89,17 @@ def posteriors(data: Data, draws: Draws) -> Iterator[tuple[Array, Densities, Arr
 def _average_over_draws(mass: Array, draws: Draws) -> None:
     """Turn posteriors under the average ḡ into Σ_d w_d L g_d / f_d, in place.
 
-    With r_d = g_d / ḡ the factor is Σ_d w_d r_d / (mass @ r_d). Where G is well known that is
-    1 - cov(r, mass @ r) and a constant, to second order, which takes a quarter of the time.
+    With r_d = g_d / ḡ the factor is Σ_d w_d r_d / f_d, where f_d = mass @ r_d. If a row's marginal
+    is well known that is 1 - cov(r, f) + var(f), to second order, which takes a fifth of the time.
     """
-    unsure = np.flatnonzero(mass @ draws.relative_variance > WELL_KNOWN)
-    if len(unsure) > len(mass) / 2:
+    if mass.shape[1] > len(draws):  # then the covariances would be no shorter a way
         unsure, factor = np.arange(len(mass)), np.empty(mass.shape)
     else:
         factor = mass @ draws.relative_covariance
-        np.subtract(1 + np.vecdot(factor, mass)[:, None], factor, out=factor)
+        variance = np.vecdot(factor, mass)
+        third_order = variance * np.sqrt(mass @ np.diag(draws.relative_covariance))
+        unsure = np.flatnonzero(third_order > THIRD_ORDER)
+        np.subtract(1 + variance[:, None], factor, out=factor)
         floored(factor, 0.5)  # far from the row's own mass, r may vary widely
     for some in chunks(len(unsure), max(16, CHUNK_CELLS // 4 // len(draws))):
         marginals = mass[unsure[some]] @ draws.relative.T

@@ -30,10 +30,10 @@ from gmodel.threads import on_threads
 if TYPE_CHECKING:
     import pandas as pd
 
-# The uncertainty in G adds a share of about 20 / persons to a posterior variance, so ever fewer
-# draws measure it well enough: 64 up to 500 persons, 2 at 16,000, and none past that.
 T = TypeVar("T")
 
+# The uncertainty in G adds a share of about 20 / persons to a posterior variance, so ever fewer
+# draws measure it well enough: 64 up to 500 persons, 2 at 16,000, and none past that.
 MOST_DRAWS, DRAWS_TIMES_PERSONS = 64, 32_000
 #: Fewer outliers than this are no group to borrow from. They are scored by the heavy tail.
 FEWEST_IN_A_GROUP = 10

@@ -83,7 +83,7 @@ def average(cluster: Cluster, shows_shape: bool, penalty: float | None = None) -
         others = _simple_models(rows, shows_shape)
         if any_shape:
             others += _models_of_shape(rows, spline, max(c.log_evidence for c in found + others))
-        others = [c for c in others if atoms.is_plausible(c.estimate(), rows, grid.domain)]
+        others = [c for c in others if atoms.is_plausible(c.estimate, rows, grid.domain)]
         found = found + others if any_shape else (others or found)
     is_bounded = any(bounded_persons(cluster.sample.take(rows)) for rows in chunks(len(data), 64))
     notes = _notes(found, grid) if is_bounded else (UNBOUNDED_NOTE,)
@@ -99,7 +99,7 @@ def average(cluster: Cluster, shows_shape: bool, penalty: float | None = None) -
     drawn = [c.draws(_draw_count(share)) for c, share in zip(chosen, shares, strict=True)]
     draws = atoms.as_draws(drawn, shares, rows, grid.domain)
 
-    estimates = [c.estimate() for c in chosen]
+    estimates = [c.estimate for c in chosen]
     shown = atoms.shown_shares(estimates, shares)
     marginals = shown @ np.vstack([rows.marginals(estimate) for estimate in estimates])
     by_name: Counter = Counter()
@@ -134,7 +134,7 @@ def _models_of_shape(rows: StandardRows, spline: LogSpline, best: float) -> list
     with suppress(ConvergenceError), np.errstate(all="ignore"):
         found.append(beta := ParametricCandidate.fitted(BETA, rows, best - OUT_OF_REACH))
         # A trace of the first fit lets the tilt put mass past the beta's edges.
-        tilted = spline.tilting(beta.estimate().density[0] + 1e-4 * rows.grid.mass)
+        tilted = spline.tilting(beta.estimate.density[0] + 1e-4 * rows.grid.mass)
         # A tilt's evidence is the beta's, times what its splines add to a tilt that has none.
         log_factor = beta.log_evidence - (stiff := tilted.fit(1e6)).log_evidence
         for s in path(tilted.fit, PENALTIES[1:], stiff):
@@ -152,7 +152,7 @@ def _models_of_shape(rows: StandardRows, spline: LogSpline, best: float) -> list
             )
         )
         if peaked:
-            found += SpikedCandidate.path(spline, rows, spike.estimate())
+            found += SpikedCandidate.path(spline, rows, spike.estimate)
     return found
 
 

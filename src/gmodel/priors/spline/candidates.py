@@ -89,12 +89,17 @@ class Candidate(ABC):
     optimum: Optimum
     log_evidence: float
 
+    @cached_property
     @abstractmethod
     def estimate(self) -> Priors: ...
 
     @abstractmethod
     def draws(self, count: int) -> tuple[Priors, Array]:
         """Priors from the posterior around the estimate, and their weights."""
+
+    def _axes(self, information: Array) -> Array:
+        """For draws that are linear in g. The observed curvature would widen what data pin down."""
+        return inverse_root(information + np.diag(self.optimum.model.penalty.ridge))
 
 
 @dataclass(frozen=True)
@@ -103,18 +108,14 @@ class SplineCandidate(Candidate):
 
     spline: LogLinear
 
+    @cached_property
     def estimate(self) -> Priors:
-        return Priors(self._mass[None])
+        return Priors(self.spline.mass(self.optimum.point[None]))
 
     def draws(self, count: int) -> tuple[Priors, Array]:
-        ridge = self.optimum.model.penalty.ridge
-        axes = inverse_root(self.spline.information(self._mass) + np.diag(ridge))
-        steps = laplace_steps(axes, count, self.spline.total)
-        return Priors(linearised(self.spline, self._mass, steps)), np.full(count, 1 / count)
-
-    @cached_property
-    def _mass(self) -> Array:
-        return self.spline.mass(self.optimum.point)
+        mass = self.estimate.density[0]
+        steps = laplace_steps(self._axes(self.spline.information(mass)), count, self.spline.total)
+        return Priors(linearised(self.spline, mass, steps)), np.full(count, 1 / count)
 
 
 @dataclass(frozen=True)
@@ -145,16 +146,17 @@ class SpikedCandidate(Candidate):
 
         return path(fit, SLAB_PENALTIES)
 
+    @cached_property
     def estimate(self) -> Priors:
         point = self.optimum.point
         mass = self.model.spline.mass(point[None, :-1])
         return Priors(mass[:, :-1], point[-1:], mass[:, -1])
 
     def draws(self, count: int) -> tuple[Priors, Array]:
-        point = self.optimum.point
-        steps = laplace_steps(self.optimum.axes, count, self.model.spline.total)
+        point, axes = self.optimum.point, self._axes(self.model.information(self.optimum.point))
+        steps = laplace_steps(axes, count, self.model.spline.total)
         # The other coefficients make up for a move of the atom only as far as its effect is linear.
-        covariance = self.optimum.axes @ self.optimum.axes[-1]
+        covariance = axes @ axes[-1]
         kept = self.model.linear_range(point, np.sqrt(covariance[-1]))
         steps = steps - (1 - kept) * np.outer(steps[:, -1], covariance / covariance[-1])
         spline = self.model.placed(point[-1])
@@ -189,6 +191,7 @@ class ParametricCandidate(Candidate):
         found = minimise(objective, start, penalty, cutoff=cutoff, max_steps=MOST_STEPS)
         return cls(family.name, found, found.log_evidence, family, rows)
 
+    @cached_property
     def estimate(self) -> Priors:
         return self.family.priors(self.optimum.point[None], self.rows.grid)
 
@@ -239,14 +242,24 @@ class _Spiked:
     def value(self, point: Array) -> float:
         return self.placed(point[-1]).value(point[:-1])
 
-    def expand(self, point: Array) -> tuple[float, Array, Array]:
-        spline, coefficients, step = self.placed(point[-1]), point[:-1], self.rows.step
-        value, gradient, curvature = spline.expand(coefficients)
-        marginal, scores = spline.scores(mass := spline.mass(coefficients))
+    def information(self, point: Array) -> Array:
+        """The sum of the squared scores."""
+        scores = np.column_stack(self._scores(self.placed(point[-1]), point)[:2])
+        return (scores.T * self.spline.weights) @ scores
+
+    def _scores(self, spline: LogLinear, point: Array) -> tuple[Array, Array, Array]:
+        """Each row's marginal's relative slopes in the coefficients and the place, and its bend."""
+        mass, step = spline.mass(point[:-1]), self.rows.step
+        marginal, scores = spline.scores(mass)
         left, middle, right = (
             mass[-1] * self.rows.at(point[-1] + step * np.arange(-1, 2)) / marginal
         )
-        first, second = (right - left) / (2 * step), (right - 2 * middle + left) / step**2
+        return scores, (right - left) / (2 * step), (right - 2 * middle + left) / step**2
+
+    def expand(self, point: Array) -> tuple[float, Array, Array]:
+        spline = self.placed(point[-1])
+        value, gradient, curvature = spline.expand(point[:-1])
+        (scores, first, second), mass = self._scores(spline, point), spline.mass(point[:-1])
         cross = (spline.weights * first) @ (scores - spline.centred(mass)[-1])
         whole = np.block(
             [[curvature, cross[:, None]], [cross, spline.weights @ (first**2 - second)]]
