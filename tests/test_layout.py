@@ -45,6 +45,7 @@ def test_every_required_package_is_imported():
     ("statement", "unwanted"),
     [
         ("import gmodel.cli", "numpy scipy polars pandas"),
+        ("import gmodel.cli.jobs; gmodel.fit([1, 3, 8, 2], 1)", "scipy.interpolate scipy.optimize"),
         ("from gmodel import fit", "pandas polars matplotlib cvxpy scipy.stats statsmodels dask"),
     ],
 )

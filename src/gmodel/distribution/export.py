@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import BSpline
 from scipy.linalg import eigh_tridiagonal
 
 from gmodel.arrays import Array, chunks, frozen, normalised_exp
@@ -191,6 +190,8 @@ def _shared_out(prior: Exportable, nodes: Array, atoms: Array) -> Array:
     Handing each mass to its nearest nodes would blur G. So Richardson-Lucy steps sharpen the
     weights until each cubic B-spline on the nodes has its integral under G.
     """
+    from scipy.interpolate import BSpline
+
     domain, (points, mass) = prior.domain, (values[atoms] for values in prior.atoms)
     if (body_mass := prior.mass[: len(domain.nodes)]).sum() > 0:
         edges = np.linspace(nodes[0], nodes[-1], SLICES * (len(nodes) - 1) + 1)

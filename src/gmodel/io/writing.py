@@ -140,6 +140,8 @@ def _write_text(
 
 def _formulas(cells: pl.Series) -> pl.Series:
     """The positions of text that a spreadsheet would run."""
+    if not (cells.str.len_bytes() > 1).any():  # as answers are, and it is quick to see
+        return (cells == "=").arg_true()
     if str(cells.min()) >= "0" and str(cells.max()) < ":":  # every cell starts with a digit
         return pl.Series(dtype=pl.UInt32)
     rows = cells.str.contains(_FORMULA).arg_true()

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.interpolate import BSpline, PPoly
 
 from gmodel.arrays import TINY, Array
+
+if TYPE_CHECKING:
+    from scipy.interpolate import BSpline, PPoly
 
 ONE_CURVE = 0.03  # with less scatter than this in log information, there is one form
 SEGMENTS = 16
@@ -148,19 +151,21 @@ class InformationCurve:
         return np.concatenate([below[::-1], spline(np.linspace(0, 1, BODY_NODES)), above])
 
     @cached_property
-    def _information(self) -> PPoly:
+    def _information(self) -> "PPoly":
         """Linear between the nodes and 0 outside them, so that its integrals are exact."""
+        from scipy.interpolate import PPoly
+
         nodes, values, room = self.nodes, np.exp(self._logs), np.ptp(self.nodes)
         pieces = np.array([np.diff(values) / np.diff(nodes), values[:-1]])
         breaks = np.concatenate([nodes[:1] - room, nodes, nodes[-1:] + room])
         return PPoly.construct_fast(np.pad(pieces, [(0, 0), (1, 1)]), breaks)
 
     @cached_property
-    def _expected_score(self) -> PPoly:
+    def _expected_score(self) -> "PPoly":
         return self._information.antiderivative()
 
     @cached_property
-    def _cumulant(self) -> PPoly:
+    def _cumulant(self) -> "PPoly":
         return self._expected_score.antiderivative()
 
 
@@ -183,7 +188,9 @@ def _decay(information: Array, fall: Array, bend: Array, closed: tuple[bool, boo
     )
 
 
-def _spline(coefficients: Array) -> BSpline:
+def _spline(coefficients: Array) -> "BSpline":
+    from scipy.interpolate import BSpline
+
     return BSpline.construct_fast(_KNOTS, coefficients, 3)
 
 

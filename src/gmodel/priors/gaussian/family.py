@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtri
 
 from gmodel.arrays import Array, weighted_quantile
@@ -204,6 +203,8 @@ def _maximise(surface: Surface, criterion: Criterion) -> tuple[Profile, Profile]
 
 def _confidence_draws(surface: Surface, criterion: Criterion) -> tuple[Array, Array, Array]:
     """Draws of τ whose central intervals are the likelihood-ratio intervals, and of μ given τ."""
+    from scipy.interpolate import PchipInterpolator
+
     best, scan = _maximise(surface, criterion)
     tau = np.append(0, np.geomspace(scan.tau[0], scan.tau[-1], 4096))
     drop = PchipInterpolator(np.log(scan.tau), criterion(best)[0] - criterion(scan))

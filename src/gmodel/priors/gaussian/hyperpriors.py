@@ -6,7 +6,6 @@ from numbers import Real
 from typing import ClassVar
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtri
 
 from gmodel.arrays import Array, normalised_exp
@@ -166,6 +165,8 @@ def integrate(surface: Surface, hyperprior: Hyperprior) -> tuple[Array, Array, A
     A lattice is mapped onto a widened Laplace approximation. The weights are the exact posterior
     over that approximation, so its errors cost efficiency and nothing else.
     """
+    from scipy.interpolate import PchipInterpolator
+
     profile = hyperprior.applied(surface.scan(lambda r: hyperprior.applied(r).restricted()))
     log_taus, marginal = np.log(profile.tau), profile.restricted()
     edges = np.linspace(log_taus[0], log_taus[-1], 8193)

@@ -46,6 +46,8 @@ Criterion = Callable[[Profile], Array]
 class Surface:
     """Σ weights · log N(x; μ, τ² + se²): exact for normal estimates, and a start for other data."""
 
+    fewest_at_once = 1  # values of τ
+
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
         self.centre, self.scale = sample.data.approximation()
@@ -89,18 +91,24 @@ class Surface:
         return origin + shift / information, information
 
     def _by_row(self, mean: Array, tau: Array) -> Array:
-        variance = self._variance(tau)
-        return -((self.centre - mean[:, None]) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+        variance, deviance = self._variance(tau), (self.centre - mean[:, None]) ** 2
+        deviance /= variance
+        deviance += np.log(np.multiply(variance, 2 * np.pi, out=variance), out=variance)
+        return np.multiply(deviance, -0.5, out=deviance)
 
     def _variance(self, tau: Array) -> Array:
         return tau[:, None] ** 2 + self.scale**2
 
     def _chunks(self, tau: Array) -> list[slice]:
-        return list(chunks(len(tau), max(48, CHUNK_CELLS // len(self.centre))))
+        return list(
+            chunks(len(tau), max(self.fewest_at_once, CHUNK_CELLS // 4 // len(self.centre)))
+        )
 
 
 class TabulatedSurface(Surface):
     """Σ weights · log ∫ L(θ) N(θ; μ, τ²) dθ for any likelihood L, summed over a support."""
+
+    fewest_at_once = 48  # since each batch reads the whole table
 
     def __init__(self, sample: Sample, domain: Support) -> None:
         self.domain = domain
