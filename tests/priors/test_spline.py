@@ -163,9 +163,10 @@ def test_counts(data, truth):
     assert prior.std() == pytest.approx(truth.std(), rel=0.1)
 
 
-def test_mass_that_the_data_cannot_place_does_not_widen_what_they_can():
-    rng = np.random.default_rng(0)
-    counts = rng.poisson(np.where(rng.random(200_000) < 0.5, 0, rng.gamma(4, size=200_000)))
+@pytest.mark.parametrize(("persons", "seed"), [(200_000, 0), (10_000, 0), (10_000, 3)])
+def test_mass_that_the_data_cannot_place_does_not_widen_what_they_can(persons, seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(np.where(rng.random(persons) < 0.5, 0, rng.gamma(4, size=persons)))
     mean = gm.fit(gm.Poisson(counts)).infer(lambda g: g.mean())
     assert mean.se == pytest.approx(stats.sem(counts), rel=0.1)
 
