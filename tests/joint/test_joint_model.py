@@ -216,6 +216,16 @@ def test_a_fit_that_does_not_settle_is_not_returned(monkeypatch):
         gm.fit_joint(*benchmark.simulate("fan", 500, 0)[:2])
 
 
+def test_heavy_tails_do_not_make_the_search_crawl(monkeypatch):
+    monkeypatch.setattr(ascent, "MOST_STEPS", 60)  # squared scores alone take 80
+    rng = np.random.default_rng(1)
+    z = rng.multivariate_normal(np.zeros(3), 0.5 + 0.5 * np.eye(3), 10_000)
+    theta = z / np.sqrt(rng.chisquare(4, (10_000, 1)) / 3)
+    x = rng.normal(theta, 0.5)
+    low, high = gm.fit_joint(x, np.full(x.shape, 0.5)).posterior()[0].interval(0.9)
+    assert np.mean((low < theta[:, 0]) & (theta[:, 0] < high)) == pytest.approx(0.9, abs=0.01)
+
+
 def test_halves_of_a_real_test_measure_one_thing(shared):
     import pandas as pd
 

@@ -1,7 +1,7 @@
 """Fitting one candidate: penalised maximum likelihood, with the penalties tuned on the way.
 
-The curvature is the sum of the scores' outer products (Berndt, Hall, Hall and Hausman 1974), and
-steps are damped as by Levenberg and Marquardt.
+The curvature is the sum of the scores' outer products (Berndt, Hall, Hall and Hausman 1974),
+corrected along the last step. Steps are damped as by Levenberg and Marquardt.
 """
 
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ from gmodel.joint.propagation import Propagation
 MOST_STEPS = 400
 TUNING_STEPS = range(2, 30)  # before them the fit is too rough; after them it only has to settle
 LONGEST_STEP = 1.0  # in any coefficient: an SD, or a factor of e
+LEAST_BEND = 0.2  # the share of the curvature along a step that a correction must leave (Powell)
 MOST_LEVERAGE = 0.9  # beyond it, the formula for leaving a person out has no meaning
 
 
@@ -58,22 +59,26 @@ def ascend(
         point = _evaluate(candidate, candidate.start, blocks, point.sites)
     spreads, damping, small_gains = candidate.spreads, 1.0, 0
     gradient, curvature = _derivatives(point, weights)
+    last: tuple[Array, Array] | None = None  # a step, and how far the gradient fell over it
     for step in range(MOST_STEPS):
         if step in TUNING_STEPS and len(candidate.variances):
             spreads = _tuned(candidate, point.coefficients, curvature, spreads)
         precision, here = candidate.prior_precision(spreads).ravel(), point.coefficients.ravel()
         if small_gains == 2:
             return Ascent(candidate, point, precision, _inverse(curvature, precision))
-        slope = gradient - precision * here
-        change = cho_solve(_factor(curvature, precision + damping), slope)
+        slope, bend = gradient - precision * here, curvature + np.diag(precision)
+        if last is not None:
+            bend = _corrected(bend, last[0], last[1] + precision * last[0])
+        change = cho_solve(_factor(bend, np.full(len(bend), damping)), slope)
         change /= max(1, np.abs(change).max() / LONGEST_STEP)
-        promise = change @ (slope - (curvature @ change + precision * change) / 2)
+        promise = change @ (slope - bend @ change / 2)
         there = (here + change).reshape(point.coefficients.shape)
         trial = _evaluate(candidate, there, blocks, point.sites)
         gain = weights @ (trial.log_marginal - point.log_marginal)
         gain -= precision @ (change * (here + change / 2))
         if gain > 0:
-            point, (gradient, curvature) = trial, _derivatives(trial, weights)
+            before, point, (gradient, curvature) = gradient, trial, _derivatives(trial, weights)
+            last = (change, before - gradient) if step > TUNING_STEPS.start else None
             small_gains = small_gains + 1 if gain < tolerance else 0
         elif promise < tolerance:
             small_gains += 1
@@ -119,6 +124,15 @@ def _derivatives(point: Point, weights: Array) -> tuple[Array, Array]:
     curvature = (scaled @ scaled.T).astype(float)
     curvature.flat[:: len(curvature) + 1] *= 1 + 1e-5  # so that rounding leaves it positive
     return (scaled @ roots).astype(float), curvature
+
+
+def _corrected(bend: Array, step: Array, fall: Array) -> Array:
+    """The BFGS update. Under heavy tails a few squared scores overstate the curvature greatly."""
+    expected = bend @ step
+    along, seen = step @ expected, step @ fall
+    if seen < LEAST_BEND * along:
+        fall = expected + (fall - expected) * (1 - LEAST_BEND) * along / (along - seen)
+    return bend - np.outer(expected, expected) / along + np.outer(fall, fall) / (step @ fall)
 
 
 def _factor(curvature: Array, ridge: Array) -> tuple[Array, bool]:
