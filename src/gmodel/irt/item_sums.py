@@ -105,10 +105,13 @@ class CurveSums:
     def _interpolated(self, counts: Counts, theta: Array) -> Array:
         (middle, span), last = self.bank.region, 2 * self._last_knot
         total = np.empty(theta.shape)
-        for rows in chunks(len(theta), 1 + CHUNK_CELLS // max(last, theta.shape[1])):
-            place = (np.arcsinh((theta[rows] - middle) / span) / KNOT_REACH + 1) * self._last_knot
-            beyond = rows.start + np.flatnonzero(~((place >= 1) & (place <= last - 2)).all(axis=1))
-            place = np.fmin(np.fmax(place, 1), last - 2)
+        for rows in chunks(len(theta), 1 + CHUNK_CELLS // 4 // max(last, theta.shape[1])):
+            place = np.arcsinh((theta[rows] - middle) / span)
+            place *= self._last_knot / KNOT_REACH
+            place += self._last_knot
+            is_within = (place >= 1) & (place <= last - 2)
+            if len(beyond := rows.start + np.flatnonzero(~is_within.all(axis=1))):
+                place[~is_within] = self._last_knot
             low, high = int(place.min()) - 1, int(place.max()) + 3
             at_knots = self._product(counts[rows], self._knot_table[:, low:high])
             total[rows] = _cubic(at_knots, place - low)
@@ -121,7 +124,17 @@ def _cubic(values: Array, place: Array) -> Array:
     """Row by row, the cubic through the four `values` around each fractional `place`."""
     cell = place.astype(np.intp)
     t = place - cell
-    cell += values.shape[1] * np.arange(len(values))[:, None]
-    before, left, right, after = (values.ravel().take(cell + shift) for shift in range(-1, 3))
-    bend = (before - 2 * left + right) * (2 - t) + (left - 2 * right + after) * (1 + t)
-    return left + t * (right - left + (t - 1) / 6 * bend)
+    cell += values.shape[1] * np.arange(len(values))[:, None] - 1
+    before, left, right, after = (values.ravel()[shift:].take(cell) for shift in range(4))
+    # Newton's form, with each difference written over a value that is no longer needed.
+    after -= right
+    right -= left
+    before -= left
+    after -= right
+    before += right
+    after -= before
+    after *= (t + 1) * (1 / 6)
+    after += before / 2
+    after *= t - 1
+    after += right
+    return np.add(left, np.multiply(after, t, out=after), out=left)

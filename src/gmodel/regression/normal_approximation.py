@@ -44,9 +44,9 @@ class NormalApproximation:
         reliability = variance / (variance + self.variance[rows])
         shift, spread = reliability * (self.centre[rows] - mean), reliability * self.variance[rows]
         sd = np.sqrt(spread)
-        offset = shift[:, None] + sd[:, None] * _NODES
+        offset = (shift + sd * _NODES[:, None]).T  # by columns, as NumPy is slow on short rows
         logs = data.take(rows).log_likelihood(mean[:, None] + offset)
-        mass = normalised_exp(logs + _LOG_WEIGHTS - offset**2 / (2 * variance[:, None]))
+        mass = normalised_exp(_LOG_WEIGHTS - offset**2 / (2 * variance[:, None]) + logs)
         first, second = mass @ _NODES, mass @ _NODES**2
         # A posterior at the edge of the nodes only looks narrow, and must be followed first.
         narrowing = np.where(np.abs(first) > 4, 1.0, np.maximum(second - first**2, 0.05))

@@ -53,6 +53,7 @@ class Surface:
         self.centre, self.scale = sample.data.approximation()
         self.noise = float(weighted_quantile(self.scale, sample.weights, 0.5))
         self.scale = np.minimum(self.scale, 1e100 * self.noise)
+        self._scanned: dict[tuple[float, float], Profile] = {}
 
     @cached_property
     def limits(self) -> tuple[float, float]:
@@ -75,7 +76,9 @@ class Surface:
         """The profile at even steps of log τ, wherever `criterion` is near its top."""
         low, high = limits or self.limits
         while True:
-            profile = self.profile(np.geomspace(low, high, SCAN_POINTS))
+            if (low, high) not in self._scanned:  # most stretches are the same for every criterion
+                self._scanned[low, high] = self.profile(np.geomspace(low, high, SCAN_POINTS))
+            profile = self._scanned[low, high]
             values = criterion(profile)
             first, last = np.flatnonzero(values >= values.max() - NEGLIGIBLE_DROP)[[0, -1]]
             if last - first > SCAN_POINTS // 2:
