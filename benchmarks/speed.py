@@ -2,8 +2,9 @@
 
 A time is the wall time of a fit and every posterior mean (for "eap", of scores with their SDs),
 measured inside the process after a warm-up, as the median of several runs where they are cheap.
-Each gmodel row runs in a fresh process. Its first call also pays for gmodel's imports and for
-compiling, and its peak memory is that of the whole process, with the interpreter and the data.
+Up to N = 10,000 the two sides take several turns, since a machine's speed drifts, and each side's
+best turn counts. Each of gmodel's turns runs in a fresh process. Its first call also pays for
+imports and for compiling, and its peak memory includes the interpreter and the data.
 
 At N = 1,000,000 deconvolveR needs minutes and several GB; ``--max-n 1e5`` leaves that out.
 """
@@ -31,6 +32,7 @@ import gmodel as gm
 
 MOST_RUNS = 9
 ENOUGH_SECONDS = 3.0
+TURNS, MOST_ROWS_FOR_TURNS = 7, 10_000
 
 # Forty 2PL items, whose slopes are not ordered by their difficulties.
 ITEMS = {
@@ -155,18 +157,21 @@ def compare(name: str, n: int, side: str | None) -> dict[str, str]:
     """One row of the table, from one side alone or from both."""
     comparison = COMPARISONS[name]
     row = {"Work": name, "N": f"{n:,}"}
-    if side != "gmodel":
-        peer_seconds = time_peer(name, n)
-        row |= {"Peer": comparison.peer, "Peer (s)": f"{peer_seconds:.3g}"}
-    if side != "peers":
-        ours = time_gmodel(name, n)
+    peer_times, our_times = [], []
+    for _ in range(TURNS if n <= MOST_ROWS_FOR_TURNS else 1):
+        peer_times += [time_peer(name, n)] if side != "gmodel" else []
+        our_times += [time_gmodel(name, n)] if side != "peers" else []
+    if peer_times:
+        row |= {"Peer": comparison.peer, "Peer (s)": f"{min(peer_times):.3g}"}
+    if our_times:
+        ours = min(our_times)
         row |= {
             "gmodel (s)": f"{ours.seconds:.3g}",
             "First call (s)": f"{ours.first_call:.3g}",
             "Peak (MB)": f"{ours.peak_mb:.0f}",
         }
     if side is None:
-        row["Times faster"] = f"{peer_seconds / ours.seconds:.1f}"
+        row["Times faster"] = f"{min(peer_times) / ours.seconds:.2f}"
     return row
 
 
