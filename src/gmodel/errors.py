@@ -1,6 +1,7 @@
 """What gmodel raises and warns, and the lists in its messages."""
 
 from collections.abc import Sequence
+from typing import Any
 
 
 class GmodelError(Exception):
@@ -22,3 +23,19 @@ class MissingValuesWarning(UserWarning):
 def in_words(parts: Sequence[str], conjunction: str = "and") -> str:
     """As in "a, b and c"."""
     return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def first_few(parts: Sequence[str], total: int) -> str:
+    """As in "a, b and 3 more", for the first `parts` of so many."""
+    return ", ".join(parts) + f" and {total - len(parts):,} more" * (total > len(parts))
+
+
+def listed(noun: str, names: Any, most: int = 5) -> str:
+    """As in "items q1, q2 and 3 more"."""
+    shown = first_few([str(name) for name in names[:most]], len(names))
+    return f"{noun}{'s' * (len(names) > 1)} {shown}"
+
+
+def quoted(names: Sequence[str], most: int = 20) -> str:
+    """As in "'north', 'south' and 3 more"."""
+    return first_few([repr(name) for name in names[:most]], len(names))

@@ -7,8 +7,7 @@ import polars as pl
 
 from gmodel.cli.reader import Reader, Rows, numbered_as_in_file, refuse_lookalikes
 from gmodel.data.base import Data
-from gmodel.errors import InputError
-from gmodel.irt.item_tables import listed
+from gmodel.errors import InputError, listed
 from gmodel.irt.response_tables import Match, match_columns
 from gmodel.irt.responses import Responses
 from gmodel.tables import roles

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array
-from gmodel.errors import InputError
+from gmodel.errors import InputError, first_few
 
 ROWS_NAMED = 5
 MAX_GRID_POINTS = 5_000
@@ -60,8 +60,7 @@ def name_rows(rows: Array, index: Any = None, values: Array | None = None) -> st
             f"{v:g}" if isinstance(v, float) else repr(v) for v in values[:ROWS_NAMED].tolist()
         )
         labels = [f"{label} ({text})" for label, text in zip(labels, shown, strict=True)]
-    more = f" and {len(rows) - ROWS_NAMED:,} more" if len(rows) > ROWS_NAMED else ""
-    return f"{'rows' if len(rows) > 1 else 'row'} {', '.join(labels)}{more}"
+    return f"{'rows' if len(rows) > 1 else 'row'} {first_few(labels, len(rows))}"
 
 
 def read_columns(**given: ArrayLike) -> Columns:

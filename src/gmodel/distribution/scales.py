@@ -10,8 +10,7 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from gmodel.arrays import TINY, Array
-from gmodel.errors import InputError
-from gmodel.irt.item_tables import listed
+from gmodel.errors import InputError, listed
 from gmodel.irt.items import Items
 from gmodel.links import IDENTITY, Link
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gmodel.arrays import Array
-from gmodel.errors import InputError
-from gmodel.irt.item_tables import ItemTable, listed
+from gmodel.errors import InputError, listed
+from gmodel.irt.item_tables import ItemTable
 
 # Headings. The short ones without vowels are those of R's ltm.
 SLOPE = r"a|a1|alpha|slope|discrim|discrimination|dscrmn"

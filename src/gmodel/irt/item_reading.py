@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from gmodel.arrays import Array
-from gmodel.errors import InputError
+from gmodel.errors import InputError, listed
 from gmodel.irt.item_layouts import LOWER, SLOPE, STEP_ROUNDING, UPPER, Parameters, read_parameters
 from gmodel.irt.item_models import Bank
-from gmodel.irt.item_tables import SCALING, ItemTable, as_labels, listed
+from gmodel.irt.item_tables import SCALING, ItemTable, as_labels
 
 MODELS = ("rasch", "1pl", "2pl", "3pl", "4pl", "grm", "pcm", "gpcm")
 OTHER_NAMES = {"graded": "grm", "gr": "grm", "gpc": "gpcm", "gpcmirt": "gpcm", "rsm": "pcm"}

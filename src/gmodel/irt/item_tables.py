@@ -9,7 +9,7 @@ import numpy as np
 
 from gmodel.arrays import Array
 from gmodel.data.columns import RowError, as_numbers
-from gmodel.errors import InputError
+from gmodel.errors import InputError, listed
 
 MAX_ITEMS = 100_000
 MAX_CATEGORIES = 101
@@ -135,11 +135,6 @@ def as_labels(values: Any) -> Array:
         return "" if value is None or str(value) == "<NA>" else str(value).strip()
 
     return np.array([label(v) for v in np.array(values, dtype=object, ndmin=1)], dtype=object)
-
-
-def listed(noun: str, names: Any, most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return f"{noun}{'s' * (len(names) > 1)} {', '.join(map(str, names[:most]))}{more}"
 
 
 def _columns(table: Any) -> tuple[dict[str, Array], dict[str, str]]:

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from gmodel.arrays import Array, Seed, chunks, frozen
 from gmodel.data.columns import as_numbers, read_columns
-from gmodel.errors import InputError
+from gmodel.errors import InputError, listed
 from gmodel.irt.item_reading import read_bank
-from gmodel.irt.item_tables import ItemTable, as_labels, listed
+from gmodel.irt.item_tables import ItemTable, as_labels
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -22,10 +22,9 @@ from scipy.special import expit
 
 from gmodel.arrays import Array
 from gmodel.data.base import even_rows
-from gmodel.errors import InputError
+from gmodel.errors import InputError, listed
 from gmodel.irt.item_models import Bank
 from gmodel.irt.item_sums import Counts
-from gmodel.irt.item_tables import listed
 
 EVIDENCE = 16.0  # a log likelihood ratio that a true table allows with chance below e^-16 = 1e-7
 PAST_HALFWAY = EVIDENCE / 4  # half the distance gives a quarter of the log ratio

@@ -10,10 +10,10 @@ from scipy.sparse import csr_array, issparse
 
 from gmodel.arrays import Array, chunks
 from gmodel.data.columns import RowError, as_numbers, read_columns, shared_index
-from gmodel.errors import InputError
+from gmodel.errors import InputError, listed
 from gmodel.irt.item_models import Bank
 from gmodel.irt.item_sums import Counts
-from gmodel.irt.item_tables import as_labels, listed
+from gmodel.irt.item_tables import as_labels
 from gmodel.irt.items import Items
 from gmodel.tables import roles
 

@@ -16,10 +16,10 @@ from gmodel.data.columns import tail_of
 from gmodel.distribution.densities import Densities, locate
 from gmodel.distribution.draws import Draws
 from gmodel.distribution.known import as_distribution
-from gmodel.errors import InputError
+from gmodel.errors import InputError, listed
 from gmodel.grid.bayes import posteriors
 from gmodel.irt.item_models import Bank
-from gmodel.irt.item_tables import as_labels, listed
+from gmodel.irt.item_tables import as_labels
 from gmodel.irt.items import Items
 from gmodel.irt.responses import Responses, peak
 from gmodel.links import IDENTITY

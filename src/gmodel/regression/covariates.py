@@ -9,9 +9,7 @@ import numpy as np
 
 from gmodel.arrays import Array, weighted_quantile
 from gmodel.data.columns import RowError, as_numbers, shared_index
-from gmodel.errors import InputError
-
-LEVELS_NAMED = 8
+from gmodel.errors import InputError, quoted
 
 
 def columns_of(table: Any, role: str = "covariates") -> dict[str, Any]:
@@ -65,7 +63,7 @@ class CovariateTable:
 
     def find(self, name: str) -> Any:
         if name not in self.columns:
-            has = f"which has {listed(list(self.columns))}" if self.columns else "which is empty"
+            has = f"which has {quoted(list(self.columns))}" if self.columns else "which is empty"
             raise InputError(f"The covariate {name!r} is not in covariates=, {has}. Add it.")
         return self.columns[name]
 
@@ -117,7 +115,7 @@ class CovariateTable:
         place = {level: code for code, level in enumerate(levels)}
         found = np.array([place.get(text, -1) for text in labels] + [-1])[codes]
         if (found < 0)[self.used].any():
-            remedy = f"The fit knows {listed(levels)}. Correct the labels, or fit again with them."
+            remedy = f"The fit knows {quoted(levels)}. Correct the labels, or fit again with them."
             shown = np.array([*labels, ""], dtype=object)[codes]
             self.refuse(found < 0, shown, title, "has a level that was not fitted", remedy)
         return np.maximum(found, 0), list(levels)
@@ -142,11 +140,6 @@ def label(value: Any) -> str:
     if isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer():
         return str(int(value))  # type: ignore[call-overload]
     return str(value)
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - LEVELS_NAMED:,} more" if len(names) > LEVELS_NAMED else ""
-    return ", ".join(map(repr, names[:LEVELS_NAMED])) + more
 
 
 def _plain(values: Any) -> Any:

@@ -4,8 +4,7 @@ import numpy as np
 
 from gmodel.arrays import Array
 from gmodel.data.base import Sample
-from gmodel.errors import InputError
-from gmodel.regression.covariates import listed
+from gmodel.errors import InputError, quoted
 from gmodel.regression.linear import Design, Equation, Shrinkage
 from gmodel.regression.precision import WAVES, Curve, measured
 from gmodel.regression.spec import Predictors, RegressionSpec
@@ -104,6 +103,6 @@ def _refuse_collinear(
     if values[0] < COLLINEAR:
         involved = [name for name, v in zip(names, vectors[:, 0], strict=True) if abs(v) > 1e-4]
         raise InputError(
-            f"The columns {listed(involved)} of {role} are collinear: one follows from the rest, "
+            f"The columns {quoted(involved)} of {role} are collinear: one follows from the rest, "
             f"so their coefficients cannot be told apart. Leave one out{remedy}."
         )

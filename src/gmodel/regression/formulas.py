@@ -17,8 +17,8 @@ import numpy as np
 
 from gmodel.arrays import Array, chunks
 from gmodel.data.columns import as_numbers
-from gmodel.errors import InputError
-from gmodel.regression.covariates import CovariateTable, is_categorical, label, listed
+from gmodel.errors import InputError, quoted
+from gmodel.regression.covariates import CovariateTable, is_categorical, label
 
 MAX_COLUMNS = 1_000
 MAX_LENGTH = 100_000
@@ -193,7 +193,7 @@ class _Reader:
         if self.learning and reference is not None:
             if label(reference) not in levels:
                 raise InputError(
-                    f"{title} has no level {reference!r}. Use one of {listed(levels)}."
+                    f"{title} has no level {reference!r}. Use one of {quoted(levels)}."
                 )
             ordered = sorted(levels, key=lambda level: level != label(reference))
             codes, levels = self.table.codes(values, title, ordered)

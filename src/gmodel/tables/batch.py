@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from gmodel.errors import InputError
+from gmodel.errors import InputError, first_few
 from gmodel.tables.cells import AMBIGUOUS, Notation, is_number
 from gmodel.tables.roles import match_column
 from gmodel.tables.source import Source
@@ -72,10 +72,8 @@ class Batch:
             str(self.places[i]) + ("" if column is None else f" ({self._quote(column, int(i))})")
             for i in positions[:_SHOWN]
         ]
-        n_more = max(total, len(positions)) - len(shown)
-        more = f" and {n_more:,} more" if n_more else ""
         noun = self.source.noun + "s" * (len(shown) > 1)
-        return f"{noun} {', '.join(shown)}{more} of {self.source.path.name}"
+        return f"{noun} {first_few(shown, max(total, len(positions)))} of {self.source.path.name}"
 
     def _quote(self, column: str, row: int) -> str:
         cell = self.frame[column][row]

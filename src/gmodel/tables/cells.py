@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from gmodel.errors import InputError
-from gmodel.tables.options import listed
+from gmodel.tables.options import as_texts
 from gmodel.tables.roles import ITEM, PERSON, is_id_name
 from gmodel.tables.source import Source
 
@@ -140,7 +140,7 @@ class Notation:
 
     @cached_property
     def _stated(self) -> list[str]:
-        return listed(self.source.options.missing)
+        return as_texts(self.source.options.missing)
 
     @cached_property
     def _codes(self) -> list[float]:

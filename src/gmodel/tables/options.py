@@ -68,7 +68,7 @@ class FileOptions:
     def rows(self, field: str) -> list[range]:
         """The rows that `skip_rows` or `keep_rows` names."""
         spans = []
-        for part in ",".join(listed(getattr(self, field))).split(","):
+        for part in ",".join(as_texts(getattr(self, field))).split(","):
             if span := re.fullmatch(r"\s*([1-9]\d{0,11})\s*(-\s*(\d{0,12}))?\s*", part):
                 last = int(span[3] or sys.maxsize - 1) if span[2] else int(span[1])
                 spans.append(range(int(span[1]), last + 1))
@@ -80,7 +80,7 @@ class FileOptions:
         return spans
 
 
-def listed(values: str | float | Collection[str | float]) -> list[str]:
+def as_texts(values: str | float | Collection[str | float]) -> list[str]:
     """One value or several, as text."""
     if isinstance(values, str) or not isinstance(values, Collection):
         values = [values]

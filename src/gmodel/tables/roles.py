@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from gmodel.errors import InputError
+from gmodel.errors import InputError, quoted
 
 
 @lru_cache(maxsize=2**14)
@@ -15,10 +15,6 @@ def _key(name: str) -> str:
     """A name without its letter case and punctuation: `SD.EAP` and `sd eap` are `sd_eap`."""
     name = re.sub(r" \(column \d+\)$", "", name)  # so a repeated heading could mean any of them
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold()))
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
 
 
 def match_column(name: str, columns: Sequence[str]) -> str:
@@ -30,11 +26,11 @@ def match_column(name: str, columns: Sequence[str]) -> str:
         return name
     matches = [column for column in columns if _key(column) == _key(name)]
     if len(matches) > 1:
-        raise InputError(f"{name!r} could mean {_listed(matches)}. Spell the name exactly.")
+        raise InputError(f"{name!r} could mean {quoted(matches)}. Spell the name exactly.")
     if not matches and is_place(name, columns):
         return columns[int(name) - 1]
     if not matches:
-        raise InputError(f"There is no column {name!r}. Choose from {_listed(columns)}.")
+        raise InputError(f"There is no column {name!r}. Choose from {quoted(columns)}.")
     return matches[0]
 
 
@@ -78,7 +74,7 @@ class Role:
         found = self.candidates(columns)
         if len(found) > 1:
             raise InputError(
-                f"Several columns could be the {self.description}: {_listed(found)}. "
+                f"Several columns could be the {self.description}: {quoted(found)}. "
                 f"Choose one with {self.option}."
             )
         return found[0] if found else None
@@ -93,7 +89,7 @@ class Role:
     def not_found(self, columns: Sequence[str]) -> InputError:
         return InputError(
             f"Cannot tell which column is the {self.description}. Name it with {self.option}; "
-            f"the columns are {_listed(columns)}.{self.other_remedy}"
+            f"the columns are {quoted(columns)}.{self.other_remedy}"
         )
 
 
@@ -266,7 +262,7 @@ def find_estimates(
 
     own = _own_errors(estimate, columns)
     if len(own) > 1:
-        raise InputError(f"{_listed(own)} could each be the standard error. Choose one with --se.")
+        raise InputError(f"{quoted(own)} could each be the standard error. Choose one with --se.")
     if own:
         return EstimateColumns(estimate, own[0])
     # A plain `se` beside a plain `estimate` says nothing about some third column.
@@ -286,7 +282,7 @@ def _without_se(estimate: str, columns: Sequence[str]) -> InputError:
             f"If {margin!r} is the US Census Bureau's 90% margin of error, give --confidence 0.9."
         )
     elif found := limits if len(limits) > 1 else MARGIN.candidates(columns):
-        offer = f"To take it from {_listed(found)}, give their level, as in --confidence 0.95."
+        offer = f"To take it from {quoted(found)}, give their level, as in --confidence 0.95."
     else:
         offer = (
             "Confidence limits (--low, --high) or a margin of error (--margin) can stand for it."
@@ -305,7 +301,7 @@ def _find_estimate(columns: Sequence[str], spread: str | None) -> str:
         found = [column for column in columns if column in paired or column in plain]
     if len(found) > 1:
         raise InputError(
-            f"Several columns could be the estimate: {_listed(found)}. Choose one with --estimate."
+            f"Several columns could be the estimate: {quoted(found)}. Choose one with --estimate."
         )
     if not found:
         raise ESTIMATE.not_found(columns)

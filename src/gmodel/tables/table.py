@@ -18,7 +18,7 @@ from gmodel.tables.batch import Batch
 from gmodel.tables.cells import AMBIGUOUS, CODE, NUMBER, Notation
 from gmodel.tables.layout import filled
 from gmodel.tables.opening import common_schema, open_sources
-from gmodel.tables.options import FileOptions, listed
+from gmodel.tables.options import FileOptions, as_texts
 from gmodel.tables.roles import is_id_name, match_column
 from gmodel.tables.source import PLACE, Source
 
@@ -318,7 +318,7 @@ def read_table(
 
 def as_values(table: Table, text: str | Collection[str] = ()) -> pl.DataFrame:
     """Every row, with numbers parsed except in the `text` columns, and null where missing."""
-    as_text = {table.column(name) for name in listed(text)}
+    as_text = {table.column(name) for name in as_texts(text)}
     for batch in table:
         for name in batch.notation.numeric:
             if name not in as_text and name not in table.number_types:
