@@ -19,7 +19,7 @@ from gmodel.solver.convex import solve_problem
 
 MAX_STEPS = 300
 COVERED = 0.1  # at the start, each row has a point with this share of its greatest likelihood
-WORTH_ADDING = 0.02  # of the highest peak's excess; lower peaks wait, so that steps stay small
+WORTH_ADDING = 0.002  # of the highest peak's excess; lower peaks wait, so that steps stay small
 RIDGE = 1e-12  # keeps the model convex when two points are all but the same
 
 
