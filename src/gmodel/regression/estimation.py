@@ -18,9 +18,9 @@ from gmodel.regression.normal_approximation import NormalApproximation
 
 MAX_STEPS = 1_000
 MAX_PASSES = 200
-PASSES_FOR_START = (
-    12  # unless u is normal, the fit goes on under its own shape, and converges there
-)
+# Unless u is normal, the fit goes on under its own shape, and converges there. So it needs no more
+# passes than these, nor a smaller squared change for each person.
+PASSES_FOR_START, CHANGE_FOR_START = 12, 3e-5
 MEMORY = 4  # passes from which the next is extrapolated
 # A row pulls no harder than one whose posterior mean is this many SDs out. Its pull on the scale
 # fades as far from all the rows, or a twentieth of them lying out there would run away with it.
@@ -310,6 +310,7 @@ def estimate(
     if data.is_normal:
         return state.solved(method.tolerance)
 
+    tolerance = PASS_TOLERANCE + (0 if method.classical else CHANGE_FOR_START * counts.sum())
     visited: list[Array] = []
     reached: list[Array] = []
     for _ in range(MAX_PASSES if method.classical else PASSES_FOR_START):
@@ -323,7 +324,7 @@ def estimate(
         information = rows.derivatives(mean, variance)[1]
         change = information * (state.mean - mean) ** 2
         change += (information * (state.variance - variance)) ** 2 / 2
-        if counts @ change < PASS_TOLERANCE:
+        if counts @ change < tolerance:
             return state
         if len(visited) > 2:
             state = state.extrapolated(
