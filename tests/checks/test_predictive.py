@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import gmodel as gm
-from gmodel.checks import predictive
+from gmodel.checks import predictive, replicates
 
 
 def estimates(seed, n=400):
@@ -157,3 +157,14 @@ def test_large_data_stop_early_only_if_no_statistic_can_fail(monkeypatch):
     assert 40 <= len(right.replicated["sd"]) < 100
     assert "skewness" in wrong.failed
     assert len(wrong.replicated["sd"]) == 200
+
+
+@pytest.mark.parametrize("prior", [gm.Spline(), gm.NPMLE(), gm.Gaussian()], ids=repr)
+def test_many_true_values_are_drawn_as_from_g_itself(prior):
+    rng = np.random.default_rng(0)
+    theta = np.where(rng.random(3000) < 0.5, 0, rng.normal(2, 1.5, 3000))
+    g = gm.fit(rng.normal(np.append(theta, 60), 0.3), 0.3, prior=prior).prior
+    levels = np.append(rng.random(100_000), [1e-12, 1 - 1e-12])
+    found = replicates._quantiles(g, levels)
+    low, high = (g.ppf(np.clip(levels + side * 2e-6, 1e-13, 1 - 1e-13)) for side in (-1, 1))
+    assert ((low <= found) & (found <= high)).all()

@@ -10,6 +10,7 @@ from gmodel.arrays import Array, chunks, frozen
 from gmodel.data.base import Data
 from gmodel.data.cells import Cells
 from gmodel.distribution.draws import Draws
+from gmodel.distribution.prior import Distribution
 from gmodel.errors import InputError
 from gmodel.irt.scores.kind import Scores
 from gmodel.links import IDENTITY
@@ -17,6 +18,7 @@ from gmodel.posterior.persons import Persons
 
 MOST_PERSONS = 10**8
 CHUNK_ROWS = 2**14
+SLICES, STRAIGHT = 2048, 0.002  # a line this near a slice's middle puts the CDF off by 1e-6
 TILT_STEP = 0.05  # rows whose η differ by less share a prior, whose odds are then off by under 3%
 TRIALS = 1000  # simulated scores that show which can occur; rounding to them adds 0.005% variance
 FARTHEST_TRIAL = 6.5  # in SDs of G and of the noise; one person in 10^10 lies farther out
@@ -51,9 +53,25 @@ def replicate(given: Persons, generator: np.random.Generator) -> Data:
     prior, theta = given.draws[0], generator.random(len(given))
     if (eta := _tilts(given)) is not None:
         theta = _tilted_levels(given, eta, theta)
-    for rows in chunks(len(given), CHUNK_ROWS):
-        theta[rows] = prior.ppf(theta[rows])
+    theta = _quantiles(prior, theta)
     return given.observations.simulate(_placed(given, theta[:, None])[:, 0], generator)
+
+
+def _quantiles(prior: Distribution, levels: Array) -> Array:
+    """`prior.ppf`. Of many levels, most are read off lines across thin slices of G."""
+    if len(levels) < 8 * SLICES:
+        return prior.ppf(levels)
+    table = prior.ppf(np.linspace(0, 1, 2 * SLICES + 1))
+    low, middle, rise = table[:-1:2], table[1::2], np.diff(table[::2])
+    with np.errstate(invalid="ignore"):  # the outer slices may have no end
+        rise[~(np.abs(middle - low - rise / 2) - STRAIGHT * rise <= 0)] = np.nan
+    values = levels * SLICES
+    for rows in chunks(len(levels), CHUNK_ROWS):
+        place = values[rows].astype(np.intp).clip(0, SLICES - 1)
+        values[rows] = low.take(place) + rise.take(place) * (values[rows] - place)
+    bent = np.flatnonzero(np.isnan(values))
+    values[bent] = prior.ppf(levels[bent])
+    return values
 
 
 def one_by_one(counts: Array) -> Array:
