@@ -63,7 +63,7 @@ def _quantiles(prior: Distribution, levels: Array) -> Array:
         return prior.ppf(levels)
     table = prior.ppf(np.linspace(0, 1, 2 * SLICES + 1))
     low, middle, rise = table[:-1:2], table[1::2], np.diff(table[::2])
-    with np.errstate(invalid="ignore"):  # the outer slices may have no end
+    with np.errstate(invalid="ignore"):  # a slice with no end gives NaN, and so counts as bent
         rise[~(np.abs(middle - low - rise / 2) - STRAIGHT * rise <= 0)] = np.nan
     values = levels * SLICES
     for rows in chunks(len(levels), CHUNK_ROWS):

@@ -21,7 +21,7 @@ WIDE_FOR_FIT = 0.75
 NEGLIGIBLE_LOG = -200.0  # below this, exp would make subnormal products, which are slow
 LEAST_LOG = -600.0  # with one G there are no such products, and exp underflows at -708
 NEGLIGIBLE_MASS = 1e-6  # of a posterior; it moves no mean or interval
-THIRD_ORDER = 1e-3  # var(f) · sd(r), under which leaving it out moves a mean by 3e-4 SDs at most
+THIRD_ORDER = 1e-3  # var(f) · sd(r), under which leaving it out moves a mean by about 1e-4 SDs
 RULED_OUT_LOG = -1000.0
 MAX_ZOOMS = 30
 

@@ -124,17 +124,7 @@ def _cubic(values: Array, place: Array) -> Array:
     """Row by row, the cubic through the four `values` around each fractional `place`."""
     cell = place.astype(np.intp)
     t = place - cell
-    cell += values.shape[1] * np.arange(len(values))[:, None] - 1
-    before, left, right, after = (values.ravel()[shift:].take(cell) for shift in range(4))
-    # Newton's form, with each difference written over a value that is no longer needed.
-    after -= right
-    right -= left
-    before -= left
-    after -= right
-    before += right
-    after -= before
-    after *= (t + 1) * (1 / 6)
-    after += before / 2
-    after *= t - 1
-    after += right
-    return np.add(left, np.multiply(after, t, out=after), out=left)
+    cell += values.shape[1] * np.arange(len(values))[:, None]
+    before, left, right, after = (values.ravel().take(cell + shift) for shift in range(-1, 3))
+    bend = (before - 2 * left + right) * (2 - t) + (left - 2 * right + after) * (1 + t)
+    return left + t * (right - left + (t - 1) / 6 * bend)

@@ -69,7 +69,7 @@ def ascend(
         slope, bend = gradient - precision * here, curvature + np.diag(precision)
         if last is not None:
             bend = _corrected(bend, last[0], last[1] + precision * last[0])
-        change = cho_solve(_factor(bend, np.full(len(bend), damping)), slope)
+        change = cho_solve(_factor(bend + damping * np.eye(len(bend))), slope)
         change /= max(1, np.abs(change).max() / LONGEST_STEP)
         promise = change @ (slope - bend @ change / 2)
         there = (here + change).reshape(point.coefficients.shape)
@@ -135,9 +135,9 @@ def _corrected(bend: Array, step: Array, fall: Array) -> Array:
     return bend - np.outer(expected, expected) / along + np.outer(fall, fall) / (step @ fall)
 
 
-def _factor(curvature: Array, ridge: Array) -> tuple[Array, bool]:
+def _factor(bend: Array) -> tuple[Array, bool]:
     try:
-        return cho_factor(curvature + np.diag(ridge))
+        return cho_factor(bend)
     except (ValueError, np.linalg.LinAlgError):
         raise ConvergenceError(
             "The joint likelihood could not be computed, so there is no result. Look for codes "
@@ -146,7 +146,7 @@ def _factor(curvature: Array, ridge: Array) -> tuple[Array, bool]:
 
 
 def _inverse(curvature: Array, precision: Array) -> Array:
-    return cho_solve(_factor(curvature, precision), np.eye(len(precision)))
+    return cho_solve(_factor(curvature + np.diag(precision)), np.eye(len(precision)))
 
 
 def _tuned(

@@ -244,22 +244,22 @@ class _Spiked:
 
     def information(self, point: Array) -> Array:
         """The sum of the squared scores."""
-        scores = np.column_stack(self._scores(self.placed(point[-1]), point)[:2])
-        return (scores.T * self.spline.weights) @ scores
+        spline = self.placed(point[-1])
+        scores = np.column_stack(self._scores(spline, spline.mass(point[:-1]), point[-1])[:2])
+        return (scores.T * spline.weights) @ scores
 
-    def _scores(self, spline: LogLinear, point: Array) -> tuple[Array, Array, Array]:
+    def _scores(self, spline: LogLinear, mass: Array, place: float) -> tuple[Array, Array, Array]:
         """Each row's marginal's relative slopes in the coefficients and the place, and its bend."""
-        mass, step = spline.mass(point[:-1]), self.rows.step
+        step = self.rows.step
         marginal, scores = spline.scores(mass)
-        left, middle, right = (
-            mass[-1] * self.rows.at(point[-1] + step * np.arange(-1, 2)) / marginal
-        )
+        left, middle, right = mass[-1] * self.rows.at(place + step * np.arange(-1, 2)) / marginal
         return scores, (right - left) / (2 * step), (right - 2 * middle + left) / step**2
 
     def expand(self, point: Array) -> tuple[float, Array, Array]:
         spline = self.placed(point[-1])
         value, gradient, curvature = spline.expand(point[:-1])
-        (scores, first, second), mass = self._scores(spline, point), spline.mass(point[:-1])
+        mass = spline.mass(point[:-1])
+        scores, first, second = self._scores(spline, mass, point[-1])
         cross = (spline.weights * first) @ (scores - spline.centred(mass)[-1])
         whole = np.block(
             [[curvature, cross[:, None]], [cross, spline.weights @ (first**2 - second)]]
